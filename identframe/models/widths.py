@@ -1,0 +1,165 @@
+"""The width of each reading's noise, as a function of parameters and predictions."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy
+
+from identframe.models.distributions import DISTRIBUTIONS, Continuous
+from identframe.models.noise import Noise
+from identframe.symbolic.text import parse, symbol
+
+if TYPE_CHECKING:
+    from identframe.models.base import Model
+
+# A percentage is taken of at least this share of the output's peak, or a reading
+# near zero would count as exact and outweigh all the others.
+PEAK_FLOOR = 0.01
+
+_PREDICTION, _TIME, _PEAK = sympy.symbols("y t peak", cls=sympy.Dummy, real=True)
+
+
+class Widths:
+    """Evaluates the widths of all readings at once, with their exact slopes.
+
+    Attributes
+    ----------
+    varying
+        The rows whose width depends on a parameter, directly or by the prediction.
+    """
+
+    def __init__(self, model: "Model", noises: Sequence[Noise]) -> None:
+        observations = model.observations
+        self._time = observations["time"].to_numpy(float)
+        self._fixed = np.ones(len(observations))
+        # Rows that differ only by a number in front share one compiled formula.
+        split: dict[tuple, tuple[sympy.Expr, sympy.Expr]] = {}
+        rows_of = defaultdict(list)
+        keys = zip(
+            noises, observations["output"], observations["condition"], strict=True
+        )
+        for row, key in enumerate(keys):
+            if key not in split:
+                split[key] = _expression(model, *key).as_coeff_Mul()
+            self._fixed[row], shape = split[key]
+            if shape != 1:
+                rows_of[shape, key[1] if shape.has(_PEAK) else None].append(row)
+
+        self._formulas = [
+            _Formula(
+                shape, list(model.parameters), rows, observations["output"] == name
+            )
+            for (shape, name), rows in rows_of.items()
+        ]
+        self.varying = np.array(
+            [row for each in self._formulas if each.varies for row in each.rows], int
+        )
+
+    def __call__(
+        self, theta: np.ndarray, y: np.ndarray, jacobian: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The widths ``(N, M)`` and the slopes ``(N, varying, P)`` of those that vary.
+
+        Without a Jacobian the slopes have no rows.
+        """
+        sd = np.tile(self._fixed, (len(theta), 1))
+        slopes = [np.empty((len(theta), 0, theta.shape[1]))]
+        for formula in self._formulas:
+            value, slope = formula(theta, y, jacobian, self._time)
+            sd[:, formula.rows] *= value
+            if slope is not None:
+                slopes.append(slope * self._fixed[formula.rows, None])
+        return sd, np.concatenate(slopes, axis=1)
+
+
+class _Formula:
+    """One expression for the width, and the rows that use it."""
+
+    def __init__(
+        self, shape: sympy.Expr, names: list[str], rows: list[int], peak_over: Any
+    ) -> None:
+        self.rows = np.array(rows)
+        self._peak_over = np.flatnonzero(peak_over) if shape.has(_PEAK) else None
+        self._columns = [i for i, name in enumerate(names) if shape.has(symbol(name))]
+        self._uses_prediction = shape.has(_PREDICTION)
+        self.varies = self._uses_prediction or bool(self._columns)
+        inputs = [_PREDICTION, _PEAK, *(symbol(names[i]) for i in self._columns)]
+        self._value_and_partials = sympy.lambdify(
+            [_TIME, *inputs],
+            [shape, *(shape.diff(each) for each in inputs)],
+            ["numpy", "scipy"] if shape.has(sympy.erf, sympy.gamma) else "numpy",
+            dummify=True,
+        )
+
+    def __call__(
+        self,
+        theta: np.ndarray,
+        y: np.ndarray,
+        jacobian: np.ndarray | None,
+        time: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        prediction, peak, at_peak = y[:, self.rows], 0.0, None
+        if self._peak_over is not None:
+            highest = self._peak_over[np.abs(y[:, self._peak_over]).argmax(axis=1)]
+            at_peak = np.arange(len(y))[:, None], highest[:, None]
+            peak = y[at_peak]
+        value, by_prediction, by_peak, *by_parameter = self._value_and_partials(
+            time[self.rows], prediction, peak, *theta.T[self._columns, :, None]
+        )
+        if jacobian is None or not self.varies:
+            return value, None
+
+        def at_rows(partial: np.ndarray) -> np.ndarray:
+            # A power of a prediction that rests at zero gives 0*log(0) or 0*inf.
+            return np.where(np.isfinite(partial) | (prediction != 0), partial, 0)
+
+        slope = np.zeros((*prediction.shape, theta.shape[1]))
+        if self._uses_prediction:
+            slope += at_rows(by_prediction)[..., None] * jacobian[:, self.rows]
+        if at_peak is not None:
+            slope += at_rows(by_peak)[..., None] * jacobian[at_peak]
+        for column, partial in zip(self._columns, by_parameter, strict=True):
+            slope[..., column] += at_rows(partial)
+        return value, slope
+
+
+def _expression(
+    model: "Model", noise: Noise, output: str, condition: str
+) -> sympy.Expr:
+    """The width in the parameters, the time, the prediction and the output's peak."""
+    if noise.sd is None or noise.number is not None:
+        return sympy.Float(noise.number or 1)
+    if noise.share is not None:
+        family = DISTRIBUTIONS[noise.distribution]
+        if not isinstance(family, Continuous):
+            return sympy.Float(noise.share)
+        if family.log_base is not None:
+            return sympy.Float(noise.share / math.log(family.log_base))
+        size, floor = abs(_PREDICTION), PEAK_FLOOR * abs(_PEAK)
+        return noise.share * sympy.Piecewise((size, size >= floor), (floor, True))
+
+    constants = _constants(model, condition)
+    names = [*model.parameters, *constants, output, "t"]
+    width = parse(noise.sd, names, f"The noise of {output!r}")
+    values = {
+        symbol(name): parse(value, names)
+        for name, value in constants.items()
+        if symbol(name) in width.free_symbols
+    }
+    own = {"t": _TIME, output: _PREDICTION}
+    values |= {
+        symbol(name): meaning
+        for name, meaning in own.items()
+        if name not in model.parameters and name not in constants
+    }
+    return width.xreplace(values)
+
+
+def _constants(model: "Model", condition: str) -> Mapping[str, Any]:
+    """The constants as one condition sets them; it may set initial values as well."""
+    shared = getattr(model, "constants", None) or {}
+    overrides = (getattr(model, "conditions", None) or {}).get(condition, {})
+    return {name: overrides.get(name, value) for name, value in shared.items()}
