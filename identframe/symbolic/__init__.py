@@ -1,0 +1,1 @@
+"""Text to sympy, and sympy to JAX."""

@@ -1,0 +1,53 @@
+"""The errors that users meet, and help with wording them."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Something given cannot be used. The message names the cause and the remedy."""
+
+
+class ModelError(InputError):
+    """A model is declared wrongly, or cannot be run."""
+
+
+class PluginError(InputError):
+    """A plugin is unknown, broken, or does not keep to its interface."""
+
+
+class IdentframeWarning(UserWarning):
+    """Work went on, but the user should know something."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that gives the nearest known name, or lists them if none is near."""
+    names = list(known)
+    lowered = {other.lower(): other for other in names}
+    if close := difflib.get_close_matches(str(name).lower(), lowered, n=1, cutoff=0.5):
+        return f"Did you mean {lowered[close[0]]!r}?"
+    return f"The known names are {listing(names, 20)}." if names else "There are none."
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """Names joined by commas, cut short after `most`.
+
+    >>> listing("abcd", most=2)
+    'a, b and 2 more'
+    """
+    items = list(names)
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def require(module: str, *, extra: str) -> ModuleType:
+    """Import an optional library, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}, which comes with the extra {extra!r}. "
+            f'In the identframe folder, run: pip install ".[{extra}]"'
+        ) from error

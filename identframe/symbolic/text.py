@@ -1,0 +1,285 @@
+"""Expressions as text: read without `eval`, and written so that they read back."""
+
+import ast
+import cmath
+import operator
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+from sympy.logic.boolalg import Boolean
+from sympy.printing.str import StrPrinter
+
+from identframe.errors import ModelError, suggest
+
+Expression = str | float | sp.Basic
+
+MAX_LENGTH = 100_000
+MAX_NESTING = 60
+MAX_EXPONENT = 1_000
+MAX_FACTORIAL = 170  # the last that a double holds
+
+_SYMPY_NAMES = """exp log sqrt cbrt sin cos tan cot sec csc asin acos atan atan2 sinh cosh
+    tanh coth sech csch asinh acosh atanh erf erfc gamma loggamma factorial Abs sign Min
+    Max Heaviside Piecewise floor ceiling Mod And Or Not Xor Eq Ne"""
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(sp, name) for name in _SYMPY_NAMES.split()},
+    "ln": sp.log,
+    "log10": lambda x: sp.log(x, 10),
+    "log2": lambda x: sp.log(x, 2),
+    "abs": sp.Abs,
+    "min": sp.Min,
+    "max": sp.Max,
+    "ceil": sp.ceiling,
+    "pow": lambda base, exponent: _power(base, exponent),
+}
+# Not E or I: an undeclared one is nearly always a forgotten enzyme or infective.
+CONSTANTS = {"pi": sp.pi, "True": sp.true, "False": sp.false}
+
+_TOKEN = re.compile(
+    r"`(?P<quoted>(?:[^`]|``)+)`"
+    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
+    r"|(?P<name>[^\W\d]\w*)"
+    r"|&&|\|\||!=|[&|~!^#−×·\s]"
+)
+_SPELLINGS = {"^": "**", "−": "-", "×": "*", "·": "*", "!=": "!=", "#": "?"}
+_SPELLINGS |= {"&": " and ", "&&": " and ", "|": " or ", "||": " or "}
+_SPELLINGS |= {"~": " not ", "!": " not "}
+_COMPARISONS = {
+    ast.Lt: sp.Lt,
+    ast.LtE: sp.Le,
+    ast.Gt: sp.Gt,
+    ast.GtE: sp.Ge,
+    ast.Eq: sp.Eq,
+    ast.NotEq: sp.Ne,
+}
+
+
+def symbol(name: str) -> sp.Symbol:
+    """The symbol that identframe uses for a name."""
+    return sp.Symbol(name, real=True)
+
+
+def parse(
+    source: Expression, names: Iterable[str], what: str = "The expression"
+) -> sp.Expr:
+    """Turn text, a number or a sympy expression into sympy, over the declared names.
+
+    A declared name always wins over a constant or keyword. Names that are not
+    identifiers go between backticks. Symbols are matched by name alone, whatever their
+    assumptions. `what` opens the message of any error.
+
+    >>> parse("lambda*E^2 + pi", ["lambda", "E", "pi"])
+    E**2*lambda + pi
+    """
+    known = names if isinstance(names, set | frozenset | dict) else list(names)
+    reader = _Reader(known, what)
+    try:
+        if isinstance(source, str):
+            return reader.read(source)
+        return reader.adopt(sp.sympify(source, strict=True))
+    except ModelError:
+        raise
+    except (RecursionError, MemoryError):
+        raise ModelError(f"{what} is too long or too deeply nested.") from None
+    except (
+        SyntaxError,
+        TypeError,
+        ValueError,
+        ArithmeticError,
+        AttributeError,
+    ) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else str(error).strip()
+        raise ModelError(
+            f"{what} cannot be read: {str(source)[:200]!r} ({reason}). Write plain "
+            "mathematics, with * for every product, such as 'V*S/(K + S)'."
+        ) from None
+
+
+def to_text(expression: sp.Basic) -> str:
+    """Text that `parse` reads back to the same expression.
+
+    >>> to_text(symbol("k on") * symbol("lambda") ** 2)
+    '`k on`*lambda**2'
+    """
+    return str(_Printer({"full_prec": False}).doprint(expression))
+
+
+class _Printer(StrPrinter):
+    def _print_Symbol(self, expression: sp.Symbol) -> str:
+        name = str(expression.name)
+        return (
+            name
+            if re.fullmatch(r"[^\W\d]\w*", name)
+            else f"`{name.replace('`', '``')}`"
+        )
+
+    def _print_Exp1(self, expression: sp.Basic) -> str:
+        return "exp(1)"
+
+
+class _Reader:
+    """Builds sympy from the few kinds of Python syntax that mathematics needs."""
+
+    def __init__(self, names: Iterable[str], what: str) -> None:
+        self.names = names
+        self.what = what
+        self.words: list[str] = []
+
+    def adopt(self, expression: sp.Basic) -> sp.Expr:
+        """Give a user's sympy expression our symbols; x(t) is the state x."""
+        expression = expression.xreplace(
+            {
+                call: symbol(call.name)
+                for call in expression.atoms(AppliedUndef)
+                if call.name in self.names and [str(a) for a in call.args] == ["t"]
+            }
+        )
+        for power in expression.atoms(sp.Pow):
+            _check_exponent(power.exp)
+        return expression.xreplace(
+            {s: self._declared(s.name) for s in expression.free_symbols}
+        )
+
+    def read(self, text: str) -> sp.Expr:
+        if len(text) > MAX_LENGTH:
+            raise ModelError(f"{self.what} is over {MAX_LENGTH:,} characters long.")
+        tree = ast.parse(_TOKEN.sub(self._respell, text).strip(), mode="eval")
+        result = self._build(tree.body, 0)
+        if not isinstance(result, sp.Expr | Boolean):
+            raise ValueError("a comma; decimals take a point")
+        if result.has(sp.zoo, sp.nan, sp.I):
+            raise ValueError("it divides by zero or is not real")
+        return result
+
+    def _respell(self, match: re.Match[str]) -> str:
+        """Hide names from Python's grammar, which would refuse lambda or in."""
+        word = match["name"] or (match["quoted"] or "").replace("``", "`")
+        if not word:
+            return match["number"] or _SPELLINGS.get(match[0], " ")
+        if word in ("and", "or", "not", "if", "else") and word not in self.names:
+            return f" {word} "
+        self.words.append(word)
+        return f" _{len(self.words) - 1} "
+
+    def _declared(self, name: str) -> sp.Symbol:
+        if name not in self.names:
+            raise ModelError(
+                f"{self.what} uses {name!r}, which is not declared. Declare it (a "
+                "state needs a rate, a parameter a value or range) or correct the "
+                f"spelling. {suggest(name, self.names)}"
+            )
+        return symbol(name)
+
+    def _build(self, node: ast.expr, depth: int) -> Any:
+        if depth > MAX_NESTING:
+            raise ModelError(f"{self.what} is nested more than {MAX_NESTING} deep.")
+
+        def build(child: ast.expr) -> Any:
+            return self._build(child, depth + 1)
+
+        def number(child: ast.expr) -> sp.Expr:
+            return _as_number(build(child))
+
+        match node:
+            case ast.Constant(value=int() | float() as value):
+                return _finite(sp.Number(value))
+            case ast.Name(id=key):
+                name = self.words[int(key[1:])]
+                if name in CONSTANTS and name not in self.names:
+                    return CONSTANTS[name]
+                return self._declared(name)
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                terms = _chain(node, ast.Add, ast.Sub, operator.neg, number)
+                return sp.Add(*terms)
+            case ast.BinOp(op=ast.Mult() | ast.Div()):
+                factors = _chain(node, ast.Mult, ast.Div, lambda x: 1 / x, number)
+                return _finite(sp.Mul(*factors))
+            case ast.BinOp(op=ast.Pow()):
+                return _power(number(node.left), number(node.right))
+            case ast.BinOp(op=ast.Mod()):
+                return sp.Mod(number(node.left), number(node.right), evaluate=False)
+            case ast.UnaryOp(op=ast.USub()):
+                return -number(node.operand)
+            case ast.UnaryOp(op=ast.UAdd()):
+                return number(node.operand)
+            case ast.UnaryOp(op=ast.Not()):
+                return sp.Not(build(node.operand))
+            case ast.BoolOp(op=op, values=values):
+                return (sp.And if isinstance(op, ast.And) else sp.Or)(
+                    *map(build, values)
+                )
+            case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
+                sides = [number(side) for side in (node.left, *node.comparators)]
+                pairs = zip(ops, sides, sides[1:], strict=False)
+                return sp.And(*(_COMPARISONS[type(op)](a, b) for op, a, b in pairs))
+            case ast.IfExp(test=test, body=body, orelse=other):
+                return sp.Piecewise((number(body), build(test)), (number(other), True))
+            case ast.Tuple(elts=[value, condition]):
+                return number(value), build(condition)
+            case ast.Call(func=ast.Name(id=key), keywords=[]):
+                return self._call(self.words[int(key[1:])], [*map(build, node.args)])
+        raise ValueError("only numbers, names, arithmetic, comparisons and functions")
+
+    def _call(self, name: str, arguments: list[Any]) -> Any:
+        if name not in FUNCTIONS:
+            hint = "Is a * missing?" if name in self.names else suggest(name, FUNCTIONS)
+            raise ModelError(
+                f"{self.what} calls {name!r}, which is no function. {hint}"
+            )
+        if (name == "Piecewise") != any(isinstance(a, tuple) for a in arguments):
+            raise ValueError("pairs belong in Piecewise((value, condition), ...)")
+        if name in ("gamma", "loggamma", "factorial") and any(
+            a.is_number and abs(a) > MAX_FACTORIAL for a in arguments
+        ):
+            raise ValueError(f"the limit for {name} of a number is {MAX_FACTORIAL}")
+        return _finite(FUNCTIONS[name](*arguments))
+
+
+def _chain(
+    node: ast.expr,
+    plain: type[ast.operator],
+    inverse: type[ast.operator],
+    invert: Callable[[sp.Expr], sp.Expr],
+    build: Callable[[ast.expr], sp.Expr],
+) -> list[sp.Expr]:
+    """The operands of a + b - c + ..., which Python nests as deep as it is long."""
+    operands = []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, plain | inverse):
+        right = build(node.right)
+        operands.append(invert(right) if isinstance(node.op, inverse) else right)
+        node = node.left
+    return [build(node), *reversed(operands)]
+
+
+def _as_number(value: Any) -> sp.Expr:
+    """A comparison used in arithmetic counts as 1 or 0."""
+    if isinstance(value, tuple):
+        raise ValueError("a comma; decimals take a point")
+    return value if isinstance(value, sp.Expr) else sp.Piecewise((1, value), (0, True))
+
+
+def _check_exponent(exponent: sp.Expr) -> None:
+    if exponent.is_number and abs(exponent) > MAX_EXPONENT:
+        raise ValueError(f"the limit for a literal power is {MAX_EXPONENT}")
+
+
+def _power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    _check_exponent(exponent)
+    result = _finite(base**exponent)
+    for factor in sp.Mul.make_args(result):
+        _check_exponent(factor.as_base_exp()[1] if factor.is_Pow else sp.S.One)
+    return result
+
+
+def _finite(value: Any) -> Any:
+    """Stop numbers from growing: sympy would work out 9**9**9 digit by digit."""
+    if isinstance(value, sp.Expr):
+        size = value if value.is_number else value.as_coeff_Mul()[0]
+        if size is sp.zoo or not cmath.isfinite(complex(size)):
+            raise ValueError("it divides by zero or holds a number beyond 1e308")
+        if size.is_Rational and size.q > 1e308:
+            raise ValueError("it holds a number below 1e-308")
+    return value
