@@ -1,0 +1,6 @@
+"""Many solves of one small stiff ODE, one sample per SIMD lane.
+
+`equations` says what is solved and `system` prepares it. `integrator` is the JAX
+program for one lane, built from `rodas`, `lu` and `switches`. The back ends `llvm` and
+`xla` run that program on many lanes, and `solver` feeds them.
+"""

@@ -1,0 +1,123 @@
+"""What the engine is asked to solve, and how a run can fail."""
+
+import dataclasses
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+from identframe.symbolic.canonical import UNDEFINED
+
+TIME = sp.Dummy("t", real=True)
+RTOL = sp.Dummy("rtol", positive=True)
+
+
+def size_of(variable: sp.Symbol) -> sp.Symbol:
+    """Stands for the largest that a state has been in this run, or for the time's size."""
+    return sp.Symbol(f"size of {variable}", positive=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Jump:
+    """States that take new values when a condition turns true."""
+
+    condition: sp.Expr
+    values: tuple[tuple[sp.Symbol, sp.Expr], ...]
+    priority: sp.Expr = sp.S.Zero
+    at_start: bool = False
+    persistent: bool = True
+    values_at_trigger: bool = False
+    passive: bool = False  # only takes notes, so it cannot chatter
+
+
+class Goal(NamedTuple):
+    """Ends a stop that runs until its goals are met."""
+
+    verdict: sp.Expr  # positive when met, negative when it never will be
+    residual: sp.Expr  # its tangent must have died away too
+
+
+@dataclass(frozen=True, kw_only=True)
+class Equations:
+    """A model in canonical expressions. Equal ones share their compiled code.
+
+    Parameters differ from lane to lane, settings from stop to stop, and `definitions`
+    are expressions in both. `starts` give the states at each stop that begins a phase.
+    """
+
+    states: tuple[sp.Symbol, ...]
+    rates: tuple[sp.Expr, ...]
+    starts: tuple[sp.Expr, ...]
+    outputs: tuple[sp.Expr, ...]
+    parameters: tuple[sp.Symbol, ...]
+    settings: tuple[sp.Symbol, ...]
+    definitions: tuple[tuple[sp.Symbol, sp.Expr], ...]
+    jumps: tuple[Jump, ...] = ()
+    steady: bool = False
+    goals: tuple[Goal, ...] = ()
+
+    def symbols(self, outputs: Iterable[int]) -> set[sp.Symbol]:
+        """Those in the rates, the jumps and these outputs."""
+        parts = [*self.rates, *(self.outputs[i] for i in outputs)]
+        for jump in self.jumps:
+            parts += [
+                jump.condition,
+                jump.priority,
+                *(value for _, value in jump.values),
+            ]
+        return {s for part in parts for s in part.free_symbols}
+
+    def with_settings(self) -> "Equations":
+        """Take every symbol that has no other meaning for a setting."""
+        found = self.symbols(range(len(self.outputs)))
+        for part in (*self.starts, *dict(self.definitions).values()):
+            found |= part.free_symbols
+        found -= {TIME, RTOL, UNDEFINED, *self.states, *self.parameters}
+        found -= set(map(size_of, self.states))
+        found -= dict(self.definitions).keys()
+        return dataclasses.replace(self, settings=tuple(sorted(found, key=str)))
+
+
+class Begin(enum.IntEnum):
+    """Whether a stop opens a phase, in which the clock and the states are set."""
+
+    NO = 0
+    RUN = 1
+    PHASE = 2
+
+
+class Stop(NamedTuple):
+    """One leg of a run: go to `time`, then read. At infinity, go to rest."""
+
+    time: Any
+    until_goal: Any
+    begin: Any
+    origin: Any  # the clock's value where the phase begins
+    horizon: Any  # the length of the whole run, or 0 if that is unknown
+    settings: Any
+
+
+class Failure(enum.IntEnum):
+    NONE = 0
+    START = 1
+    STEP_SIZE = 2
+    STEP_BUDGET = 3
+    CHATTER = 4
+    NO_REST = 5
+    NO_CYCLE = 6
+    OUTPUT = 7
+    DERIVATIVE = 8
+
+
+REASONS = {
+    Failure.START: "an initial value or a rate is not finite at the start",
+    Failure.STEP_SIZE: "the solution blows up or leaves the domain of a function",
+    Failure.STEP_BUDGET: "the solver took more than max_steps steps between readings",
+    Failure.CHATTER: "a switch or event chatters",
+    Failure.NO_REST: "no steady state was reached",
+    Failure.NO_CYCLE: "no stable cycle was reached",
+    Failure.OUTPUT: "an output is not finite",
+    Failure.DERIVATIVE: "a derivative is not finite",
+}

@@ -1,0 +1,64 @@
+"""What the back ends run, and the idioms that a program on scalars is written in."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import lax
+
+from identframe.symbolic.arithmetic import Scalar
+
+Tree = TypeVar("Tree")
+NO = np.False_  # ~False is -1
+
+
+@dataclass(frozen=True)
+class Program:
+    """One lane's work: a carry that advances from stop to stop, with readings at each.
+
+    `advance(carry, lane, stop)` returns (carry, readings), and `finish(carry)` the
+    lane's last words. `lane` and `stop` are flat lists of the given sizes.
+    """
+
+    carry: Any
+    lane_size: int
+    stop_size: int
+    advance: Callable[[Any, list[Scalar], list[Scalar]], tuple[Any, list[Scalar]]]
+    finish: Callable[[Any], list[Scalar]]
+
+
+# (lane input, lane), (stop, stop input) -> (stop, reading, lane), (last word, lane)
+Kernel = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def choose(condition: Scalar, a: Tree, b: Tree) -> Tree:
+    """`a` where the condition holds and `b` elsewhere, leaf by leaf."""
+    return jax.tree.map(lambda x, y: x if x is y else lax.select(condition, x, y), a, b)
+
+
+def when(condition: Scalar, change: Callable[[Tree], Tree], value: Tree) -> Tree:
+    """`change(value)` where the condition holds; free if it holds in no lane."""
+    return lax.while_loop(
+        lambda state: state[0],
+        lambda state: (False, change(state[1])),
+        (condition, value),
+    )[1]
+
+
+def any_of(flags: Iterable[Scalar]) -> Scalar:
+    return functools.reduce(lax.bitwise_or, flags, NO)
+
+
+def largest(values: Iterable[Scalar]) -> Scalar:
+    """The largest of some magnitudes, passing over any that is NaN."""
+    return functools.reduce(lambda a, b: lax.select(lax.gt(b, a), b, a), values, 0.0)
+
+
+def push(function: Callable[..., Any], values: Any, tangents: Any) -> tuple[Any, Any]:
+    """A function's value and its tangent. With no tangents, the second is None."""
+    if tangents[0] is None:
+        return function(*values), None
+    return jax.jvp(function, tuple(values), tuple(tangents))

@@ -1,0 +1,63 @@
+"""What one lane knows as it runs."""
+
+from typing import Any, NamedTuple
+
+from identframe.engine.equations import Failure, Stop
+from identframe.engine.lanes import choose
+from identframe.symbolic.arithmetic import Scalar
+
+Vector = list[Scalar]
+
+
+class Tolerance(NamedTuple):
+    """Shared by all lanes. A state's absolute tolerance is `rtol` times its floor."""
+
+    rtol: Scalar
+    depth: Scalar  # a floor is at most this share of the state's initial value
+    max_steps: Scalar
+
+
+class Leg(NamedTuple):
+    """What stays the same on the way to one stop."""
+
+    stop: Stop
+    tolerance: Tolerance
+    coefficients: Vector
+    d_coefficients: Vector | None
+
+
+class Switching(NamedTuple):
+    modes: Vector
+    held: Vector  # each jump's condition, when it was last looked at
+    fired: Vector  # when each jump last happened
+    gaps: Vector  # and how long after the time before
+    cap: Scalar  # the step that should end just past a crossing
+    crossed: Scalar  # when a switch was last crossed
+    crowd: Scalar  # how many crossings in a row came at almost the same time
+
+
+class State(NamedTuple):
+    t: Scalar
+    x: Vector
+    dx: Vector | None
+    h: Scalar
+    tick: Scalar  # the first step: the shortest time that the model cares about
+    floors: Vector
+    peaks: Vector
+    drift: Scalar  # how far from rest the last step was
+    steps: Scalar
+    done: Scalar
+    failure: Scalar
+    switching: Switching | None
+
+    def context(self, sizes: Vector | None = None) -> Any:
+        """The last argument of the system's functions."""
+        if sizes is None:
+            sizes = [a + b for a, b in zip(self.peaks, self.floors, strict=True)]
+        modes = self.switching.modes if self.switching else []
+        return self.t, modes, [*sizes, abs(self.t) + self.tick]
+
+    def fail(self, condition: Scalar, failure: Failure) -> "State":
+        """Fail where the condition holds, unless the run has failed already."""
+        code = choose(condition & (self.failure == 0), float(failure), self.failure)
+        return self._replace(failure=code)
