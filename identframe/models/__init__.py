@@ -1,0 +1,1 @@
+"""Parameters, the kinds of model, noise and data."""

@@ -1,0 +1,154 @@
+"""What the models that users declare have in common."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sympy as sp
+
+from identframe.errors import ModelError, suggest
+from identframe.models.base import DEFAULT_CONDITION, Model, observation_table
+from identframe.models.parameters import declare
+from identframe.symbolic.text import Expression, parse, symbol
+
+MAX_READINGS = 1_000_000
+Times = Iterable[float] | float | Mapping[str, Iterable[float] | float] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Declared(Model):
+    """A model whose fields are its declaration, checked and tidied when it is made."""
+
+    name: str = "model"
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    derived: Mapping[str, Any] = field(default_factory=dict)
+    noise: Any = None
+    data: pd.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        constants = by_name(self.constants, "constants")
+        self._set(parameters=declare(self.parameters), constants=constants)
+        check_distinct(parameter=self.parameters, constant=constants)
+        self._set(constants={name: self._constant(name) for name in constants})
+        names = {*self.parameters, *constants}
+        derived = {
+            name: self.expand(parse(given, names, f"The derived quantity {name!r}"))
+            for name, given in by_name(self.derived, "derived").items()
+        }
+        self._set(derived=derived)
+
+    def expand(self, expression: sp.Expr) -> sp.Expr:
+        """Write out the constants that are themselves expressions."""
+        formulas = {
+            symbol(k): v for k, v in self.constants.items() if isinstance(v, sp.Expr)
+        }
+        return resolve(expression, formulas)
+
+    def _constant(self, name: str) -> Any:
+        return self.constants[name]
+
+    def _editable(self) -> Model:
+        return self
+
+    def _set(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+
+def by_name(given: Any, what: str) -> dict[str, Any]:
+    """A mapping whose keys, which may be sympy symbols or x(t), are now names."""
+    if given is not None and not isinstance(given, Mapping):
+        raise ModelError(
+            f"{what} must be a mapping by name, not {type(given).__name__}."
+        )
+    return {
+        str(getattr(key, "name", key)): value for key, value in (given or {}).items()
+    }
+
+
+def check_distinct(**groups: Iterable[str]) -> None:
+    kinds: dict[str, str] = {}
+    for kind, names in groups.items():
+        for name in names:
+            if kinds.setdefault(name, kind) != kind:
+                raise ModelError(
+                    f"{name!r} is declared as both {kinds[name]} and {kind}. Rename one."
+                )
+
+
+def resolve(expression: sp.Expr, values: Mapping[sp.Symbol, Expression]) -> sp.Expr:
+    """Substitute until none of the given symbols is left."""
+
+    def value(name: sp.Symbol, path: tuple[sp.Symbol, ...]) -> sp.Expr:
+        if name in path:
+            circle = " -> ".join(map(str, (*path[path.index(name) :], name)))
+            raise ModelError(f"These values depend on each other: {circle}. Give one.")
+        if name not in done:
+            done[name] = written(sp.sympify(values[name], strict=True), (*path, name))
+        return done[name]
+
+    def written(item: sp.Expr, path: tuple[sp.Symbol, ...]) -> sp.Expr:
+        return item.xreplace(
+            {s: value(s, path) for s in item.free_symbols if s in values}
+        )
+
+    done: dict[sp.Symbol, sp.Expr] = {}
+    return written(expression, ())
+
+
+def checked_times(given: Times, outputs: Iterable[str] | None = None) -> Any:
+    """None, one array of times, or one for each output."""
+    if given is None:
+        return None
+    if not isinstance(given, Mapping):
+        return time_list(given, "times")
+    times = {
+        k: time_list(v, f"times[{k!r}]") for k, v in by_name(given, "times").items()
+    }
+    for name in times.keys() - set(outputs or times):
+        hint = suggest(name, outputs or ())
+        raise ModelError(f"times names {name!r}, which is not an output. {hint}")
+    return times
+
+
+def time_list(given: Any, what: str) -> np.ndarray:
+    try:
+        (length,) = np.shape(times := np.atleast_1d(np.array(given, float)))
+    except (ValueError, TypeError):
+        raise ModelError(
+            f"{what} must be a list of numbers, such as [1, 2, 5]."
+        ) from None
+    if not length:
+        raise ModelError(f"{what} is empty. List at least one time, such as [1, 2, 5].")
+    if np.isnan(times).any():
+        raise ModelError(f"{what} holds NaN. Remove it.")
+    if len(back := np.flatnonzero(times[1:] < times[:-1])):
+        raise ModelError(
+            f"{what} is not in increasing order: {times[back[0] + 1]:g} comes after "
+            f"{times[back[0]]:g}. Sort it."
+        )
+    return times
+
+
+def planned(times: Mapping[str, np.ndarray], conditions: Iterable[str]) -> pd.DataFrame:
+    """Observations ordered by condition, then output, then time."""
+    names = list(conditions) or [DEFAULT_CONDITION]
+    outputs = np.repeat(list(times), [len(each) for each in times.values()])
+    if (length := len(names) * len(outputs)) > MAX_READINGS:
+        raise ModelError(
+            f"The model has {length:,} readings and the limit is {MAX_READINGS:,}. "
+            "Read it at fewer times."
+        )
+    return observation_table(
+        np.tile(outputs, len(names)),
+        np.repeat(names, len(outputs)),
+        np.tile(np.concatenate(list(times.values())), len(names)),
+        length=length,
+    )
+
+
+def measured(data: pd.DataFrame) -> pd.DataFrame:
+    """The observations of a model with data."""
+    table = data[["output", "condition", "time"]].reset_index(drop=True)
+    return table.astype({"time": float})

@@ -1,0 +1,167 @@
+"""What is done to a system: conditions, events and measured inputs."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from sympy.logic.boolalg import Boolean
+
+from identframe.errors import ModelError, suggest
+from identframe.models.declared import by_name, time_list
+from identframe.symbolic.text import Expression, parse
+
+Assignments = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """An experiment that takes more than a mapping of overrides.
+
+    Parameters
+    ----------
+    set
+        Constants and initial values that differ from the model's.
+    preequilibrate
+        The overrides under which the system first comes to rest, with the clock
+        stopped. The experiment starts from that rest, but for the states in `set`.
+    changes
+        Further overrides by time. Those of states may use the states' present values.
+    start
+        The time at which the experiment starts.
+    read_after
+        Whether a reading at the time of a change comes after it.
+    """
+
+    set: Assignments = field(default_factory=dict)
+    _: KW_ONLY
+    preequilibrate: Assignments | None = None
+    changes: Mapping[float, Assignments] = field(default_factory=dict)
+    start: float = 0.0
+    read_after: bool = False
+
+    def overrides(self) -> list[Assignments]:
+        return [self.preequilibrate or {}, self.set, *self.changes.values()]
+
+    def parsed(
+        self, name: str, targets: Collection[str], names: Collection[str]
+    ) -> "Condition":
+        def read(given: Assignments) -> dict[str, sp.Expr]:
+            return _assignments(given, f"The condition {name!r}", targets, names)
+
+        if any(not self.start <= time < np.inf for time in self.changes):
+            raise ModelError(f"The condition {name!r} has a change before its start.")
+        rest = self.preequilibrate
+        return dataclasses.replace(
+            self,
+            set=read(self.set),
+            preequilibrate=None if rest is None else read(rest),
+            changes={float(t): read(self.changes[t]) for t in sorted(self.changes)},
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """States that jump, each time that `when` turns true or at the times `at`.
+
+    All the new values are worked out before any is set.
+
+    Parameters
+    ----------
+    when
+        A condition, such as "x > c".
+    at
+        Times: numbers, or expressions in parameters and constants.
+    set
+        Each state's new value.
+    read_after
+        Whether a reading at the very time of the jump comes after it.
+    at_start
+        Whether a `when` that is true from the start counts as having turned true.
+    priority
+        Of events that are due together the highest goes first, then the first listed.
+    persistent
+        Whether it still happens if an event before it makes `when` false again.
+    values_at_trigger
+        Whether its values are worked out before those events, rather than after.
+    """
+
+    set: Assignments
+    when: Any = None
+    at: Sequence[Any] | Expression | None = None
+    read_after: bool = False
+    at_start: bool = False
+    priority: Any = 0
+    persistent: bool = True
+    values_at_trigger: bool = False
+
+    def parsed(
+        self, states: Collection[str], fixed: Collection[str], names: Collection[str]
+    ) -> "Event":
+        if (self.when is None) == (self.at is None):
+            raise ModelError("An Event takes either when='x > c' or at=[times].")
+        when, at = None, None
+        if self.at is None:
+            when = parse(self.when, names, "An event's condition")
+            if not isinstance(when, Boolean) or when.is_Symbol:
+                raise ModelError(
+                    f"when={self.when!r} is no comparison, such as 'x > c'."
+                )
+        else:
+            times = np.atleast_1d(np.array(self.at, object))
+            at = [parse(time, fixed, "An event's time") for time in times]
+        return dataclasses.replace(
+            self,
+            when=when,
+            at=at,
+            set=_assignments(self.set, "An event", states, names),
+            priority=parse(self.priority, names, "An event's priority"),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A measured input, held at its first and last values outside its times.
+
+    `interpolation` is "linear" or "previous". A time given twice makes a jump.
+    """
+
+    times: Any
+    values: Any
+    interpolation: str = "linear"
+
+    def __post_init__(self) -> None:
+        times = time_list(self.times, "A Table's list of times")
+        values = np.array(self.values, float)
+        if values.shape != times.shape or not np.isfinite([times, values]).all():
+            raise ModelError("A Table needs one finite value for each finite time.")
+        if self.interpolation not in ("linear", "previous"):
+            raise ModelError("A Table's interpolation is 'linear' or 'previous'.")
+        vars(self).update(times=times, values=values)
+
+    def line(self, time: float) -> tuple[float, float, float]:
+        """The piece that arrives at `time`: a value, its time, and the slope."""
+        after = int(np.searchsorted(self.times, time))
+        i = max(after - 1, 0)
+        if self.interpolation == "previous" or not 0 < after < len(self.times):
+            return self.values[i], 0.0, 0.0
+        slope = (self.values[after] - self.values[i]) / (
+            self.times[after] - self.times[i]
+        )
+        return self.values[i], self.times[i], slope
+
+
+def _assignments(
+    given: Assignments, what: str, targets: Collection[str], names: Collection[str]
+) -> dict[str, sp.Expr]:
+    values = by_name(given, what)
+    for target in values:
+        if target not in targets:
+            reason = "cannot be set there" if target in names else "is not declared"
+            raise ModelError(
+                f"{what} sets {target!r}, which {reason}. Events set states; conditions "
+                f"set constants and initial values. {suggest(target, targets)}"
+            )
+    return {k: parse(v, names, f"{what}'s value of {k!r}") for k, v in values.items()}

@@ -1,0 +1,52 @@
+"""Rates from a list of reactions."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import sympy as sp
+
+from identframe.errors import ModelError
+from identframe.symbolic.text import parse
+
+_ARROW = re.compile(r"<->|<=>|-->|->|=>|→|⇌")
+_TERM = re.compile(r"(?:([0-9]{1,6}(?:\.[0-9]{1,12})?)\s*\*?\s*)?([^\W\d]\w*)")
+_NOTHING = ("", "0", "∅")
+
+
+def rates_from_reactions(
+    reactions: Iterable[str],
+    held: Collection[str],
+    extra: Mapping[str, Any],
+    initial: Collection[str],
+) -> dict[str, sp.Expr]:
+    """Each species' rate, in order of appearance. `held` names do not change."""
+    lines = reactions.splitlines() if isinstance(reactions, str) else reactions
+    read = [(line, *_split(line)) for line in map(str, lines) if line.strip()]
+    terms: dict[str, list[sp.Expr]] = {
+        name: [] for _, changes, _ in read for name, _ in changes if name not in held
+    }
+    names = {*terms, *held, *extra, *initial, "t"}
+    for line, changes, law in read:
+        flux = parse(law, names, f"The reaction {line[:200]!r}")
+        for name, amount in changes:
+            if name not in held:
+                terms[name].append(amount * flux)
+    for name, rate in extra.items():
+        terms.setdefault(name, []).append(parse(rate, names, f"The rate of {name!r}"))
+    return {name: sp.Add(*parts) for name, parts in terms.items()}
+
+
+def _split(line: str) -> tuple[list[tuple[str, sp.Expr]], str]:
+    scheme, _, law = line.partition(";")
+    sides = _ARROW.split(scheme)
+    problem = f"The reaction {line[:200]!r} cannot be read"
+    if len(sides) != 2 or not law.strip():
+        raise ModelError(f"{problem}. Write it as 'E + S -> C; k1*E*S'.")
+    changes = []
+    for sign, side in zip((-1, 1), map(str.strip, sides), strict=True):
+        for term in () if side in _NOTHING else side.split("+"):
+            if not (match := _TERM.fullmatch(term.strip())):
+                raise ModelError(f"{problem}: {term.strip()[:50]!r} is not like '2 A'.")
+            changes.append((match[2], sign * sp.Rational(match[1] or 1)))
+    return changes, law

@@ -1,0 +1,145 @@
+"""Peaks and periods, followed by extra states that jump at each maximum.
+
+The engine differentiates through jumps, so the features' derivatives come with it.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import sympy as sp
+
+from identframe.engine.equations import RTOL, TIME, Equations, Goal, Jump, size_of
+from identframe.models.features import Peak, Period
+from identframe.symbolic.canonical import Select, Step
+
+# A maximum closes a cycle if the states are this near those of the marked one.
+NEAR = 1e-3
+# The cycle is stable once states and period repeat within these multiples of rtol.
+STATES_REPEAT, PERIOD_REPEATS = 300, 5
+# Maxima in one cycle, in all, and before the approach must be seen to be geometric.
+MOST_PER_CYCLE, MOST_MAXIMA, PATIENCE = 8, 1000, 40
+SLOWEST_APPROACH = 0.985
+FAINTEST = 1e-5  # a swing below this share of the expression's largest has died out
+
+
+def track(
+    equations: Equations, features: Sequence[Any], opening: sp.Symbol
+) -> Equations:
+    """Make outputs that are a `Peak` or `Period` so. `opening` is 1 as a run opens."""
+    for index, feature in enumerate(features):
+        if isinstance(feature, Peak | Period):
+            tracker = _Tracker(equations, index, opening)
+            equations = (
+                tracker.peak() if isinstance(feature, Peak) else tracker.period()
+            )
+    return equations
+
+
+def _larger(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    return Select(Step(a - b), a, b)
+
+
+class _Tracker:
+    def __init__(self, equations: Equations, index: int, opening: sp.Symbol) -> None:
+        self.equations, self.index, self.opening = equations, index, opening
+        self.signal = signal = equations.outputs[index]
+        self.rates = dict(zip(equations.states, equations.rates, strict=True))
+        self.slope = signal.diff(TIME) + sum(
+            signal.diff(x) * f for x, f in self.rates.items()
+        )
+        self.starts: dict[sp.Symbol, sp.Expr] = {}
+
+    def state(self, label: Any, start: Any = 0) -> sp.Symbol:
+        name = sp.Symbol(f"output {self.index} {label}", extended_real=True)
+        self.starts[name] = Select(self.opening, start, name)
+        return name
+
+    def finish(self, output: sp.Expr, jumps: Sequence[Jump], **more: Any) -> Equations:
+        old, index = self.equations, self.index
+        return dataclasses.replace(
+            old,
+            states=(*old.states, *self.starts),
+            rates=(*old.rates, *[sp.S.Zero] * len(self.starts)),
+            starts=(*old.starts, *self.starts.values()),
+            outputs=(*old.outputs[:index], output, *old.outputs[index + 1 :]),
+            jumps=tuple(jumps),
+            **more,
+        )
+
+    def peak(self) -> Equations:
+        old = self.equations
+        first = self.signal.xreplace(dict(zip(old.states, old.starts, strict=True)))
+        best = self.state("peak", first)
+        so_far = _larger(self.signal, best)
+        # Any other jump may end a rise or start a fall, so it looks before and after.
+        jumps = []
+        for jump in old.jumps:
+            after = self.signal.xreplace(dict(jump.values))
+            values = (*jump.values, (best, _larger(after, so_far)))
+            jumps.append(dataclasses.replace(jump, values=values))
+        summit = Jump(
+            condition=Step(-self.slope), values=((best, so_far),), passive=True
+        )
+        return self.finish(so_far, [*jumps, summit])
+
+    def period(self) -> Equations:
+        names = "time period change gap lag since count low swing verdict"
+        time, period, change, gap, lag, since, count, low, swing, verdict = map(
+            self.state, names.split()
+        )
+        drivers = self._drivers()
+        marks = {x: self.state(f"mark {x}") for x in drivers}
+        height = self.signal - low
+        shifts = [(self.signal - self.signal.xreplace(marks)) / height]
+        shifts += [(x - marks[x]) / size_of(x) for x in drivers]
+        distance = sp.sqrt(sum(shift**2 for shift in shifts))
+        closes = Step(NEAR - distance) * Step(count)
+        marking = Select(closes, 1, 1 - Step(count) * Step(MOST_PER_CYCLE - since - 1))
+        new_period = TIME - time
+        new_change = (new_period - period) / new_period
+
+        repeats = Step(STATES_REPEAT * RTOL - distance)
+        repeats *= Step(PERIOD_REPEATS * RTOL - sp.Abs(new_change))
+        stalls = Step(count - PATIENCE) * marking * (1 - repeats)
+        stalls *= Step(distance - gap * SLOWEST_APPROACH ** (since + 1))
+        stalls *= Step(distance - STATES_REPEAT * RTOL)
+        hopeless = (
+            Step(count - MOST_MAXIMA) + Step(FAINTEST * swing - height) + stalls * lag
+        )
+        marked = {
+            time: TIME,
+            gap: distance,
+            lag: stalls,
+            **{marks[x]: x for x in drivers},
+        }
+        values = {name: Select(marking, value, name) for name, value in marked.items()}
+        values |= {
+            period: Select(closes, new_period, period),
+            change: Select(closes, new_change, change),
+            since: Select(marking, 0, since + 1),
+            count: count + 1,
+            swing: Select(Step(count), _larger(height, swing), 0),
+            verdict: Select(hopeless, -1, Select(marking, closes * repeats, verdict)),
+        }
+        jumps = [
+            Jump(
+                condition=Step(-self.slope), values=tuple(values.items()), passive=True
+            ),
+            Jump(
+                condition=1 - Step(-self.slope),
+                values=((low, self.signal),),
+                passive=True,
+            ),
+        ]
+        goals = (*self.equations.goals, Goal(verdict, change))
+        return self.finish(period, [*self.equations.jumps, *jumps], goals=goals)
+
+    def _drivers(self) -> list[sp.Symbol]:
+        """The states that the signal depends on. A running total need not repeat."""
+        found = self.signal.free_symbols & self.rates.keys()
+        while more := {s for x in found for s in self.rates[x].free_symbols} & (
+            self.rates.keys() - found
+        ):
+            found |= more
+        return [x for x in self.rates if x in found]
