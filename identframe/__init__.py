@@ -1,0 +1,66 @@
+"""Which combinations of a model's parameters matter, and which do not."""
+
+from importlib.metadata import version
+
+from identframe.analysis import analyze
+from identframe.errors import (
+    IdentframeWarning,
+    InputError,
+    ModelError,
+    PluginError,
+    require,
+)
+from identframe.hooks import hookimpl
+from identframe.interfaces import Interpreter, Reducer, Sampler
+from identframe.loading import load
+from identframe.models.base import Model, Runs
+from identframe.models.experiment import Condition, Event, Table
+from identframe.models.features import Increment, Peak, Period
+from identframe.models.function import FunctionModel
+from identframe.models.noise import Noise
+from identframe.models.parameters import Parameter
+from identframe.models.symbolic import AlgebraicModel, ODEModel
+from identframe.pipeline import fit, interpret, profile, reduce, sample
+from identframe.progress import progress
+from identframe.results import accessor as _accessor  # noqa: F401  (registers .idf)
+from identframe.results.samples import from_runs
+from identframe.symbolic.text import parse, symbol, to_text
+
+__version__ = version("identframe")
+
+__all__ = [
+    "AlgebraicModel",
+    "Condition",
+    "Event",
+    "FunctionModel",
+    "IdentframeWarning",
+    "Increment",
+    "InputError",
+    "Interpreter",
+    "Model",
+    "ModelError",
+    "Noise",
+    "ODEModel",
+    "Parameter",
+    "Peak",
+    "Period",
+    "PluginError",
+    "Reducer",
+    "Runs",
+    "Sampler",
+    "Table",
+    "analyze",
+    "fit",
+    "from_runs",
+    "hookimpl",
+    "interpret",
+    "load",
+    "parse",
+    "profile",
+    "progress",
+    "reduce",
+    "require",
+    "sample",
+    "symbol",
+    "to_text",
+]

@@ -1,0 +1,1 @@
+"""Results as xarray objects: their schema, accessor, files and summaries."""

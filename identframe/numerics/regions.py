@@ -1,0 +1,46 @@
+"""Saying in words where in the ranges some of the samples lie."""
+
+import numpy as np
+import xarray as xr
+
+from identframe.numerics.ranges import to_unit
+
+# A parameter is named if the chosen samples' mean rank is this many standard errors
+# off, and its pull at least this share of the strongest.
+SIGNIFICANT, SHARE_OF_STRONGEST, MOST_NAMED = 3.3, 0.4, 3
+MOST_SAMPLES = 50_000
+
+
+def locate(chosen: np.ndarray, samples: xr.Dataset) -> str:
+    """A phrase such as "at large a (above 0.75)" for the samples that are `chosen`."""
+    rows = np.random.default_rng(0).permutation(len(chosen))[:MOST_SAMPLES]
+    theta, chosen = samples["theta"].values[rows], chosen[rows]
+    names = samples["parameter"].values
+    if chosen.all() or not chosen.any():
+        return "all over the ranges"
+    pull = _pull(theta, chosen)
+    strong = np.abs(pull) > max(SIGNIFICANT, SHARE_OF_STRONGEST * np.abs(pull).max())
+    named = [j for j in np.argsort(-np.abs(pull)) if strong[j]][:MOST_NAMED]
+    places = [f"{'large' if pull[j] > 0 else 'small'} {names[j]}" for j in named]
+    if len(named) == 1:
+        column, rising = theta[:, named[0]], pull[named[0]] > 0
+        edge = np.quantile(column[chosen], 0.02 if rising else 0.98)
+        return f"at {places[0]} ({'above' if rising else 'below'} about {edge:.3g})"
+    if named:
+        return "at " + " with ".join(places)
+    outward = _pull(np.abs(to_unit(theta, samples)), chosen)
+    if abs(outward[j := np.abs(outward).argmax()]) > SIGNIFICANT:
+        return f"at {'both ends' if outward[j] > 0 else 'the middle'} of {names[j]}'s range"
+    return "at no clear place in the ranges"
+
+
+def _pull(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The z-score of Wilcoxon's rank sum, for each column."""
+    ordered = np.sort(values, axis=0)
+    ranks = [
+        (np.searchsorted(o, v, "left") + np.searchsorted(o, v, "right")) / 2
+        for o, v in zip(ordered.T, values[chosen].T, strict=True)
+    ]
+    total, count = len(chosen), chosen.sum()
+    spread = np.sqrt(count * (total - count) * (total + 1) / 12)
+    return (np.sum(ranks, axis=1) - count * total / 2) / spread

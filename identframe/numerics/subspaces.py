@@ -1,0 +1,40 @@
+"""Spectra and directions, always from the SVD: forming JᵀJ would square the rounding."""
+
+import numpy as np
+
+TIE = 1e-6
+
+
+def singular_directions(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For (…, M, P): all P singular values, descending, and their directions as columns."""
+    *batch, rows, columns = matrices.shape
+    if rows < columns:
+        padding = np.zeros((*batch, columns - rows, columns))
+        matrices = np.concatenate([matrices, padding], axis=-2)
+    elif rows > 2 * columns:
+        matrices = np.linalg.qr(matrices, mode="r")
+    _, values, transposed = np.linalg.svd(matrices, full_matrices=False)
+    return values, transposed.mT
+
+
+def signed(directions: np.ndarray) -> np.ndarray:
+    """Columns with their largest entry positive; of entries that tie, the first.
+
+    >>> signed(np.array([[0.6], [-0.8]])).ravel()
+    array([-0.6,  0.8])
+    """
+    sizes = np.abs(directions)
+    first = (sizes >= (1 - TIE) * sizes.max(-2, keepdims=True)).argmax(
+        -2, keepdims=True
+    )
+    return directions * np.where(np.take_along_axis(directions, first, -2) < 0, -1, 1)
+
+
+def project_out(matrices: np.ndarray, others: np.ndarray, floor: float) -> np.ndarray:
+    """What of each matrix's columns lies outside the span of the other's.
+
+    Directions of `others` with a singular value under `floor` do not count.
+    """
+    basis, values, _ = np.linalg.svd(others, full_matrices=False)
+    basis = basis * (values > floor)[..., None, :]
+    return matrices - basis @ (basis.mT @ matrices)

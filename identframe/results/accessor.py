@@ -1,0 +1,101 @@
+"""`.idf`: what a result can do, found in the plugins that its record names."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+
+from identframe import registry
+from identframe.errors import InputError, suggest
+from identframe.results import files, record, summary
+from identframe.results.record import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@xr.register_dataset_accessor("idf")
+@xr.register_datatree_accessor("idf")
+class Accessor:
+    """On a Dataset the latest step that can answer does; on a tree, the first method."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+
+    def summary(self) -> str:
+        """The verdict in a few lines, the answer first."""
+        return summary.summary(self._result)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The verdict in the types of JSON."""
+        return summary.to_dict(self._result)
+
+    def save(self, path: str | Path) -> None:
+        """Write netCDF that `idf.load` reads. A failure leaves an earlier file whole."""
+        files.save(self._result, path)
+
+    def report(self, path: str | Path) -> None:
+        """Write the verdict and its evidence as one HTML page."""
+        from identframe.report import write_report
+
+        write_report(self._result, path)
+
+    def table(self, **options: Any) -> pd.DataFrame:
+        """The main numbers. Of a tree with profiles, the estimates."""
+        if isinstance(self._result, xr.DataTree) and "profile" in self._result.children:
+            return self._result["profile"].idf.table(**options)
+        return self._call("table", **options)
+
+    def plot(self, kind: str | None = None, **options: Any) -> "Figure":
+        """A matplotlib figure of the given kind; by default the method's first."""
+        if kind is None:
+            return self._call("plot", **options)
+        kinds = []
+        for plugin, dataset in self._able("plot"):
+            kinds += getattr(plugin, "plots", [kind])
+            if kind in kinds:
+                return plugin.plot(dataset, kind, **options)
+        raise InputError(f"This result has no plot {kind!r}. {suggest(kind, kinds)}")
+
+    def transform(self, theta: Any = None, y: Any = None, **options: Any) -> Any:
+        """Effective coordinates from parameters, or from outputs."""
+        if (theta is None) == (y is None):
+            raise InputError("transform takes either theta= or y=.")
+        given = {"theta": theta} if y is None else {"y": y}
+        return self._call("transform", **given, **options)
+
+    def predict(self, effective: Any = None, **options: Any) -> Any:
+        """Outputs from effective coordinates."""
+        return self._call("predict", effective, **options)
+
+    def inverse(self, effective: Any, redundant: Any = None, **options: Any) -> Any:
+        """Parameters from effective and redundant coordinates."""
+        return self._call("inverse", effective, redundant, **options)
+
+    def _call(self, action: str, *arguments: Any, **options: Any) -> Any:
+        for plugin, dataset in self._able(action):
+            return getattr(plugin, action)(dataset, *arguments, **options)
+        names = [step["plugin"] for step in record.steps(self._result)]
+        entries = registry.installed().entries.values()
+        able = [entry.name for entry in entries if hasattr(entry.plugin, action)]
+        raise InputError(
+            f"None of the steps of this result ({', '.join(names)}) has `{action}`. "
+            f"These methods do: {', '.join(able) or 'none that is installed'}."
+        )
+
+    def _able(self, action: str) -> Any:
+        """Each plugin that has the action, with the Dataset to give it."""
+        result = self._result
+        parts = (
+            [n.to_dataset() for n in result.leaves]
+            if isinstance(result, xr.DataTree)
+            else [result]
+        )
+        for dataset in parts:
+            for step in reversed(record.steps(dataset)):
+                if action in step["actions"]:
+                    yield (
+                        registry.remake(step["kind"], step["plugin"], step["options"]),
+                        dataset,
+                    )

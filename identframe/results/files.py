@@ -1,0 +1,63 @@
+"""Results on disk, as netCDF."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import xarray as xr
+
+from identframe.errors import InputError
+from identframe.results.record import FORMAT_VERSION, Result
+
+
+@contextlib.contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """A path to write, which takes the place of `path` only once it is whole."""
+    path = Path(path)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {str(path)!r}: {error.strerror or error}. Choose another "
+            "place, or make room. Any earlier file there is unchanged."
+        ) from error
+
+
+def save(result: Result, path: str | Path) -> None:
+    # Through memory, because HDF5 can crash the process when the disk fills under it.
+    content = result.to_netcdf(engine="h5netcdf")
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def open_result(path: str | Path) -> Result:
+    """Read a saved Dataset or tree wholly into memory, and close the file."""
+    name = Path(path).name
+    try:
+        with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as opened:
+            tree = opened.load()
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise InputError(
+            f"{name} is cut short, damaged or not netCDF 4 ({error}). Copy it again, "
+            "or run the analysis again."
+        ) from None
+    if not {"identframe", "format_version"} <= tree.attrs.keys():
+        raise InputError(f"{name} was not saved by identframe. Give its result.nc.")
+    if tree.attrs["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{name} is in format {tree.attrs['format_version']}, and this identframe "
+            f"reads up to {FORMAT_VERSION}. Upgrade identframe."
+        )
+    # What the reader noted of the file's layout would not fit a selection saved later.
+    tree = tree.map_over_datasets(lambda part: part.copy().drop_encoding())
+    return tree if tree.children else tree.to_dataset()

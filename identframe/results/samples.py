@@ -1,0 +1,123 @@
+"""The Dataset of samples, on which every result is built."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from identframe.errors import InputError
+from identframe.models.base import Model, Runs, finished, observation_table
+from identframe.models.parameters import Parameter, declare
+from identframe.results import record
+
+HELD_OUT_ONE_IN = 4
+MOST_REASONS = 100  # exceptions that quote their parameters are all different
+
+
+def from_runs(
+    theta: np.typing.ArrayLike,
+    y: np.typing.ArrayLike,
+    parameters: Sequence[str] | Mapping[str, Any] | None = None,
+    observations: Sequence[str] | pd.DataFrame | None = None,
+    *,
+    name: str = "runs",
+    failure: Mapping[int, str] | None = None,
+) -> xr.Dataset:
+    """Samples from runs that are already done. A row of `y` with a NaN has failed.
+
+    `parameters` are names, whose ranges are then those of the runs, or declarations.
+    `observations` are names, or a table like `model.observations`. `failure` may give
+    the reason for rows that failed.
+
+    Examples
+    --------
+    >>> from_runs([[1, 2], [3, 4]], [2, 12], ["a", "b"], ["area"]).sizes["sample"]
+    2
+    """
+    points, values = np.array(theta, float), np.array(y, float)
+    if points.ndim != 2 or not points.size or len(values) != len(points):
+        raise InputError(
+            "theta must be (runs, parameters), and y have a row for each run."
+        )
+    if not np.isfinite(points).all():
+        raise InputError("theta has values that are not finite. Remove those runs.")
+    values = values.reshape(len(points), -1)
+    if parameters is None:
+        parameters = [f"p{j + 1}" for j in range(points.shape[1])]
+    if observations is None:
+        observations = [f"y{j + 1}" for j in range(values.shape[1])]
+    if (len(set(parameters)), len(observations)) != (points.shape[1], values.shape[1]):
+        raise InputError("Give each column of theta and of y one name of its own.")
+    if not isinstance(parameters, Mapping):
+        parameters = dict(
+            zip(parameters, zip(points.min(0), points.max(0), strict=True), strict=True)
+        )
+    if not isinstance(observations, pd.DataFrame):
+        observations = observation_table(list(observations), length=len(observations))
+    runs = finished(values, None, dict(failure or {}))
+    return assemble(points, runs, declare(parameters), observations, name)
+
+
+def assemble(
+    theta: np.ndarray,
+    runs: Runs,
+    parameters: Mapping[str, Parameter],
+    observations: pd.DataFrame,
+    model: Model | str,
+) -> xr.Dataset:
+    counts = collections.Counter(runs.failure.values())
+    reasons = [reason for reason, _ in counts.most_common(MOST_REASONS)]
+    codes = {reason: code for code, reason in enumerate(reasons, 1)}
+    reasons += ["other reasons"] * (len(counts) > len(reasons))
+    failure = np.zeros(len(theta), np.int16)
+    failure[list(runs.failure)] = [
+        codes.get(r, len(reasons)) for r in runs.failure.values()
+    ]
+    variables: dict[str, Any] = {
+        "theta": (("sample", "parameter"), theta),
+        "y": (("sample", "observation"), runs.y),
+        "ok": ("sample", failure == 0),
+        "failure": ("sample", failure),
+        "held_out": ("sample", _held_out(len(theta))),
+    }
+    if runs.jacobian is not None:
+        variables["jacobian"] = (("sample", "observation", "parameter"), runs.jacobian)
+    declared = list(parameters.values())
+    coordinates = {
+        "sample": np.arange(len(theta)),
+        "parameter": list(parameters),
+        "nominal": ("parameter", [p.value for p in declared]),
+        "lower": ("parameter", [p.range[0] for p in declared]),
+        "upper": ("parameter", [p.range[1] for p in declared]),
+        "scale": ("parameter", [p.scale for p in declared]),
+        "nuisance": ("parameter", [bool(p.nuisance) for p in declared]),
+        "observation": np.arange(len(observations)),
+        "output": ("observation", observations["output"].to_numpy(str)),
+        "condition": ("observation", observations["condition"].to_numpy(str)),
+        "time": ("observation", observations["time"].to_numpy(float)),
+    }
+    about = {"name": model, "kind": "table", "derivatives": "none", "equations": {}}
+    if isinstance(model, Model):
+        derivatives = "differences" if model.differenced else "exact"
+        about = {"name": model.name, "kind": type(model).__name__}
+        about |= {"derivatives": derivatives, "equations": model.describe()}
+        if runs.jacobian is not None or not model.differenced:
+            variables["accuracy"] = float(model.accuracy)
+    attrs = record.attributes({"model": about, "reasons": reasons, "steps": []})
+    return xr.Dataset(variables, coordinates, attrs)
+
+
+def commonest_reason(failure: Mapping[int, str]) -> str:
+    return collections.Counter(failure.values()).most_common(1)[0][0]
+
+
+def _held_out(count: int) -> np.ndarray:
+    """One at random from each few: every fourth Sobol point would lie in one corner."""
+    blocks = count // HELD_OUT_ONE_IN
+    chosen = (np.random.default_rng(0).random(blocks) * HELD_OUT_ONE_IN).astype(int)
+    held_out = np.zeros(count, bool)
+    held_out[HELD_OUT_ONE_IN * np.arange(blocks) + chosen] = True
+    return held_out
