@@ -10,7 +10,7 @@ from identframe.errors import (
     PluginError,
     require,
 )
-from identframe.hooks import hookimpl
+from identframe.hooks import INTERFACE, hookimpl
 from identframe.interfaces import Interpreter, Reducer, Sampler
 from identframe.loading import load
 from identframe.models.base import Model, Runs
@@ -20,15 +20,18 @@ from identframe.models.function import FunctionModel
 from identframe.models.noise import Noise
 from identframe.models.parameters import Parameter
 from identframe.models.symbolic import AlgebraicModel, ODEModel
-from identframe.pipeline import fit, interpret, profile, reduce, sample
+from identframe.pipeline import interpret, reduce
 from identframe.progress import progress
 from identframe.results import accessor as _accessor  # noqa: F401  (registers .idf)
 from identframe.results.samples import from_runs
+from identframe.sampling import fit, profile, sample
 from identframe.symbolic.text import parse, symbol, to_text
+from identframe.tables import read_table
 
 __version__ = version("identframe")
 
 __all__ = [
+    "INTERFACE",
     "AlgebraicModel",
     "Condition",
     "Event",
@@ -58,6 +61,7 @@ __all__ = [
     "parse",
     "profile",
     "progress",
+    "read_table",
     "reduce",
     "require",
     "sample",

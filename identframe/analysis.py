@@ -11,7 +11,8 @@ from identframe import registry
 from identframe.errors import InputError, PluginError
 from identframe.loading import load
 from identframe.models.base import Model
-from identframe.pipeline import interpret, reduce, sample, with_jacobians
+from identframe.pipeline import interpret, reduce, with_jacobians
+from identframe.sampling import sample
 from identframe.results import record, summary
 
 SAMPLES = 512

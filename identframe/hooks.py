@@ -11,6 +11,9 @@ from identframe.interfaces import Interpreter, Reducer, Sampler
 if TYPE_CHECKING:
     from identframe.models.base import Model
 
+# A plugin module may state the version it was written for, as IDENTFRAME_INTERFACE.
+INTERFACE = 1
+
 hookspec = pluggy.HookspecMarker("identframe")
 hookimpl = pluggy.HookimplMarker("identframe")
 

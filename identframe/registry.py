@@ -47,6 +47,12 @@ class Registry:
         module = point.load()
         if self.manager.is_registered(module):
             return
+        wanted = getattr(module, "IDENTFRAME_INTERFACE", hooks.INTERFACE)
+        if wanted != hooks.INTERFACE:
+            raise PluginError(
+                f"it was written for version {wanted} of the plugin interface, and this "
+                f"identframe has version {hooks.INTERFACE}. Upgrade the older of the two."
+            )
         # Tried alone first, so that a faulty one leaves nothing behind.
         trial = pluggy.PluginManager("identframe")
         trial.add_hookspecs(hooks)

@@ -31,6 +31,9 @@ class Parameter:
         on it.
     nuisance
         Estimated, but projected out of the verdict.
+    prior
+        Anything with `logpdf(value)`, such as a frozen `scipy.stats` distribution. A
+        fit honours it; `log_likelihood` leaves it out.
 
     Examples
     --------
@@ -43,6 +46,7 @@ class Parameter:
     bounds: tuple[float, float] = None  # type: ignore[assignment]
     scale: str = None  # type: ignore[assignment]
     nuisance: bool = False
+    prior: Any = None
 
     def __post_init__(self) -> None:
         # What cannot be filled in is left for the model, which knows the name.
