@@ -89,15 +89,16 @@ class Likelihood:
 
     def log_likelihood(self, theta: Any = None) -> Any:
         """A number for one point, ``(N,)`` for a batch. Solves for no Jacobian."""
-        points, single = self._points(theta)
+        points, shape = self._model.batch(theta)
         y = self._model.run(points).y
         total = self.terms(points, y).sum(axis=1)
-        return float(total[0]) if single else total
+        return total.reshape(shape) if shape else float(total[0])
 
     def score(self, theta: Any = None) -> Score:
         """Likelihood, gradient and information from one solve; always batched."""
-        points, _ = self._points(theta)
+        points, _ = self._model.batch(theta)
         runs = self._model.run(points, jacobian=True)
+        assert runs.jacobian is not None
         return self.score_runs(points, runs.y, runs.jacobian)
 
     def simulate(self, theta: Any = None, seed: Any = None) -> np.ndarray:
@@ -105,7 +106,7 @@ class Likelihood:
 
         ``seed`` is an integer or a NumPy generator. A failed run gives NaN.
         """
-        points, single = self._points(theta)
+        points, shape = self._model.batch(theta)
         y, rng = self._model.run(points).y, np.random.default_rng(seed)
         sd = self.widths(points, y)
         valid = np.isfinite(y) & (sd >= 0)
@@ -113,7 +114,7 @@ class Likelihood:
         for family, rows, _ in self._groups:
             y[:, rows] = family.draw(y[:, rows], sd[:, rows], rng)
         y[~valid] = np.nan
-        return y[0] if single else y
+        return y.reshape(*shape, y.shape[1])
 
     @np.errstate(all="ignore")
     def widths(self, theta: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -204,12 +205,8 @@ class Likelihood:
         expected of readings taken there, up to a constant.
         """
         y = self.values[None]
-        sd = self.widths(self._points(None)[0], y)
+        sd = self.widths(self._model.nominal[None], y)
         return np.nan_to_num(-self._slopes(y, sd)[1] * sd), sd
-
-    def _points(self, theta: Any) -> tuple[np.ndarray, bool]:
-        points = self._model.as_array(theta)
-        return np.atleast_2d(points), points.ndim == 1
 
 
 def _noise_by_row(model: "Model") -> list[Noise]:

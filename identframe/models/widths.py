@@ -1,13 +1,17 @@
 """The width of each reading's noise, as a function of parameters and predictions."""
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
 
+from identframe.errors import ModelError
+from identframe.models.declared import resolve
 from identframe.models.distributions import DISTRIBUTIONS, Continuous
 from identframe.models.noise import Noise
 from identframe.symbolic.text import parse, symbol
@@ -38,8 +42,14 @@ class Widths:
         # Rows that differ only by a number in front share one compiled formula.
         split: dict[tuple, tuple[sympy.Expr, sympy.Expr]] = {}
         rows_of = defaultdict(list)
+        changing = any(getattr(c, "changes", None) for c in model.conditions.values())
+        times = self._time if changing else np.zeros(len(observations))
         keys = zip(
-            noises, observations["output"], observations["condition"], strict=True
+            noises,
+            observations["output"],
+            observations["condition"],
+            times,
+            strict=True,
         )
         for row, key in enumerate(keys):
             if key not in split:
@@ -127,7 +137,7 @@ class _Formula:
 
 
 def _expression(
-    model: "Model", noise: Noise, output: str, condition: str
+    model: "Model", noise: Noise, output: str, condition: str, time: float
 ) -> sympy.Expr:
     """The width in the parameters, the time, the prediction and the output's peak."""
     if noise.sd is None or noise.number is not None:
@@ -141,25 +151,46 @@ def _expression(
         size, floor = abs(_PREDICTION), PEAK_FLOOR * abs(_PEAK)
         return noise.share * sympy.Piecewise((size, size >= floor), (floor, True))
 
-    constants = _constants(model, condition)
-    names = [*model.parameters, *constants, output, "t"]
-    width = parse(noise.sd, names, f"The noise of {output!r}")
-    values = {
-        symbol(name): parse(value, names)
-        for name, value in constants.items()
-        if symbol(name) in width.free_symbols
-    }
+    constants = _constants(model, condition, time)
+    names, what = (
+        {*model.parameters, *constants, output, "t"},
+        f"The noise of {output!r}",
+    )
     own = {"t": _TIME, output: _PREDICTION}
-    values |= {
+    meanings = {
         symbol(name): meaning
         for name, meaning in own.items()
         if name not in model.parameters and name not in constants
     }
-    return width.xreplace(values)
+    # Only symbolic models hold expressions; a function's constants can be anything.
+    values = {
+        symbol(name): value
+        for name, value in constants.items()
+        if isinstance(value, Real | sympy.Expr)
+    }
+    width = resolve(parse(noise.sd, names, what), values).xreplace(meanings)
+    for name in width.free_symbols - {
+        _TIME,
+        _PREDICTION,
+        *map(symbol, model.parameters),
+    }:
+        raise ModelError(f"{what} uses {name.name!r}, which is not a number.")
+    if width.is_number and not width > 0:
+        raise ModelError(f"{what} is {width} in {condition!r}, but must be positive.")
+    return width
 
 
-def _constants(model: "Model", condition: str) -> Mapping[str, Any]:
-    """The constants as one condition sets them; it may set initial values as well."""
-    shared = getattr(model, "constants", None) or {}
-    overrides = (getattr(model, "conditions", None) or {}).get(condition, {})
-    return {name: overrides.get(name, value) for name, value in shared.items()}
+def _constants(model: "Model", condition: str, time: float) -> dict[str, Any]:
+    """The constants as a condition has set them by the time of a reading."""
+    given = model.conditions.get(condition, {})
+    if isinstance(given, Mapping):
+        return {**model.constants, **given}
+    passed = operator.le if given.read_after else operator.lt
+    changes = [values for at, values in given.changes.items() if passed(at, time)]
+    constants = dict(model.constants)
+    for overrides in (given.set, *changes):
+        for name in overrides.keys() & constants.keys():
+            # In dose = 2*dose, the second means the value so far.
+            before = {symbol(name): sympy.sympify(constants[name], strict=True)}
+            constants[name] = overrides[name].xreplace(before)
+    return constants

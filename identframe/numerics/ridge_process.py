@@ -1,0 +1,213 @@
+"""A Gaussian process that learns which directions of its input matter.
+
+The kernel is ``exp(-|A(w(x) - w(x'))|²/2) + c·w(x)·w(x')``. The matrix ``A`` makes a
+function of few combinations as easy to learn as a function of few inputs. The warp
+``w(x) = (exp(bx) - 1)/b`` moves each input between a logarithmic and a linear scale,
+so that both products and sums become such combinations. All outputs share these, and
+each has its own amplitude and noise (Rasmussen and Williams 2006, chapters 2 and 5).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+# Noise variance over signal variance. Below the first, rounding in the kernel matrix
+# takes over; above the second, an output is noise and nothing else.
+_NUGGETS = (1e-13, 1e4)
+# Learning the kernel costs the cube of its rows at each step, so it uses only these.
+_LEARNING_ROWS = 250
+_STEPS = 120
+# The fit then uses every row, with basis functions centred on this many of them.
+_LANDMARKS = 700
+_CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The covariance between inputs in [-1, 1]: ``A``, ``b`` and ``c`` above."""
+
+    projection: np.ndarray
+    bend: np.ndarray
+    linear: float
+
+    def warp(self, x: np.ndarray) -> np.ndarray:
+        from scipy.special import exprel
+
+        return x * exprel(self.bend * x)
+
+    def curved(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The Gaussian term, between two sets of warped points."""
+        from scipy.spatial.distance import cdist
+
+        distance = cdist(a @ self.projection.T, b @ self.projection.T, "sqeuclidean")
+        return np.exp(-np.minimum(distance, 200) / 2)  # Subnormal numbers are slow.
+
+    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return self.curved(a, b) + self.linear * a @ b.T
+
+    def slopes(self, a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The gradient of ``self(a, b) @ weights`` by ``a``, (points, outputs, P)."""
+        metric, curved = self.projection.T @ self.projection, self.curved(a, b)
+        moments = weights[:, :, None] * b[:, None]
+        pull = (curved @ moments.reshape(len(b), -1)).reshape(-1, *moments.shape[1:])
+        pull -= (curved @ weights)[:, :, None] * a[:, None]
+        return pull @ metric + self.linear * weights.T @ b
+
+
+def learn_kernel(x: np.ndarray, y: np.ndarray) -> Kernel:
+    """The kernel of greatest marginal likelihood for centred outputs."""
+    from scipy.optimize import minimize
+
+    count = x.shape[1]
+    rows = max(_LEARNING_ROWS, min(12 * count, 2 * _LEARNING_ROWS))
+    x, y = x[:rows], y[:rows]
+    sizes = [count**2, count, 1, y.shape[1]]
+    cuts = np.cumsum(sizes[:-1])
+    start = np.repeat([0.0, 0.0, -3.0, -5.0], sizes)
+    start[: count**2] = np.eye(count).ravel() / np.sqrt(count)
+    limits = [(-30, 30), (-3, 3), (-25, 5), np.log(_NUGGETS)]
+    # The likelihood is far more sharply curved in the first two than in the logarithms.
+    units = np.repeat([50.0, 20.0, 1.0, 1.0], sizes)
+
+    def unpack(vector: np.ndarray) -> tuple[Kernel, np.ndarray]:
+        projection, bend, linear, nuggets = np.split(vector / units, cuts)
+        kernel = Kernel(projection.reshape(count, count), bend, np.exp(linear[0]))
+        return kernel, np.exp(nuggets)
+
+    def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _evidence(*unpack(vector), x, y)
+        return value, gradient / units
+
+    best = minimize(
+        objective,
+        start * units,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.repeat(limits, sizes, axis=0) * units[:, None],
+        options={"maxfun": _STEPS, "maxcor": 30, "ftol": 1e-5},
+    )
+    return unpack(best.x)[0]
+
+
+def _evidence(
+    kernel: Kernel, nuggets: np.ndarray, x: np.ndarray, y: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Minus the log marginal likelihood per reading, and its gradient.
+
+    The gradient is by the projection, the bend, log(linear) and log(nuggets).
+    """
+    warped = kernel.warp(x)
+    curved = kernel.curved(warped, warped)
+    linear = kernel.linear * warped @ warped.T
+    eigenvalues, vectors = np.linalg.eigh(curved + linear)
+    variances = np.maximum(eigenvalues, 0)[:, None] + nuggets
+    rotated = vectors.T @ y
+    amplitudes = np.mean(rotated**2 / variances, axis=0)
+    # Faint outputs are the most wiggly; at equal weight they would narrow the kernel
+    # too far for the others.
+    shares = y.std(axis=0) ** 0.25
+    shares /= shares.sum() * len(x)
+    value = (np.log(variances).sum(axis=0) + len(x) * np.log(amplitudes)) @ shares
+
+    solved = rotated / variances / np.sqrt(amplitudes)
+    by_nuggets = shares * nuggets * (1 / variances - solved**2).sum(axis=0)
+    weights = vectors @ solved
+    by_kernel = (vectors * (1 / variances @ shares)) @ vectors.T
+    by_kernel -= weights * shares @ weights.T
+    by_curved = by_kernel * curved
+    pull = 2 * (by_curved @ warped - by_curved.sum(axis=1)[:, None] * warped)
+    by_warped = pull @ kernel.projection.T @ kernel.projection
+    by_warped += 2 * kernel.linear * by_kernel @ warped
+    bent = kernel.bend * x
+    # The slope of the warp by its bend, from its series where the closed form cancels.
+    with np.errstate(all="ignore"):
+        closed = (x * np.exp(bent) - warped) / kernel.bend
+    by_bend = np.where(np.abs(bent) < 1e-4, x**2 * (1 / 2 + bent / 3), closed)
+    gradient = [
+        (kernel.projection @ warped.T @ pull).ravel(),
+        (by_warped * by_bend).sum(axis=0),
+        [np.sum(by_kernel * linear)],
+        by_nuggets,
+    ]
+    return value, np.concatenate(gradient)
+
+
+class Process:
+    """The posterior for centred outputs ``y`` at ``x``, in time linear in the rows.
+
+    The rows must come in random order.
+
+    Attributes
+    ----------
+    noise
+        The variance of each output that the process takes for noise.
+    """
+
+    def __init__(self, kernel: Kernel, x: np.ndarray, y: np.ndarray) -> None:
+        self._kernel = kernel
+        self._centres = kernel.warp(x[:_LANDMARKS])
+        eigenvalues, vectors = np.linalg.eigh(kernel(self._centres, self._centres))
+        kept = eigenvalues > 1e-15 * eigenvalues[-1]
+        self._basis = vectors[:, kept] / np.sqrt(eigenvalues[kept])
+
+        # A running QR factor, since the normal equations would lose half the digits.
+        size = kept.sum()
+        factor = np.zeros((size + y.shape[1], size + y.shape[1]))
+        for rows in _chunks(len(x)):
+            block = np.hstack([self._features(x[rows]), y[rows]])
+            factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+        left, singular, right = np.linalg.svd(factor[:size, :size])
+        self._basis = self._basis @ right.T
+        explained = left.T @ factor[:size, size:]
+        unexplained = np.sum(factor[size:, size:] ** 2, axis=0)
+
+        nuggets = np.geomspace(*_NUGGETS, 120)[:, None]
+        variances = singular**2 + nuggets
+        amplitudes = ((1 / variances) @ explained**2 + unexplained / nuggets) / len(x)
+        cost = np.log(variances).sum(axis=1, keepdims=True)
+        cost = cost + (len(x) - size) * np.log(nuggets) + len(x) * np.log(amplitudes)
+        best = cost.argmin(axis=0)
+        self._amplitude = amplitudes[best, np.arange(y.shape[1])]
+        self.noise = self._amplitude * nuggets[best, 0]
+        self._weights = self._basis @ (
+            explained * singular[:, None] / variances[best].T
+        )
+        self._feature_variance = self.noise / variances[best].T
+
+    def _features(self, x: np.ndarray) -> np.ndarray:
+        return self._kernel(self._kernel.warp(x), self._centres) @ self._basis
+
+    def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance, noise aside, both (points, outputs)."""
+        warped = self._kernel.warp(x)
+        covariance = self._kernel(warped, self._centres)
+        prior = 1 + self._kernel.linear * np.sum(warped**2, axis=1)
+        return covariance @ self._weights, self._variance(
+            covariance @ self._basis, prior
+        )
+
+    def gradient(self, x: np.ndarray) -> np.ndarray:
+        """The gradient of the mean, (points, outputs, P)."""
+        warped = self._kernel.warp(x)
+        slopes = [
+            self._kernel.slopes(warped[rows], self._centres, self._weights)
+            for rows in _chunks(len(x))
+        ]
+        return np.concatenate(slopes) * np.exp(self._kernel.bend * x)[:, None]
+
+    def gradient_variance(self, x: np.ndarray) -> np.ndarray:
+        """The variance of each entry of the gradient, (points, outputs, P)."""
+        kernel = self._kernel
+        features = kernel.slopes(kernel.warp(x), self._centres, self._basis).mT
+        prior = np.sum(kernel.projection**2, axis=0) + kernel.linear
+        return self._variance(features, prior).mT * np.exp(2 * kernel.bend * x)[:, None]
+
+    def _variance(self, features: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        beyond_basis = np.maximum(prior - np.sum(features**2, axis=-1), 0)
+        within_basis = features**2 @ self._feature_variance
+        return within_basis + beyond_basis[..., None] * self._amplitude
+
+
+def _chunks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK) for start in range(0, count, _CHUNK))
