@@ -1,0 +1,100 @@
+"""A section for each method that ran: its words, its first plot and its table."""
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import xarray as xr
+
+from identframe import registry
+from identframe.errors import IdentframeWarning, InputError, PluginError
+from identframe.report.cells import Grid, Picture, cell, grid, picture
+from identframe.report.content import leading_step
+from identframe.results import record
+from identframe.results.record import Result, Step
+
+LONGEST_FACT = 400
+
+
+@dataclass
+class Section:
+    name: str
+    package: str
+    lines: list[str]
+    purpose: str = ""
+    picture: Picture | None = None
+    table: Grid | None = None
+    facts: dict[str, str] = field(default_factory=dict)
+    gaps: list[str] = field(default_factory=list)
+
+
+def sections(result: Result) -> list[Section]:
+    leader = leading_step(result)
+    return [
+        _section(step, dataset, [] if step == leader else step["summary"].splitlines())
+        for step, dataset in steps_with_data(result)
+        if step["kind"] != "sampler"
+        or step["summary"]
+        or step["facts"]
+        or step["actions"]
+    ]
+
+
+def steps_with_data(result: Result) -> Iterator[tuple[Step, xr.Dataset]]:
+    """Each step once, with the shortest Dataset that holds its variables."""
+    leaves = result.leaves if isinstance(result, xr.DataTree) else ()
+    parts = [leaf.to_dataset() for leaf in leaves] or [result]
+    histories = sorted(((record.steps(p), p) for p in parts), key=lambda h: len(h[0]))
+    for step in record.steps(result):
+        yield step, next(part for steps, part in histories if step in steps)  # type: ignore[misc]
+
+
+def _section(step: Step, dataset: xr.Dataset, lines: list[str]) -> Section:
+    section = Section(step["plugin"], step["package"], lines)
+    try:
+        plugin = registry.remake(step["kind"], step["plugin"], step["options"])
+    except PluginError:
+        section.gaps.append(
+            f"This is what the file recorded. For any figure or table, install "
+            f"{step['package']} {step['version']} and make the report again."
+        )
+    else:
+        section.purpose = _purpose(type(plugin))
+        if hasattr(plugin, "plot"):
+            with _optional(section, "figure"):
+                kind = getattr(plugin, "plots", ["result"])[0]
+                section.picture = picture(
+                    plugin.plot(dataset), f"{plugin.name}: {kind}"
+                )
+        if hasattr(plugin, "table"):
+            with _optional(section, "table"):
+                section.table = grid(plugin.table(dataset))
+    if section.table is None or not step["summary"]:
+        facts = ((name, cell(value)) for name, value in step["facts"].items())
+        section.facts = {
+            name.replace("_", " "): text
+            for name, text in facts
+            if text not in ("", cell(None)) and len(text) <= LONGEST_FACT
+        }
+    return section
+
+
+def _purpose(plugin: type) -> str:
+    text = inspect.cleandoc(plugin.__doc__ or "").partition("\n\n")[0]
+    # A dataclass without a docstring is given its signature as one.
+    return "" if text.startswith(f"{plugin.__name__}(") else text.replace("`", "")
+
+
+@contextlib.contextmanager
+def _optional(section: Section, what: str) -> Iterator[None]:
+    """A plugin's fault costs its own figure or table, not the page."""
+    try:
+        yield
+    except InputError as error:
+        section.gaps.append(f"No {what}: {error}")
+    except Exception as error:
+        gap = f"The {what} of {section.name} failed: {type(error).__name__}: {error}"
+        section.gaps.append(gap)
+        warnings.warn(gap, IdentframeWarning, stacklevel=2)

@@ -1,0 +1,77 @@
+"""The calls that make a result again, from its record."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+import xarray as xr
+
+from identframe.report.cells import Grid, grid
+from identframe.results import record, summary
+from identframe.results.record import Result
+
+_VERBS = {"sampler": "sample", "reducer": "reduce", "interpreter": "interpret"}
+LONGEST_OPTION = 200
+
+
+class Recipe(NamedTuple):
+    command: str
+    python: str
+    steps: Grid
+    version: str
+
+
+def recipe(result: Result) -> Recipe:
+    steps = pd.DataFrame(
+        [
+            (s["plugin"], f"{s['package']} {s['version']}", _keywords(s["options"]))
+            for s in record.steps(result)
+        ],
+        columns=["step", "package", "options"],
+    )
+    return Recipe(
+        command=record.read(result).get("command", ""),
+        python="\n".join(["import identframe as idf", "", *_calls(result)]),
+        steps=grid(steps),
+        version=result.attrs["identframe_version"],
+    )
+
+
+def _calls(result: Result) -> list[str]:
+    samples = summary.explored(result)
+    from_table = record.read(samples)["model"]["kind"] == "table"
+    source = "samples" if from_table else "model"
+    if isinstance(result, xr.DataTree) and result.children:
+        return [_call("analyze", source, record.read(result).get("arguments", {}))]
+    calls = []
+    for step in record.steps(result):
+        options = dict(step["options"])
+        if (
+            step["kind"] == "sampler"
+            and "jacobian" in samples
+            and "surrogate" not in samples
+        ):
+            options["jacobian"] = True
+        arguments = f"{source}, {_literal(step['plugin'])}"
+        if step["kind"] == "interpreter" and not from_table:
+            arguments += ", model=model"
+        calls.append(_call(_VERBS[step["kind"]], arguments, options))
+        source = "result"
+    return calls
+
+
+def _call(verb: str, arguments: str, options: Mapping[str, Any]) -> str:
+    return f"result = idf.{verb}({', '.join(filter(None, [arguments, _keywords(options)]))})"
+
+
+def _keywords(options: Mapping[str, Any]) -> str:
+    given = ((name, value) for name, value in options.items() if value is not None)
+    return ", ".join(f"{name}={_literal(value)}" for name, value in given)
+
+
+def _literal(value: Any) -> str:
+    text = (
+        json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+    )
+    return text if len(text) <= LONGEST_OPTION else "..."
