@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import platform
 import threading
 from typing import Any
 
@@ -22,6 +23,21 @@ def _host() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+@functools.cache
+def _vectorised(name: str, arguments: int) -> str | None:
+    """glibc's form of a libm function for this CPU's vectors, if there is one."""
+    features = _host()[1]
+    if platform.libc_ver()[0] != "glibc" or "+avx2" not in features:
+        return None
+    symbol = f"_ZGV{'eN8' if '+avx512f' in features else 'dN4'}{'v' * arguments}_{name}"
+    try:
+        function = getattr(ctypes.CDLL("libmvec.so.1"), symbol)
+    except (OSError, AttributeError):
+        return None
+    llvm.add_symbol(symbol, ctypes.cast(function, ctypes.c_void_p).value)
+    return symbol
+
+
 class LLVMKernel:
     """Compiled code that runs a program on any number of lanes, without the GIL."""
 
@@ -32,11 +48,12 @@ class LLVMKernel:
             finish = jax.make_jaxpr(program.finish)(program.carry)
         self.readings = len(advance.out_avals) - len(finish.in_avals)
         self.words = len(finish.out_avals)
-        module = Module(advance)
-        self.width = module.width
+        cpu, features = _host()
+        # Vectors wider than the registers gain little, and take twice as long to compile.
+        self.width = 8 if "+avx512f" in features else 4
+        module = Module(self.width, _vectorised)
         _write_loops(module, program, advance, finish)
         with _compiling:
-            cpu, features = _host()
             target = llvm.Target.from_triple(llvm.get_process_triple())
             machine = target.create_target_machine(cpu, features, opt=1, jit=True)
             # The engine owns the code, so it must live as long as the pointer.

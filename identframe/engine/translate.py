@@ -1,7 +1,6 @@
 """Scalar JAX primitives as LLVM instructions on vectors; `while` as a masked loop."""
 
 import contextlib
-import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -36,8 +35,9 @@ class Value(NamedTuple):
 class Module:
     """The text of an LLVM module."""
 
-    def __init__(self, jaxpr: Any) -> None:
-        self.width = int(os.environ.get("W", 8))
+    def __init__(self, width: int, vectorised: Callable[[str, int], str | None]) -> None:
+        self.width = width
+        self.vectorised = vectorised  # the symbol of a libm function on whole vectors
         self.real, self.flag = f"<{self.width} x double>", f"<{self.width} x i1>"
         self.declarations: set[str] = set()
         self._functions: list[str] = []
@@ -68,6 +68,7 @@ class Function:
         self.lines = ["entry:"]
         self._block = "entry"
         self._seen: dict[str, Value] = {}
+        self._in_while = 0
 
     def add(self, line: str) -> None:
         self.lines.append(line)
@@ -156,7 +157,9 @@ class Function:
 
         def body(*carry: Value) -> list[Value]:
             mask, constants = running(*carry), inputs[tests : tests + bodies]
+            self._in_while += 1
             results = self.inline(options["body_jaxpr"], [*constants, *carry], mask)
+            self._in_while -= 1
             return [
                 self.select(mask, a, b) for a, b in zip(results, carry, strict=True)
             ]
@@ -180,7 +183,12 @@ class Function:
             return self.call(
                 real, f"llvm.{_INTRINSICS[name]}.v{module.width}f64", a, *rest
             )
+        if name == "pow" and rest[0] == constant(0.5):
+            return apply("sqrt", a)
         if name in _LIBM:
+            # The vector forms are some ulps off: fine for a step, but not for 2**3 == 8.
+            if self._in_while and (symbol := module.vectorised(name, 1 + len(rest))):
+                return self.call(real, symbol, a, *rest)
             return self._lane_by_lane(name, a, *rest)
         match name:
             case "and" | "or" | "xor":
