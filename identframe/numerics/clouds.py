@@ -1,0 +1,174 @@
+"""A table of runs as a cloud of points in which units decide nothing."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from identframe.numerics.local import spaced
+
+#: Logarithms turn scale factors into shifts, which flattens most clouds. They are taken
+#: if they leave the values at least this evenly spread, compared with before.
+AS_EVEN = 0.9
+#: A column of both signs is compressed if its large values are this many medians.
+HEAVY_TAIL = 30.0
+#: Values are told from their error by this factor before logarithms magnify them.
+CLEARANCE = 100.0
+#: Principal components under this share of the first are rounding or solver error.
+NEGLIGIBLE = 1e-7
+#: More components than this add cost, and nothing that a few thousand rows can resolve.
+MOST_COMPONENTS = 40
+#: Points closer than this share of the spread are repeats of one run.
+SAME = 1e-6
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Each column mapped to `(asinh(x / knee) - centre) / spread`.
+
+    The inverse hyperbolic sine is a logarithm above the knee that also takes zeros and
+    both signs. A knee of zero leaves the column linear; a spread of zero drops it.
+    """
+
+    knee: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        rows: np.ndarray,
+        *,
+        logs: bool = True,
+        floor: np.ndarray | float = 0.0,
+        groups: np.ndarray | None = None,
+    ) -> Self:
+        """Unit variance for each column, in logarithms where those serve.
+
+        `floor` is each column's absolute error: a column that varies by no more is
+        dropped. Columns with one label in `groups` take logarithms all or none.
+        """
+        floor = np.broadcast_to(floor, rows.shape[1])
+        rounding = 1e-13 * np.abs(rows).max(axis=0)
+        varies = rows.std(axis=0) > np.maximum(floor, rounding)
+        groups = np.arange(rows.shape[1]) if groups is None else groups
+        knee = np.zeros(rows.shape[1])
+        if logs and varies.any():
+            knee[varies] = _knees(rows[:, varies], floor[varies], groups[varies])
+        bent = _bend(rows, knee)
+        return cls(knee, bent.mean(axis=0), bent.std(axis=0) * varies)
+
+    @classmethod
+    def centring(cls, rows: np.ndarray) -> Self:
+        """The columns as they are, less their means."""
+        varies = np.ptp(rows, axis=0) > 0
+        return cls(np.zeros(rows.shape[1]), rows.mean(axis=0), 1.0 * varies)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return (_bend(rows, self.knee) - self.centre) * self._weight
+
+    def undo(self, scaled: np.ndarray) -> np.ndarray:
+        """Back in the user's units."""
+        rows = scaled * self.spread + self.centre
+        bent = self.knee > 0
+        rows[..., bent] = self.knee[bent] * np.sinh(rows[..., bent].clip(-700, 700))
+        return rows
+
+    def slopes(self, rows: np.ndarray) -> np.ndarray:
+        """The derivative of each scaled value by its own raw value."""
+        return self._weight / self._stretch(rows)
+
+    def undo_slopes(self, slopes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Derivatives (row, column, input) of scaled columns as those of raw `rows`."""
+        return slopes * (self.spread * self._stretch(rows))[..., None]
+
+    def _stretch(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(self.knee > 0, np.hypot(rows, self.knee), 1)
+
+    @property
+    def _weight(self) -> np.ndarray:
+        return 1 / np.where(self.spread > 0, self.spread, np.inf)
+
+
+def _bend(rows: np.ndarray, knee: np.ndarray) -> np.ndarray:
+    bent = np.array(rows, dtype=float)
+    bent[..., knee > 0] = np.arcsinh(bent[..., knee > 0] / knee[knee > 0])
+    return bent
+
+
+def _knees(rows: np.ndarray, floor: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Where each column turns logarithmic, or zero if its group is better as it is."""
+    one_sign = (rows > 0).all(axis=0) | (rows < 0).all(axis=0)
+    low, middle, high = np.quantile(np.abs(rows), [0.02, 0.5, 0.98], axis=0)
+    knee = np.where(one_sign, low / 3, middle * (high > HEAVY_TAIL * middle))
+    knee = np.where(knee > 0, np.maximum(knee, CLEARANCE * floor), 0)
+    gain = np.log(_evenness(_bend(rows, knee)) / _evenness(rows))
+    _, group = np.unique(groups, return_inverse=True)
+    mean_gain = np.bincount(group, gain) / np.bincount(group)
+    return np.where(mean_gain[group] > np.log(AS_EVEN), knee, 0)
+
+
+def _evenness(rows: np.ndarray) -> np.ndarray:
+    """The share of each column's range that a typical tenth of its values covers."""
+    deciles = np.quantile(rows, np.linspace(0, 1, 11), axis=0)
+    span = np.where(deciles[-1] > deciles[0], deciles[-1] - deciles[0], 1)
+    return np.median(np.diff(deciles, axis=0), axis=0) / span + 1e-12
+
+
+def signs(loadings: np.ndarray) -> np.ndarray:
+    """For each column, the sign of its first entry that is at least half its largest.
+
+    The largest entry itself would not do: scaled readings often tie for it.
+    """
+    size = np.abs(loadings)
+    first = (size >= size.max(axis=0, initial=0) / 2).argmax(axis=0)
+    return np.where(loadings[first, np.arange(len(first))] < 0, -1.0, 1.0)
+
+
+def principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Standard deviations along the principal axes, and those axes as columns."""
+    tall = len(centred) > centred.shape[1]
+    square = np.linalg.qr(centred, mode="r") if tall else centred
+    _, values, axes = np.linalg.svd(square, full_matrices=False)
+    return values / np.sqrt(len(centred)), axes.T * signs(axes.T)
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """The map from a table's rows to their principal components, of total variance 1.
+
+    `size` is the spread of the scaled table, by which the components were divided.
+    """
+
+    scaling: Scaling
+    axes: np.ndarray
+    deviations: np.ndarray
+    size: float
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, scaling: Scaling) -> Self:
+        """Keep the components that are more than rounding."""
+        deviations, axes = principal_axes(scaling(rows))
+        kept = np.flatnonzero(deviations > NEGLIGIBLE * deviations[0])[:MOST_COMPONENTS]
+        size = float(np.linalg.norm(deviations)) or 1.0
+        return cls(scaling, axes[:, kept], deviations[kept] / size, size)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.scaling(rows) @ self.axes / self.size
+
+    def undo(self, points: np.ndarray) -> np.ndarray:
+        """The rows at these points, which may hold only the leading components."""
+        axes = self.axes[:, : points.shape[-1]]
+        return self.scaling.undo(self.size * points @ axes.T)
+
+    def undo_slopes(self, slopes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Derivatives (row, component, input) of points as those of raw `rows`."""
+        return self.scaling.undo_slopes(self.size * self.axes @ slopes, rows)
+
+
+def distinct(points: np.ndarray, count: int) -> np.ndarray:
+    """Row numbers of up to `count` points that differ by more than solver error."""
+    rows = spaced(len(points), 4 * count)
+    cells = np.round(points[rows] / SAME).astype(np.int64)
+    rows = rows[np.unique(cells, axis=0, return_index=True)[1]]
+    return np.sort(rows[spaced(len(rows), count)])

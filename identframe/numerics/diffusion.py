@@ -1,0 +1,147 @@
+"""Diffusion coordinates: which kernel, and which of its eigenvectors are no harmonics."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from identframe.numerics.kernels import (
+    Eigenbasis,
+    median_squared_distance,
+    sparse_eigenbasis,
+    wide_eigenbasis,
+)
+from identframe.numerics.local import (
+    neighbours,
+    prediction_errors,
+    ranks,
+    spaced,
+    standardise,
+)
+
+#: Bandwidths to try, over the median squared distance. Wide kernels come first because
+#: their eigenvectors are smooth up to the edges, which makes later maps accurate.
+BANDWIDTHS = (16, 1, 1 / 4, 1 / 16)
+#: A kernel that its low-rank factor misses by more is too narrow for that factor.
+FACTOR_ERROR = 1e-3
+#: A direction a thousand times thinner than the first lies behind many harmonics.
+MODES = 60
+PROBES = 300
+#: Coordinates that rebuild the cloud to this share of its spread end the search. The
+#: second figure is the most that noise may excuse.
+GOOD, GOOD_WITH_NOISE = 0.002, 0.02
+#: Neighbours in the coordinates that lie this far apart in the cloud reveal a fold.
+FOLDED = 0.3
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Some eigenvectors of one kernel, and how well they describe the cloud.
+
+    `error` is the mean error of rebuilding a point from its coordinates, and `fold` how
+    far apart neighbours in them can be, both as shares of the cloud's spread.
+    `residuals` says how little each eigenvector follows from the chosen ones before it.
+    """
+
+    basis: Eigenbasis
+    chosen: list[int]
+    residuals: np.ndarray
+    error: float
+    fold: float
+
+
+def novelty(known: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """The share of each vector that the known coordinates do not predict, 0 to 1."""
+    rows = spaced(len(known), PROBES)
+    errors = np.abs(prediction_errors(known, standardise(vectors), rows))
+    return np.minimum(np.quantile(errors, 0.75, axis=0), 1)
+
+
+def select(
+    vectors: np.ndarray, count: int, known: np.ndarray | None = None
+) -> tuple[list[int], np.ndarray]:
+    """The first `count` vectors that are no functions of earlier or of known ones.
+
+    Also returns each vector's novelty against the chosen vectors before it.
+    """
+    known = vectors[:, :0] if known is None else known
+    chosen: list[int] = []
+    residuals = np.ones(vectors.shape[1])
+    while len(chosen) < min(count, vectors.shape[1]):
+        new = np.ones(vectors.shape[1])
+        if known.shape[1]:
+            new = novelty(known, vectors)
+        start = max(chosen, default=-1) + 1
+        residuals[start:] = new[start:]
+        new[chosen] = -1
+        chosen.append(int(np.argmax(new >= new.max() / 2)))
+        known = np.column_stack([known, vectors[:, chosen[-1]]])
+    if chosen:
+        start = max(chosen) + 1
+        residuals[start:] = novelty(known, vectors)[start:]
+    return chosen, residuals
+
+
+def fold(points: np.ndarray, coordinates: np.ndarray) -> float:
+    """How far apart in the cloud the neighbours in these coordinates can be."""
+    rows = spaced(len(points), PROBES)
+    near = neighbours(ranks(coordinates), rows, 3)
+    gaps = np.linalg.norm(points[near] - points[rows, None], axis=-1)
+    return float(np.quantile(gaps, 0.95))
+
+
+def chart(points: np.ndarray, basis: Eigenbasis, count: int) -> Chart:
+    """The first `count` independent eigenvectors of this basis, scored."""
+    chosen, residuals = select(basis.vectors, count)
+    coordinates = basis.vectors[:, chosen]
+    errors = prediction_errors(coordinates, points, spaced(len(points), PROBES))
+    error = float(np.linalg.norm(errors, axis=1).clip(max=1).mean())
+    return Chart(basis, chosen, residuals, error, fold(points, coordinates))
+
+
+def eigenbases(points: np.ndarray, alpha: float = 1) -> Iterator[Eigenbasis]:
+    """The kernels worth trying, widest first, each built when it is asked for."""
+    scale = median_squared_distance(points)
+    for width in BANDWIDTHS:
+        basis = wide_eigenbasis(points, width * scale, MODES, alpha)
+        if basis.error > FACTOR_ERROR and width < BANDWIDTHS[0]:
+            break
+        yield basis
+    yield sparse_eigenbasis(points, MODES, alpha)
+
+
+def best_chart(
+    points: np.ndarray,
+    bases: Iterable[Eigenbasis],
+    dimension: int,
+    *,
+    noise: float = 0,
+    may_add: bool = True,
+) -> Chart:
+    """Coordinates for a cloud of total variance 1, from the widest kernel that serves.
+
+    There are more than `dimension` of them only where fewer would fold, as on a circle.
+    """
+    charts = []
+    for basis in bases:
+        charts.append(chart(points, basis, dimension))
+        if charts[-1].error <= np.clip(3 * noise, GOOD, GOOD_WITH_NOISE):
+            return charts[-1]
+    best = _least_folded(charts)
+    if not may_add or best.fold < FOLDED or best.error < GOOD_WITH_NOISE:
+        return best
+    # Whitney: twice the dimension is always enough.
+    most = 2 * dimension if best.fold >= 1 else dimension + 1
+    for count in range(dimension + 1, most + 1):
+        larger = _least_folded([chart(points, each.basis, count) for each in charts])
+        if 3 * larger.fold < best.fold:
+            return larger
+    return best
+
+
+def _least_folded(charts: list[Chart]) -> Chart:
+    """The widest kernel that is nearly as good as any."""
+    least_error = min(each.error for each in charts)
+    accurate = [each for each in charts if each.error <= 2 * least_error]
+    least_fold = min(each.fold for each in accurate)
+    return next(each for each in accurate if each.fold <= 1.25 * least_fold)

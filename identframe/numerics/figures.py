@@ -1,0 +1,212 @@
+"""Plots that several of the methods that learn from runs have in common."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from identframe.errors import InputError, suggest
+from identframe.numerics import views
+from identframe.numerics.harmonics import Harmonics
+from identframe.numerics.local import ranks, spaced, standardise
+from identframe.plotting import BLUE, RED, figure, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+#: More points only blacken a panel, and more panels cannot be read.
+MOST_POINTS, MOST_PANELS = 2000, 4
+DOTS: dict[str, Any] = {"s": 6, "linewidths": 0, "rasterized": True}
+EFFECTIVE_COLOUR, REDUNDANT_COLOUR = RED, BLUE
+
+
+def panels(count: int = 1) -> tuple["Figure", list["Axes"]]:
+    """A figure with `count` panels in a row."""
+    return figure(columns=count, size=(4.6 if count < 3 else 3.8, 3.4))
+
+
+def plain(text: Any) -> str:
+    """Users' text, kept from being read as mathematics and from filling the figure."""
+    text = str(text)
+    return label(text if len(text) <= 44 else text[:41] + "...")
+
+
+def labels(ds: xr.Dataset, dim: str) -> list[str]:
+    """Names for the coordinates, formulas or readings along `dim`."""
+    if dim == "term":
+        return [str(text) for text in ds["formula"].values]
+    if dim == "component":
+        return [f"coordinate {index + 1}" for index in range(ds.sizes[dim])]
+    several = len(set(ds["condition"].values)) > 1
+    return [
+        f"{output}{'' if np.isnan(time) else f'({time:g})'}"
+        + (f" in {condition}" if several else "")
+        for output, time, condition in zip(
+            ds["output"].values, ds["time"].values, ds["condition"].values, strict=True
+        )
+    ]
+
+
+def shown(ds: xr.Dataset) -> xr.Dataset:
+    """As many of the runs that succeeded as a plot can show."""
+    rows = np.flatnonzero(ds["ok"].values)
+    return ds.isel(sample=rows[spaced(len(rows), MOST_POINTS)])
+
+
+def message(text: str) -> "Figure":
+    """A figure that only says why there is nothing to draw."""
+    drawing, (axes,) = panels()
+    axes.text(0.5, 0.5, text, ha="center", va="center")
+    axes.set_axis_off()
+    return drawing
+
+
+def _spans_decades(values: np.ndarray) -> bool:
+    return bool(values.min() > 0 and values.max() > 100 * values.min())
+
+
+def coordinates(ds: xr.Dataset, color: Any = None) -> "Figure":
+    """The leading coordinates, in one panel for each formula or parameter in `color`.
+
+    By default these are the result's formulas, or the parameters that show best. A
+    single coordinate is drawn against them.
+    """
+    ds = shown(ds)
+    effective = ds["effective"].values
+    if not effective.shape[1]:
+        return message("No effective coordinates were found")
+    if color is None and "formula_value" in ds:
+        names, values = labels(ds, "term"), ds["formula_value"].values
+    else:
+        if color is None:
+            links = standardise(ranks(ds["theta"].values)).T @ standardise(
+                ranks(effective)
+            )
+            best = np.argsort(-np.linalg.norm(links, axis=1))[:3]
+            names, values = (
+                list(ds["parameter"].values[best]),
+                ds["theta"].values[:, best],
+            )
+        else:
+            expressions, points = views.read_formulas(ds, color, None)
+            names, values = list(map(str, expressions)), points.values(expressions)
+    drawing, row = panels(min(len(names), MOST_PANELS))
+    for axes, name, value in zip(row, names, values.T, strict=False):
+        scale = "log" if _spans_decades(value) else "linear"
+        if effective.shape[1] == 1:
+            axes.scatter(effective[:, 0], value, **DOTS)
+            axes.set(xlabel="coordinate 1", ylabel=plain(name), yscale=scale)
+            continue
+        # Show the two coordinates along which this quantity changes most.
+        slopes = np.linalg.lstsq(
+            standardise(effective), standardise(ranks(value[:, None]))
+        )
+        first, second = sorted(np.argsort(-np.abs(slopes[0][:, 0]))[:2])
+        dots = axes.scatter(*effective.T[[first, second]], c=value, norm=scale, **DOTS)
+        axes.set(xlabel=f"coordinate {first + 1}", ylabel=f"coordinate {second + 1}")
+        drawing.colorbar(dots, ax=axes, label=plain(name))
+    return drawing
+
+
+def predicted(true: np.ndarray, guessed: np.ndarray, names: list[str]) -> "Figure":
+    """Predicted against true, for a few evenly spaced columns."""
+    count = min(len(names), MOST_PANELS)
+    drawing, row = panels(count)
+    rows = spaced(len(true), MOST_POINTS)
+    for axes, column in zip(
+        row, np.linspace(0, len(names) - 1, count).astype(int), strict=True
+    ):
+        x, y = true[rows, column], guessed[rows, column]
+        scale = "log" if _spans_decades(x) else "linear"
+        axes.plot([x.min(), x.max()], [x.min(), x.max()], color="0.7", lw=1, zorder=0)
+        axes.scatter(x, y, **DOTS)
+        axes.set(xlabel="true", ylabel="predicted", xscale=scale, yscale=scale)
+        axes.set_title(plain(names[column]), fontsize="medium")
+    return drawing
+
+
+def plane(ds: xr.Dataset, axes: "Axes", parameters: Any = None) -> list[int]:
+    """Label the axes with two parameters, by default the most telling; give their columns."""
+    names = [str(name) for name in ds["parameter"].values]
+    if len(names) < 2 or (parameters is not None and len(parameters) != 2):
+        raise InputError("This plot needs two parameters, as in parameters=('a', 'b').")
+    for name in parameters or ():
+        if name not in names:
+            raise InputError(f"There is no parameter {name!r}. {suggest(name, names)}")
+    links = standardise(views.unit_parameters(ds)).T @ ds["effective"].values[:, 0]
+    columns = sorted(np.argsort(-np.abs(links))[:2])
+    x, y = columns = (
+        [names.index(name) for name in parameters] if parameters else columns
+    )
+    scales = ds["scale"].values
+    axes.set(xlabel=plain(names[x]), ylabel=plain(names[y]))
+    axes.set(xscale=str(scales[x]), yscale=str(scales[y]))
+    return columns
+
+
+def regimes(ds: xr.Dataset, parameters: Any = None, observation: int = -1) -> "Figure":
+    """One reading's slope in each of two parameters, over their plane.
+
+    Slopes are logarithmic where they can be, so a region of one colour is a power law.
+    The lines are level sets of the first coordinate, if there are just two parameters.
+    """
+    ds = shown(ds)
+    if not ds.sizes["component"]:
+        return message("No effective coordinates were found")
+    theta, reading = ds["theta"].values, ds["y"].values[:, [observation]]
+    name = plain(labels(ds, "observation")[observation])
+    if reading.min() > 0:
+        reading, name = np.log(reading), f"ln {name}"
+    logs = ds["scale"].values == "log"
+    inputs = np.where(logs, np.log(np.where(logs, theta, 1)), theta)
+    fitted = Harmonics.fit(standardise(inputs), standardise(reading))
+    slopes = (
+        fitted.jacobian(standardise(inputs))[:, 0] * reading.std() / inputs.std(axis=0)
+    )
+
+    drawing, row = panels(2)
+    for index, axes in enumerate(row):
+        columns = plane(ds, axes, parameters)
+        column = columns[index]
+        low, high = np.quantile(slopes[:, column], [0.02, 0.98])
+        x, y = theta[:, columns].T
+        dots = axes.scatter(x, y, c=slopes[:, column], vmin=low, vmax=high, **DOTS)
+        by = ("ln " if logs[column] else "") + plain(ds["parameter"].values[column])
+        drawing.colorbar(dots, ax=axes, label=f"d {name} / d {by}")
+        if theta.shape[1] == 2:
+            _contours(axes, ds, columns, ds["effective"].values[:, 0])
+    return drawing
+
+
+def _contours(axes: "Axes", ds: xr.Dataset, columns: list[int], z: np.ndarray) -> None:
+    from matplotlib.tri import Triangulation
+
+    # Triangles are laid out on the parameters' own scales, where the runs are even.
+    triangles = Triangulation(*views.unit_parameters(ds)[:, columns].T).triangles
+    levels = np.linspace(z.min(), z.max(), 10)[1:-1]
+    x, y = ds["theta"].values[:, columns].T
+    axes.tricontour(
+        x,
+        y,
+        triangles,
+        z,
+        levels,
+        colors=EFFECTIVE_COLOUR,
+        linewidths=1,
+        linestyles="-",
+    )
+
+
+def spectrum(values: np.ndarray, kept: int, name: str) -> "Figure":
+    """Values by mode on a logarithmic axis, with the `kept` leading ones marked."""
+    if not (values > 0).any():
+        return message("Nothing varies")
+    drawing, (axes,) = panels()
+    numbers = np.arange(1, len(values) + 1)
+    axes.scatter(numbers[:kept], values[:kept], color=EFFECTIVE_COLOUR, label="kept")
+    axes.scatter(numbers[kept:], values[kept:], color="0.6", label="left out")
+    axes.set(xlabel="mode", ylabel=name, yscale="log")
+    axes.locator_params(axis="x", integer=True)
+    axes.legend()
+    return drawing

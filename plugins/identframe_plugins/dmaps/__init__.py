@@ -1,0 +1,242 @@
+"""Diffusion maps: how many coordinates the runs need, and those coordinates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import identframe as idf
+from identframe.numerics import figures, views
+from identframe.numerics.clouds import Cloud, distinct
+from identframe.numerics.diffusion import FACTOR_ERROR, MODES, eigenbases
+from identframe.numerics.harmonics import Harmonics
+from identframe.numerics.kernels import Eigenbasis, sparse_eigenbasis, wide_eigenbasis
+from identframe.numerics.packing import pack, unpack
+from identframe_plugins.dmaps import report
+from identframe_plugins.dmaps.atlas import Atlas, Piece, overall, survey
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+#: The eigenvectors are found on this many runs and extended to the others.
+FITTED_RUNS = 2000
+#: With fewer distinct runs there are no eigenvectors to choose among.
+FEWEST_RUNS = 8
+#: A bandwidth that the user sets may need this many landmarks.
+MOST_LANDMARKS = 1000
+
+
+@dataclass(frozen=True)
+class Space:
+    """Where distances are measured: among outputs, parameters, or both side by side."""
+
+    outputs: tuple[Cloud, ...]
+    parameters: tuple[Cloud, ...]
+    balance: float
+
+    def __call__(self, y: Any, unit: Any) -> np.ndarray:
+        weight = self.balance if self.outputs else 1.0
+        parts = [cloud(y) for cloud in self.outputs]
+        return np.hstack(parts + [weight * cloud(unit) for cloud in self.parameters])
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffusionMaps:
+    """Nonlinear coordinates of the runs, without their harmonics (Evangelou et al. 2022).
+
+    Parameters
+    ----------
+    on
+        "outputs", "parameters" (the default for a level set), or "both" for the kernel
+        of eq. 36, which keeps apart runs whose outputs agree.
+    dimension
+        The number of coordinates, in place of the estimate.
+    resolution
+        A direction counts if it holds this share of the cloud's spread.
+    scaling
+        Each reading over its spread, in logarithms where they serve ("log") or not
+        ("linear"); or "none". By default "log", then "linear" if that cannot tell.
+    bandwidth
+        ε of the kernel exp(-distance²/ε), in the scaled columns. Searched by default.
+    alpha
+        The power of the sampling density that is divided out.
+    balance
+        With "both", the parameters' spread over the outputs'.
+    """
+
+    name: ClassVar[str] = "dmaps"
+    plots: ClassVar[tuple[str, ...]] = ("coordinates", "residuals", "regimes")
+    on: str | None = None
+    dimension: int | None = None
+    resolution: float = 1e-3
+    scaling: str | None = None
+    bandwidth: float | None = None
+    alpha: float = 1.0
+    balance: float = 0.2
+
+    def __post_init__(self) -> None:
+        views.one_of("on", self.on, [None, "outputs", "parameters", "both"])
+        views.one_of("scaling", self.scaling, [None, "log", "linear", "none"])
+        views.positive(self, "resolution", "bandwidth", "balance")
+        views.positive(self, "dimension", whole=True)
+        if not (isinstance(self.alpha, int | float) and 0 <= self.alpha <= 1):
+            raise idf.InputError(f"alpha must lie between 0 and 1, not {self.alpha!r}.")
+
+    def __call__(self, samples: xr.Dataset) -> xr.Dataset:
+        on = self.on or views.default_side(samples)
+        space, points, pieces = self._survey(samples, on, self.scaling or "log")
+        logs = any(cloud.scaling.knee.any() for cloud in space.outputs)
+        if self.scaling is None and logs and not overall(pieces).resolved:
+            # Logarithms magnify noise on readings that come close to zero.
+            linear = self._survey(samples, on, "linear")
+            if overall(linear[2]).resolved:
+                space, points, pieces = linear
+        estimate = overall(pieces)
+        dimension = self.dimension or estimate.dimension
+        result = xr.Dataset(
+            {
+                "dimension": dimension,
+                "estimated_dimension": estimate.dimension,
+                "resolved": estimate.resolved,
+                "limit": estimate.limit,
+                "unexplained": estimate.unexplained,
+                "embedded": on,
+                "piece_dimension": ("part", [p.estimate.dimension for p in pieces]),
+                "effective": (("sample", "component"), points[:, :0]),
+            }
+        )
+        if not dimension or not points.shape[1] or len(pieces[0].points) < FEWEST_RUNS:
+            if self.dimension:
+                raise idf.InputError(
+                    f"dmaps needs {FEWEST_RUNS} training runs whose {on} differ, and has "
+                    f"{len(pieces[0].points)}. Take more samples, or widen the ranges."
+                )
+            return result
+
+        atlas, charts = Atlas.fit(
+            pieces, self.dimension, lambda p: self._kernels(p, space)
+        )
+        chart = charts[0]
+        unit = (pieces[0].size * (space.outputs or space.parameters)[0].size) ** 2
+        return result.assign(
+            effective=(("sample", "component"), atlas(points)),
+            piece=("sample", atlas.piece(points)),
+            spectrum=("mode", chart.basis.values),
+            selection_residual=("mode", chart.residuals),
+            selected=("mode", np.isin(np.arange(len(chart.residuals)), chart.chosen)),
+            bandwidth=chart.basis.extension.bandwidth * unit,
+            chart_error=max(each.error for each in charts),
+            dmaps_space=("dmaps_space_entry", pack(space)),
+            dmaps_atlas=("dmaps_atlas_entry", pack(atlas)),
+        )
+
+    def _survey(
+        self, samples: xr.Dataset, on: str, scaling: str
+    ) -> tuple[Space, np.ndarray, list[Piece]]:
+        """Every run as a point, and the pieces that the training runs form."""
+        space = Space(
+            () if on == "parameters" else (views.output_cloud(samples, scaling),),
+            () if on == "outputs" else (views.parameter_cloud(samples),),
+            self.balance,
+        )
+        unit = views.unit_parameters(samples)
+        points = space(samples["y"].values, unit)
+        rows = np.flatnonzero(views.split(samples)[0])
+        rows = rows[distinct(points[rows], FITTED_RUNS)]
+        causes = None if on == "parameters" else unit[rows]
+        return space, points, survey(points[rows], causes, self.resolution)
+
+    def _kernels(self, piece: Piece, space: Space) -> Iterable[Eigenbasis]:
+        points = piece.points / piece.size
+        if self.bandwidth is not None:
+            unit = (piece.size * (space.outputs or space.parameters)[0].size) ** 2
+            width = self.bandwidth / unit
+            basis = wide_eigenbasis(points, width, MODES, self.alpha, MOST_LANDMARKS)
+            if (
+                basis.error > FACTOR_ERROR
+                or not 1e-9 < basis.values[:1].sum() < 1 - 1e-9
+            ):
+                raise idf.InputError(
+                    f"bandwidth={self.bandwidth:g} joins these runs too weakly or too "
+                    f"evenly; their variance is {unit:.2g}. Leave it out to have it found."
+                )
+            return [basis]
+        if space.outputs and space.parameters:
+            # Only a narrow kernel sees that two runs of one output lie far apart.
+            return [sparse_eigenbasis(points, MODES, self.alpha)]
+        return eigenbases(points, self.alpha)
+
+    def transform(
+        self, ds: xr.Dataset, theta: Any = None, y: Any = None
+    ) -> xr.DataArray:
+        """Coordinates of new points, by the Nyström extension.
+
+        Parameters alone, where the kernel is on outputs, go by geometric harmonics.
+        """
+        if "dmaps_atlas" not in ds:
+            raise idf.InputError(
+                "dmaps found no coordinates. Set dimension= to get some."
+            )
+        space, atlas = (
+            unpack(Space, ds["dmaps_space"]),
+            unpack(Atlas, ds["dmaps_atlas"]),
+        )
+        if theta is None and (space.parameters or y is None):
+            raise idf.InputError(
+                f"These coordinates are on {ds['embedded'].item()}: give theta=."
+            )
+        if y is None and space.outputs:
+            return self._through_parameters(ds, theta)
+        unit = None if theta is None else views.unit_query(ds, theta)
+        rows = None if y is None else views.query(y, ds.sizes["observation"], "y")
+        points = space(rows, unit)
+        outside = views.beyond(points, np.vstack(atlas.points))
+        return views.answer(
+            atlas(points), "component", outside, theta if y is None else y, ds
+        )
+
+    def _through_parameters(self, ds: xr.Dataset, theta: Any) -> xr.DataArray:
+        train, unit = views.split(ds)[0], views.unit_query(ds, theta)
+        fitted = Harmonics.fit(
+            views.unit_parameters(ds)[train], ds["effective"].values[train]
+        )
+        return views.answer(
+            fitted(unit), "component", views.beyond_ranges(unit, ds), theta, ds
+        )
+
+    def summary(self, ds: xr.Dataset) -> str:
+        """The dimension, and how far it can be trusted."""
+        return report.summary(ds)
+
+    def to_dict(self, ds: xr.Dataset) -> dict[str, Any]:
+        """`dimension` is None where the runs cannot tell; `at_least` holds regardless."""
+        known = bool(ds["resolved"]) or self.dimension is not None
+        return {
+            "dimension": int(ds["dimension"]) if known else None,
+            "at_least": int(ds["estimated_dimension"]),
+            "limit": ds["limit"].item(),
+            "unexplained": float(ds["unexplained"]),
+            "coordinates": ds.sizes["component"],
+            "pieces": ds.sizes["part"],
+        }
+
+    def table(self, ds: xr.Dataset) -> pd.DataFrame:
+        """Each eigenvector's eigenvalue and novelty, and whether it was kept."""
+        names = ["spectrum", "selection_residual", "selected"]
+        return pd.DataFrame({name: ds[name].values for name in names if name in ds})
+
+    def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
+        """Coordinates by `color`, selection residuals, or regimes over two `parameters`."""
+        kinds: dict[str | None, Any] = {
+            "residuals": report.residuals,
+            "regimes": figures.regimes,
+        }
+        return kinds.get(kind, figures.coordinates)(ds, **options)
+
+
+@idf.hookimpl
+def identframe_reducers() -> list[type[idf.Reducer]]:
+    return [DiffusionMaps]

@@ -1,0 +1,153 @@
+"""Principal components: the linear yardstick for `dmaps`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import identframe as idf
+from identframe.numerics import figures, views
+from identframe.numerics.clouds import Cloud, principal_axes
+from identframe.numerics.packing import pack, unpack
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrincipalComponents:
+    """The fewest linear coordinates that hold nearly all of the runs' variance.
+
+    A curved cloud needs more of them than it has dimensions, and so does a noisy one.
+
+    Parameters
+    ----------
+    on
+        "outputs", or "parameters" (the default for a level set).
+    dimension
+        The number of components, in place of the rule.
+    resolution
+        A component counts if its standard deviation is over this share of the first's.
+    scaling
+        Each reading over its spread ("linear"), in logarithms where they serve ("log"),
+        or "none".
+    """
+
+    name: ClassVar[str] = "pca"
+    plots: ClassVar[tuple[str, ...]] = ("spectrum", "coordinates")
+    on: str | None = None
+    dimension: int | None = None
+    resolution: float = 1e-3
+    scaling: str = "linear"
+
+    def __post_init__(self) -> None:
+        views.one_of("on", self.on, [None, "outputs", "parameters"])
+        views.one_of("scaling", self.scaling, ["linear", "log", "none"])
+        views.positive(self, "resolution")
+        views.positive(self, "dimension", whole=True)
+
+    def __call__(self, samples: xr.Dataset) -> xr.Dataset:
+        on, train = self.on or views.default_side(samples), views.split(samples)[0]
+        if on == "outputs":
+            rows, scaling = (
+                samples["y"].values,
+                views.output_scaling(samples, self.scaling),
+            )
+        else:
+            rows, scaling = (
+                views.unit_parameters(samples),
+                views.parameter_cloud(samples).scaling,
+            )
+        deviations, axes = principal_axes(scaling(rows[train]))
+        count = self.dimension or int(
+            np.sum(deviations > self.resolution * deviations[0])
+        )
+        if count > len(deviations):
+            raise idf.InputError(
+                f"dimension={count} is more than the {len(deviations)} components there are."
+            )
+        cloud = Cloud(scaling, axes[:, :count], deviations[:count], 1.0)
+        side = (
+            ("loadings", "observation")
+            if on == "outputs"
+            else ("directions", "parameter")
+        )
+        return xr.Dataset(
+            {
+                "dimension": count,
+                "effective": (("sample", "component"), cloud(rows)),
+                "spectrum": ("mode", deviations**2),
+                side[0]: ((side[1], "mode"), axes),
+                "embedded": on,
+                "pca_cloud": ("pca_cloud_entry", pack(cloud)),
+            }
+        )
+
+    def transform(
+        self, ds: xr.Dataset, theta: Any = None, y: Any = None
+    ) -> xr.DataArray:
+        """The components of new readings, or of new parameters if `on` says so."""
+        on_outputs = ds["embedded"] == "outputs"
+        asked = y if on_outputs else theta
+        if asked is None:
+            wanted = "y" if on_outputs else "theta"
+            raise idf.InputError(
+                f"These components are of {ds['embedded'].item()}: give {wanted}=."
+            )
+        if on_outputs:
+            rows = views.query(y, ds.sizes["observation"], "y")
+        else:
+            rows = views.unit_query(ds, theta)
+        points = unpack(Cloud, ds["pca_cloud"])(rows)
+        return views.answer(
+            points, "component", views.beyond_runs(points, ds), asked, ds
+        )
+
+    def predict(self, ds: xr.Dataset, effective: Any) -> xr.DataArray:
+        """The readings at these components."""
+        if ds["embedded"] != "outputs":
+            raise idf.InputError(
+                "Components of parameters predict nothing; use on='outputs'."
+            )
+        points = views.query(effective, ds.sizes["component"], "effective")
+        readings = unpack(Cloud, ds["pca_cloud"]).undo(points)
+        return views.answer(
+            readings, "observation", views.beyond_runs(points, ds), effective, ds
+        )
+
+    def table(self, ds: xr.Dataset) -> pd.DataFrame:
+        """Each component's variance, and the share held up to it."""
+        variance = ds["spectrum"].values
+        held = np.cumsum(variance) / (variance.sum() or 1)
+        return pd.DataFrame({"variance": variance, "held": held}).rename_axis("mode")
+
+    def to_dict(self, ds: xr.Dataset) -> dict[str, Any]:
+        """The count, and the variances."""
+        return {
+            "dimension": int(ds["dimension"]),
+            "spectrum": ds["spectrum"].values.tolist(),
+        }
+
+    def summary(self, ds: xr.Dataset) -> str:
+        """The count, and what it leaves."""
+        count, variance = int(ds["dimension"]), ds["spectrum"].values
+        left = np.sqrt(variance[count:].sum() / (variance.sum() or 1))
+        return (
+            f"The {ds['embedded'].item()} need {count} linear component{'s' * (count != 1)}, "
+            f"leaving {views.percent(left)} of the spread.\n"
+            "Curvature and noise add to this count; dmaps sees through them."
+        )
+
+    def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
+        """The components' standard deviations, or the components by `color`."""
+        if kind == "coordinates":
+            return figures.coordinates(ds, **options)
+        deviations = np.sqrt(ds["spectrum"].values)
+        return figures.spectrum(deviations, int(ds["dimension"]), "standard deviation")
+
+
+@idf.hookimpl
+def identframe_reducers() -> list[type[idf.Reducer]]:
+    return [PrincipalComponents]
