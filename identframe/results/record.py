@@ -70,7 +70,7 @@ def add_step(
         "options": {
             name: v
             for name, v in options.items()
-            if not callable(v) or isinstance(v, sp.Basic)
+            if isinstance(v, sp.Basic) or not (callable(v) or isinstance(v, xr.Dataset))
         },
         "variables": variables,
         "attributes": list(attrs),

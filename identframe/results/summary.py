@@ -33,9 +33,9 @@ def to_dict(result: Result) -> dict[str, Any]:
         "total": samples.sizes["sample"],
         "failed": int((~samples["ok"]).sum()),
     }
-    facts["methods"] = {
-        s["plugin"]: s["facts"] for s in steps if not s["space_filling"]
-    }
+    named = record.read(result).get("methods", ())
+    shown = (s for s in steps if not s["space_filling"] or s["plugin"] in named)
+    facts["methods"] = {step["plugin"]: step["facts"] for step in shown}
     return facts
 
 
@@ -50,12 +50,14 @@ def summary(result: Result) -> str:
         lines.append(_headline(facts, int((~samples["nuisance"]).sum())))
     elif reducers:
         ranked = steps
-    for step in ranked:
+    about = record.read(result)
+    for step in (step for step in ranked if step["plugin"] not in about.get("checks", ())):
         if step["summary"]:
             lines.append(step["summary"])
         elif step in reducers[1:]:
             lines.append(f"{step['plugin']} finds {step['facts']['dimension']}.")
-    lines += record.read(result).get("notes", [])
+    if about.get("notes"):
+        lines.append(" ".join(about["notes"]))
     if facts["runs"]["failed"]:
         lines.insert(min(1, len(lines)), failures(samples))
     elif not lines:
@@ -70,7 +72,7 @@ def failures(samples: xr.Dataset) -> str:
     why = reasons[counts.argmax() - 1].splitlines()[0][:200].rstrip(".")
     return (
         f"{failed.sum():,} of {len(failed):,} runs failed ({100 * failed.mean():.2g}%), "
-        f"{locate(failed, samples)}: {'mostly, ' * (counts.max() < failed.sum())}{why}. "
+        f"{locate(failed, samples)}: {'mostly, ' if counts.max() < failed.sum() else ''}{why}. "
         "The result covers only the rest."
     )
 
