@@ -46,7 +46,7 @@ def answer(result: Result) -> Answer:
 
 
 def leading_step(result: Result) -> Step | None:
-    """The step that judged each parameter. Its words, caveats and all, go at the top."""
+    """The step that judged each parameter. Its words and caveats go at the top."""
     return next((s for s in record.steps(result) if "parameters" in s["facts"]), None)
 
 

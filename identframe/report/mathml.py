@@ -38,8 +38,7 @@ def equation(line: str) -> Markup:
     if not equals or ": " in left:
         return _code(line)
     if rate := re.fullmatch(r"d(.+)/dt", left):
-        top = f'<mrow><mi mathvariant="normal">d</mi>{_identifier(rate[1])}</mrow>'
-        side = f'<mfrac>{top}<mrow><mi mathvariant="normal">d</mi><mi>t</mi></mrow></mfrac>'
+        side = f"<mfrac>{_identifier('d' + rate[1])}<mi>dt</mi></mfrac>"
     else:
         side = _identifier(left)
     return Markup(f"<math>{side}<mo>=</mo></math> ") + formula(right)

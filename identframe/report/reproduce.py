@@ -62,7 +62,8 @@ def _calls(result: Result) -> list[str]:
 
 
 def _call(verb: str, arguments: str, options: Mapping[str, Any]) -> str:
-    return f"result = idf.{verb}({', '.join(filter(None, [arguments, _keywords(options)]))})"
+    given = ", ".join(filter(None, [arguments, _keywords(options)]))
+    return f"result = idf.{verb}({given})"
 
 
 def _keywords(options: Mapping[str, Any]) -> str:

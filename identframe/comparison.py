@@ -1,0 +1,121 @@
+"""Reductions of the same runs, held against each other by one yardstick."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from identframe.errors import InputError
+from identframe.numerics import views
+from identframe.numerics.harmonics import Harmonics
+from identframe.numerics.local import standardise
+from identframe.results import record
+from identframe.results.record import Result
+
+FEWEST_RUNS = 24  # fewer cannot fit a map of even two coordinates
+
+
+def compare(*reductions: Result) -> pd.DataFrame:
+    """One table of each method's dimension, held-out error and agreement with the rest.
+
+    Every map is the same kernel regression, fitted on the training runs and scored on
+    the held-out ones, so no method grades itself. The regression has an error of its
+    own, which grows with the dimension: take more runs if every row is poor.
+
+    Parameters
+    ----------
+    *reductions
+        Results of `reduce` on the same samples, or of `analyze`.
+
+    Returns
+    -------
+    A row for each method. `held_out_error` is the error of the outputs predicted from
+    its coordinates, as a share of their spread. Under each method's name is the
+    agreement: the share of variance that the two sets of coordinates predict of each
+    other, in the worse direction. It is 1 if they differ by a change of coordinates.
+
+    Examples
+    --------
+    >>> import identframe as idf
+    >>> samples = idf.sample(idf.load("example1"), "sobol", n=64, jacobian=True)
+    >>> table = compare(idf.reduce(samples, "sfim"), idf.reduce(samples, "active"))
+    >>> float(table.loc["sfim", "active"].round(3))
+    1.0
+    """
+    parts: dict[str, xr.Dataset] = {}
+    for name, part in (named for result in reductions for named in _reduced(result)):
+        labels = (name, *(f"{name} ({k + 2})" for k in range(len(parts))))
+        parts[next(label for label in labels if label not in parts)] = part
+    if not parts:
+        raise InputError("compare takes results of idf.reduce, and was given none.")
+    first = next(iter(parts.values()))
+    for name, part in parts.items():
+        if not all(part[v].variable.equals(first[v].variable) for v in ("theta", "y")):
+            raise InputError(
+                f"{name} was run on other samples. Sample once, and reduce those "
+                "samples with each method."
+            )
+    views.need_runs(first, "compare", FEWEST_RUNS)
+
+    ok = first["ok"].values
+    test = first["held_out"].values[ok]
+    outputs = views.output_cloud(first)(first["y"].values[ok])
+    points = {name: _coordinates(name, part, ok) for name, part in parts.items()}
+    missed = np.array(
+        [
+            [
+                0 if a is b else _unexplained(a, standardise(b), test)
+                for b in points.values()
+            ]
+            for a in points.values()
+        ]
+    )
+    table = pd.DataFrame(
+        1 - np.maximum(missed, missed.T).clip(max=1.0),
+        pd.Index(list(parts), name="method"),
+        list(parts),
+    )
+    errors = [np.sqrt(_unexplained(x, outputs, test)) for x in points.values()]
+    table.insert(0, "held_out_error", errors)
+    table.insert(0, "dimension", [int(part["dimension"]) for part in parts.values()])
+    return table
+
+
+def _reduced(result: Result) -> Iterator[tuple[str, xr.Dataset]]:
+    """The reducers' parts of a tree, or a Dataset under the name of its reducer."""
+    if isinstance(result, xr.DataTree) and result.children:
+        for leaf in result.leaves:
+            steps = record.steps(leaf)
+            if steps and steps[-1]["kind"] == "reducer":
+                yield steps[-1]["plugin"], leaf.to_dataset()
+        return
+    names = [s["plugin"] for s in record.steps(result) if s["kind"] == "reducer"]
+    if not names:
+        raise InputError("compare takes reductions, not samples. See idf.reduce.")
+    yield names[0], result.to_dataset() if isinstance(result, xr.DataTree) else result
+
+
+def _coordinates(name: str, reduction: xr.Dataset, ok: np.ndarray) -> np.ndarray:
+    if "effective" not in reduction:
+        raise InputError(f"{name} gives no `effective` coordinates to compare.")
+    values = reduction["effective"].transpose("sample", ...).values[ok]
+    if not np.isfinite(values).all():
+        raise InputError(f"Some of the coordinates that {name} gives are not finite.")
+    return values.reshape(len(values), values[0].size)
+
+
+def _unexplained(x: np.ndarray, y: np.ndarray, test: np.ndarray) -> float:
+    """The share of y's variance on the held-out rows that x does not predict."""
+    y = y - y[~test].mean(axis=0)
+    if not y[test].any():
+        return 0.0
+    x = x - x.mean(axis=0)
+    if not x.any():
+        return 1.0
+    # Some methods' columns come in unrelated units; others' sizes say which to heed.
+    errors = (
+        np.square(y[test] - Harmonics.fit(z[~test], y[~test])(z[test])).sum()
+        for z in (standardise(x), x / x.std(axis=0).max())
+    )
+    return float(min(errors) / np.square(y[test]).sum())

@@ -1,0 +1,80 @@
+"""A new plugin package, ready to install and to test."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import jinja2
+
+import identframe as idf
+from identframe import registry
+from identframe.errors import InputError, suggest
+
+# What may be part of the name of a folder, a distribution and a module at once.
+_NAME = r"[A-Za-z]([A-Za-z0-9_-]{0,58}[A-Za-z0-9])?"
+
+
+def new_plugin(name: str, kind: str = "reducer", folder: str | Path = ".") -> Path:
+    """Write the package identframe-NAME in a new `folder/NAME`, and return that.
+
+    It holds a working example of the `kind`, called `name`, and tests of it.
+    """
+    if kind not in registry.KINDS:
+        raise InputError(f"There is no kind {kind!r}. {suggest(kind, registry.KINDS)}")
+    if not re.fullmatch(_NAME, name):
+        raise InputError(
+            f"{name!r} cannot name a plugin. Use up to 60 letters, digits, - and _, "
+            "starting with a letter and not ending in - or _."
+        )
+    taken = {other for _, other in registry.installed().entries}
+    # identframe_plugins is the package of the built-ins.
+    if name in taken or name.lower() == "plugins":
+        raise InputError(f"The name {name!r} is taken. Choose another.")
+    target = Path(folder, name)
+    if target.exists():
+        raise InputError(
+            f"{str(target)!r} already exists. Choose another name or place."
+        )
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as drafts:
+            for path, text in _files(name, kind).items():
+                (file := Path(drafts, name, path)).parent.mkdir(
+                    parents=True, exist_ok=True
+                )
+                file.write_text(text, encoding="utf-8")
+            Path(drafts, name).rename(target)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {str(target)!r}: {error.strerror}. Choose another place."
+        ) from error
+    return target
+
+
+def _files(name: str, kind: str) -> dict[str, str]:
+    words = re.split(r"[-_]+", name.lower())
+    module = "_".join(["identframe", *words])
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+    )
+    context = {
+        "name": name,
+        "kind": kind,
+        "module": module,
+        "cls": "".join(word.capitalize() for word in [*words, kind]),
+        "version": idf.__version__,
+        "interface": idf.INTERFACE,
+    }
+    sources = {
+        "pyproject.toml": "pyproject.toml",
+        "README.md": "README.md",
+        f"src/{module}/__init__.py": f"{kind}.py",
+        f"tests/test_{module}.py": "test.py",
+    }
+    return {
+        path: templates.get_template(f"{source}.jinja").render(context)
+        for path, source in sources.items()
+    }
