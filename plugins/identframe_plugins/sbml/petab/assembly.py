@@ -1,0 +1,265 @@
+"""A problem's SBML model, experiments and measurements as one model with data."""
+
+import dataclasses
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+import pandas as pd
+import sympy as sp
+
+import identframe as idf
+from identframe.errors import listing, suggest
+from identframe_plugins.sbml.mathml import TIME, number
+from identframe_plugins.sbml.network import Network, sources
+from identframe_plugins.sbml.petab.problem import Measurement, Period, Problem
+from identframe_plugins.sbml.statements import Statements
+
+
+def assemble(problem: Problem, name: str) -> idf.Model:
+    if not problem.measurements:
+        raise idf.InputError(f"The problem {name} has no measurements.")
+    return _Assembly(problem).model(name)
+
+
+class _Assembly:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        periods = [p for each in problem.experiments.values() for p in each]
+        tabled = [*problem.parameters, *(k for p in periods for k in p.changes)]
+        self.stated = stated = Statements(problem.document.getModel(), tabled)
+        # Conditions may also set parameters that only the observables use.
+        self.outside = {stated.symbols[k] for k in tabled}
+        self.outside -= {*stated.starts, *stated.rules}
+        stated.starts |= dict.fromkeys(sorted(self.outside, key=str))
+        self.network = Network(stated, self._changed_in_mid_run())
+        self.parameters = dict(self._declare_parameters())
+        self.conditions = {
+            name: self._condition(periods)
+            for name, periods in problem.experiments.items()
+        }
+        self.outputs: dict[str, sp.Expr] = {}
+        self.output_of: dict[tuple[str, tuple[sp.Expr, ...]], str] = {}
+        self.noise = functools.cache(self._noise)
+
+    def _changed_in_mid_run(self) -> set[sp.Symbol]:
+        """Format 2 sets these from present values, and leaves initial assignments be."""
+        if self.problem.format == 1:
+            return set()
+        later = (p for each in self.problem.experiments.values() for p in each[1:])
+        return {
+            self.stated.symbols[name] for period in later for name in period.changes
+        }
+
+    def _declare_parameters(self) -> Iterator[tuple[str, idf.Parameter]]:
+        for name, given in self.problem.parameters.items():
+            symbol = self.network.release(self.stated.symbols[name])
+            if isinstance(given, idf.Parameter):
+                yield symbol.name, given
+            elif not math.isnan(given):
+                self.network.starts[symbol] = number(given)
+
+    def _translated(
+        self, formula: sp.Expr, what: str, own: dict[sp.Symbol, sp.Expr] | None = None
+    ) -> sp.Expr:
+        """With each id checked and given its symbol, or its meaning in `own`."""
+        meanings = dict(own or {})
+        for symbol in formula.free_symbols - meanings.keys():
+            if symbol.name in self.stated.symbols:
+                meanings[symbol] = self.stated.symbols[symbol.name]
+            elif symbol.name in ("time", "t"):
+                meanings[symbol] = TIME
+            else:
+                raise idf.ModelError(
+                    f"{what} uses {symbol.name!r}, which is neither in the model nor in "
+                    f"the parameter table. {suggest(symbol.name, self.stated.symbols)}"
+                )
+        return formula.xreplace(meanings)
+
+    def _condition(self, periods: list[Period]) -> idf.Condition:
+        changes: dict[float, dict] = {
+            period.time: {
+                self.stated.symbols[k]: self._translated(v, f"A condition's {k}")
+                for k, v in period.changes.items()
+            }
+            for period in periods
+        }
+        if both := {k for p in periods for k in p.changes} & self.parameters.keys():
+            raise idf.ModelError(
+                f"{listing(sorted(both))} is both estimated and set by a condition. "
+                "Remove it from one of the two tables."
+            )
+        rest = changes.pop(-math.inf, None)
+        start = min(changes, default=0.0)
+        first = changes.pop(start, {})
+        if self.problem.format == 1 and rest:
+            # An empty cell keeps a species where it came to rest, but gives a
+            # parameter or a compartment the model's value.
+            usual = self.network.opening({})
+            held = set(self.network.constants) - set(self.stated.species)
+            first = {s: usual[s.name] for s in rest if s in held} | first
+        return idf.Condition(
+            first, preequilibrate=rest, changes=changes, start=start, read_after=True
+        )
+
+    def _formula(self, name: str, overrides: tuple[sp.Expr, ...]) -> sp.Expr:
+        """An observable in the model's symbols, with its placeholders filled."""
+        observable = self.problem.observables[name]
+        own = dict(zip(observable.placeholders, overrides, strict=True))
+        formula = self._translated(observable.formula, f"The observable {name}", own)
+        return self.network.meaning(formula)
+
+    def _filled(
+        self, row: Measurement, placeholders: tuple, given: tuple
+    ) -> tuple[sp.Expr, ...]:
+        what = f"A measurement of {row.observable} at time {row.time:g}"
+        if len(given) != len(placeholders):
+            raise idf.ModelError(
+                f"{what} gives {len(given)} values for the placeholders "
+                f"({listing(map(str, placeholders))}). Give one for each."
+            )
+        return tuple(self._translated(value, what) for value in given)
+
+    def _checked(self, row: Measurement) -> Measurement:
+        observable = self.problem.observables.get(row.observable)
+        if observable is None:
+            raise idf.ModelError(
+                f"The observable table lacks {row.observable!r}, which is measured. "
+                f"{suggest(row.observable, self.problem.observables)}"
+            )
+        return row._replace(
+            overrides=self._filled(row, observable.placeholders, row.overrides),
+            noise_overrides=self._filled(
+                row, observable.noise_placeholders, row.noise_overrides
+            ),
+        )
+
+    def _add_output(self, name: str, rows: list[Measurement]) -> None:
+        """One output if its placeholders can be constants of each condition."""
+        variants = list(dict.fromkeys(row.overrides for row in rows))
+        by_experiment = {row.experiment: row.overrides for row in rows}
+        steady = all(row.overrides == by_experiment[row.experiment] for row in rows)
+        constants = set(self.network.constants)
+        fixed = all(x.free_symbols <= constants for each in variants for x in each)
+        if len(variants) > 1 and not (steady and fixed):
+            for overrides in variants:
+                label = f"{name} ({'; '.join(map(idf.to_text, overrides))})"
+                self.output_of[name, overrides] = label
+                self.outputs[label] = self._formula(name, overrides)
+            return
+        filling = list(variants[0])
+        for i, placeholder in enumerate(self.problem.observables[name].placeholders):
+            if len({overrides[i] for overrides in variants}) > 1:
+                filling[i] = constant = self.stated.new_symbol(placeholder.name)
+                self.network.starts[constant] = variants[0][i]
+                for experiment, overrides in by_experiment.items():
+                    self.conditions[experiment].set[constant] = overrides[i]  # type: ignore[index]
+        self.output_of |= {(name, overrides): name for overrides in variants}
+        self.outputs[name] = self._formula(name, tuple(filling))
+
+    def _noise(
+        self, name: str, overrides: tuple[sp.Expr, ...], noise_overrides: tuple
+    ) -> idf.Noise:
+        observable, what = self.problem.observables[name], f"The noise of {name}"
+        prediction = sp.Dummy(real=True)
+        own = {idf.symbol(name): prediction} if name not in self.stated.symbols else {}
+        own |= zip(observable.placeholders, overrides, strict=True)
+        own |= zip(observable.noise_placeholders, noise_overrides, strict=True)
+        width = self.network.meaning(self._translated(observable.noise, what, own))
+        if width.free_symbols & (states := set(self.network.states)):
+            formula = self._formula(name, overrides)
+            width = _in_terms_of(prediction, width, formula, states, what)
+        width = width.xreplace(
+            {prediction: idf.symbol(self.output_of[name, overrides])}
+        )
+        return idf.Noise(
+            float(width) if width.is_number else width, observable.distribution
+        )
+
+    def model(self, name: str) -> idf.Model:
+        rows = [self._checked(row) for row in self.problem.measurements]
+        by_observable = defaultdict(list)
+        for row in rows:
+            by_observable[row.observable].append(row)
+        for observable, own in by_observable.items():
+            self._add_output(observable, own)
+        noises = [
+            self.noise(r.observable, r.overrides, r.noise_overrides) for r in rows
+        ]
+        data = pd.DataFrame(
+            {
+                "output": [self.output_of[r.observable, r.overrides] for r in rows],
+                "condition": [row.experiment for row in rows],
+                "time": [row.time for row in rows],
+                "value": [row.value for row in rows],
+                "noise": noises,
+            }
+        )
+        widths = {n.sd for n in noises if isinstance(n.sd, sp.Expr)}
+        self._check_targets_are_used(widths)
+        nuisance = self._only_in(widths)
+        parameters = {
+            key: dataclasses.replace(given, nuisance=idf.symbol(key) in nuisance)
+            for key, given in self.parameters.items()
+        }
+        model = self.network.model(
+            self.outputs, parameters, self.conditions, name=name, data=data
+        )
+        model.likelihood  # noqa: B018  (raises now if the noise is impossible)
+        return model
+
+    def _only_in(self, widths: set[sp.Expr]) -> set[sp.Symbol]:
+        """The symbols that the noise depends on and no prediction can."""
+        stated, values = self.stated, defaultdict(list)
+        tables = [o for c in self.conditions.values() for o in c.overrides()]
+        tables += [self.network.starts, stated.rules, stated.rate_rules]
+        for symbol, value in (item for table in tables for item in table.items()):
+            values[symbol] += [] if value is None else [value]
+        formulas = {symbol: sp.Tuple(*each) for symbol, each in values.items()}
+        used = [*self.outputs.values(), *self.network.states]
+        used += [term for terms in stated.flows.values() for term in terms]
+        used += [
+            x for event in stated.events for x in (event.when, *event.set.values())
+        ]
+        return sources(widths, formulas) - sources(used, formulas)
+
+    def _check_targets_are_used(self, widths: set[sp.Expr]) -> None:
+        """A misspelt column of the condition table must not pass for a new parameter."""
+        formulas = [f for o in self.problem.observables.values() for f in o[:2]]
+        formulas += [*self.outputs.values(), *widths]
+        known = {*self.problem.parameters}
+        known |= {s.name for formula in formulas for s in formula.free_symbols}
+        for name in {symbol.name for symbol in self.outside} - known:
+            others = self.stated.symbols.keys() - {name}
+            raise idf.ModelError(
+                f"A condition sets {name!r}, which neither the model nor an observable "
+                f"uses. {suggest(name, others)}"
+            )
+
+
+def _in_terms_of(
+    prediction: sp.Symbol,
+    width: sp.Expr,
+    formula: sp.Expr,
+    states: set[sp.Symbol],
+    what: str,
+) -> sp.Expr:
+    """A noise formula that repeats its observable's, in terms of the prediction."""
+
+    def attempts() -> Iterator[sp.Expr]:
+        yield width.subs(formula, prediction)
+        for state in sorted(width.free_symbols & states, key=str):
+            _, solution = sp.solve_linear(formula - prediction, symbols=[state])
+            solved = width.xreplace({state: solution}) if solution else width
+            yield solved
+            yield sp.simplify(solved)
+
+    for attempt in attempts():
+        if not attempt.free_symbols & states:
+            return attempt
+    names = sorted(state.name for state in width.free_symbols & states)
+    raise idf.ModelError(
+        f"{what} depends on {listing(names)} other than through "
+        "the observable itself, which is not supported. Write it in terms of that."
+    )
