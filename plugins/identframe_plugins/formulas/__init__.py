@@ -1,0 +1,17 @@
+"""Finding the combinations of parameters that matter, as formulas.
+
+Start with `interpreter`, which takes the `evidence` from a reduction and asks for an
+`answer`. That sets a `target`, and `search` tries three methods on it in turn:
+`eliminate` merges variables, `isolate` splits off one formula at a time, and
+`dictionary` combines terms. `hints` come from the model's equations; `forms` and `sets`
+rewrite what was found as a person would.
+"""
+
+import identframe as idf
+
+from .interpreter import Formulas
+
+
+@idf.hookimpl
+def identframe_interpreters() -> list[type[idf.Interpreter]]:
+    return [Formulas]

@@ -1,0 +1,165 @@
+"""The Jacobians that a search works from, and the ones kept back to judge it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+import xarray as xr
+
+import identframe as idf
+from identframe.numerics import formulas as scores
+from identframe.numerics.formulas import Points
+from identframe.numerics.sensitivity import Scaling, null_analysis
+from identframe.numerics.subspaces import singular_directions
+
+from .target import SEARCH_POINTS, Target, exact_target, practical_target, rms
+
+#: Points that are looked at. The exact search takes the sharpest of its share.
+POOL, TESTED = 2 * SEARCH_POINTS, 100
+#: With fewer runs than this, more are drawn from the model; without one, that is the
+#: least on which a formula can be told from its imitations.
+ENOUGH_RUNS, FEWEST_RUNS = 64, 16
+#: Used for the points that are drawn, so that they differ from any that a user chose.
+FRESH_SEED = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Sensitivities:
+    """Scaled Jacobians, (N, readings, P), and the points they were taken at."""
+
+    points: Points
+    jacobian: np.ndarray
+
+    @cached_property
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """Singular values (N, P), and their directions as rows (N, P, P)."""
+        sizes, directions = singular_directions(self.jacobian)
+        return sizes, directions.mT
+
+    def basis(self, count: int) -> np.ndarray:
+        return self.spectrum[1][:, :count]
+
+    def angle(self, formulas: list[sp.Expr], count: int) -> float:
+        """How far the strongest directions are from the formulas', at 95% of points."""
+        angles = scores.angles(self.points.gradients(formulas), self.basis(count))
+        return float(scores.at_most_points(angles))
+
+    def leaks(self, formulas: list[sp.Expr], count: int) -> np.ndarray:
+        """How far each formula is from the strongest directions, at 95% of points."""
+        leaks = scores.leaks(self.points.gradients(formulas), self.basis(count))
+        return scores.at_most_points(leaks)
+
+    def missed(self, formulas: list[sp.Expr]) -> float:
+        """The root mean square share of the sensitivity that the formulas leave out."""
+        gradients = self.points.gradients(formulas)
+        return float(rms(scores.missed_share(self.jacobian, gradients)))
+
+
+class Evidence:
+    """What an sfim reduction says, split into points to search on and to test on.
+
+    Nuisance parameters are projected out, and appear in no formula.
+    """
+
+    def __init__(self, reduction: xr.Dataset, model: idf.Model | None) -> None:
+        if "rank" not in reduction:
+            reduction = idf.reduce(reduction, "sfim")
+        self.dimension, self.rank = int(reduction["dimension"]), int(reduction["rank"])
+        self.resolution = float(reduction["resolution"])
+        #: A surrogate's gradients show no direction to be exactly null.
+        self.is_surrogate = "surrogate" in reduction
+        self.samples = _enough_runs(reduction, model)
+        sides = reduction.idf.to_dict()["methods"]["sfim"]["scaling"]
+        self.scaling = Scaling(self.samples, **sides)
+        self.constants = {
+            name: float(value)
+            for name, value in getattr(model, "constants", {}).items()
+            if isinstance(value, int | float)
+        }
+
+        order = np.random.default_rng(0).permutation(self.samples.sizes["sample"])
+        held_out = self.samples["held_out"].values[order]
+        if held_out.sum() < FEWEST_RUNS // 4:
+            held_out = np.arange(len(order)) % 4 == 0
+        self.tested_rows = order[held_out][:TESTED]
+        self.searched = self._at(order[~held_out][:POOL])
+        self.tested = self._at(self.tested_rows)
+
+    def _at(self, rows: np.ndarray) -> Sensitivities:
+        interest = self.scaling.interest
+        points = Points(
+            self.samples["parameter"].values[interest].tolist(),
+            self.samples["theta"].values[rows][:, interest],
+            self.scaling.slopes[rows][:, interest],
+            self.constants,
+        )
+        return Sensitivities(points, self.scaling(rows))
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """The typical error of each entry of a scaled Jacobian, (readings, P)."""
+        return rms(self.scaling.errors, axis=0)[:, self.scaling.interest]
+
+    @cached_property
+    def effect(self) -> np.ndarray:
+        """Which parameters of interest have any effect at all."""
+        return null_analysis(self.samples, self.scaling).effect
+
+    @cached_property
+    def tilt(self) -> float:
+        """The angle by which the Jacobians' error may turn the determined directions."""
+        if self.dimension in (0, len(self.tested.points.names)):
+            return 0.0
+        interest, probes = self.scaling.interest, self.scaling.probes
+        left, sizes, right = np.linalg.svd(self.scaling(probes), full_matrices=False)
+        kept = slice(self.dimension)
+        # Only error along a direction's own readings, and across the others, turns it.
+        across = 1 - np.square(right[:, kept]).sum(axis=1)
+        variances = (
+            np.square(left[..., kept].mT) @ self.scaling.errors[..., interest] ** 2
+        )
+        turns = np.sqrt(np.vecdot(variances, across[:, None].clip(min=0)))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(np.median((turns / sizes[:, kept]).max(axis=1)))
+
+    def exact_target(self, at: Sensitivities) -> Target:
+        return exact_target(
+            at.points, at.jacobian * self.effect, self.errors, self.rank
+        )
+
+    def practical_target(self) -> Target:
+        at = self.searched
+        return practical_target(at.points, at.jacobian, self.dimension, self.tilt)
+
+    def is_complete(self, formulas: list[sp.Expr]) -> bool:
+        """Whether they span the determined directions, at points that the search missed."""
+        gradients = self.tested.points.gradients(formulas)
+        return self.is_sharp and scores.is_complete(
+            gradients, self.tested.basis(self.dimension)
+        )
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether the gradients are accurate enough to confirm a formula.
+
+        A surrogate errs towards simple functions, so agreement with it proves nothing
+        unless its error is small too.
+        """
+        return not self.is_surrogate or self.tilt < scores.COMPLETE_ANGLE
+
+
+def _enough_runs(reduction: xr.Dataset, model: idf.Model | None) -> xr.Dataset:
+    """The runs that succeeded, or fresh ones over the ranges if they are few."""
+    if reduction["ok"].sum() < ENOUGH_RUNS and model and "surrogate" not in reduction:
+        reduction = idf.sample(
+            model.refined(), "sobol", n=2 * ENOUGH_RUNS, seed=FRESH_SEED, jacobian=True
+        )
+    ok = reduction["ok"].values
+    if ok.sum() < FEWEST_RUNS:
+        raise idf.InputError(
+            f"Formulas need at least {FEWEST_RUNS} runs that succeeded, and there "
+            f"{'is' if ok.sum() == 1 else 'are'} {ok.sum()}. Sample more"
+            f"{'' if model else ', or pass model= so that more can be drawn'}."
+        )
+    return reduction if ok.all() else reduction.isel(sample=ok)

@@ -1,0 +1,208 @@
+"""How long a formula is, and the form in which a person would write it.
+
+Any invertible function of a formula says the same as the formula, so there is a choice.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from sympy.printing.str import StrPrinter
+
+import identframe as idf
+from identframe.numerics.formulas import Points
+
+#: Costs, in symbols. A fraction within a fraction is hard to read, so that
+#: a*b/(b + c) is cheaper than a/(1 + c/b); and a*exp(-b) is commoner than log(a) - b.
+PRODUCT_COST = 0.1
+DIVISION_COST = 0.15
+MINUS_COST = 0.3
+BRACKET_COST = 0.3
+FUNCTION_COST = 1.0
+LOGARITHM_COST = 1.5
+NESTED_FRACTION_COST = 1.25
+DECIMAL_COST = 2.0
+
+#: Longer formulas are not rearranged: expanding them can take without bound.
+LONGEST_REARRANGED = 40
+
+
+@lru_cache(maxsize=4096)
+def cost(formula: sp.Expr) -> float:
+    """About the number of symbols that it takes to write the formula."""
+    if formula.is_Rational:
+        size = max(abs(formula.p), formula.q)
+        return 0.0 if size == 1 else 0.5 + 0.25 * (formula.q > 1) + 0.25 * (size > 2)
+    if formula.is_Atom:
+        return DECIMAL_COST if formula.is_Float else 1.0
+    inner = sum(map(cost, formula.args))
+    if formula.is_Add:
+        return (
+            inner + 0.3 * formula.args[0].is_Number + MINUS_COST * _minus_signs(formula)
+        )
+    if formula.is_Mul:
+        sums = [factor for factor in formula.args if factor.as_base_exp()[0].is_Add]
+        is_fraction = any(map(_is_divisor, formula.args))
+        nested = is_fraction and any(map(_is_sum_of_fractions, sums))
+        return (
+            inner
+            + PRODUCT_COST
+            + BRACKET_COST * len(sums)
+            + NESTED_FRACTION_COST * nested
+        )
+    if formula.is_Pow:
+        is_function = bool(formula.exp.free_symbols)
+        return (
+            inner
+            + DIVISION_COST * _is_divisor(formula)
+            + FUNCTION_COST / 2 * is_function
+        )
+    return inner + (LOGARITHM_COST if formula.func is sp.log else FUNCTION_COST)
+
+
+def total_cost(formulas: Sequence[sp.Expr]) -> float:
+    return sum(map(cost, formulas))
+
+
+def _minus_signs(formula: sp.Expr) -> int:
+    return sum(term.could_extract_minus_sign() for term in formula.args)
+
+
+def _is_divisor(factor: sp.Expr) -> bool:
+    return bool(factor.is_Pow and factor.exp.is_Number and factor.exp < 0)
+
+
+def _is_sum_of_fractions(factor: sp.Expr) -> bool:
+    base = factor.base if factor.is_Pow else factor
+    terms = base.args if base.is_Add else ()
+    return any(_is_divisor(part) for term in terms for part in sp.Mul.make_args(term))
+
+
+def parameters_in(formula: sp.Expr, points: Points) -> list[sp.Symbol]:
+    """The parameters that the formula holds, in their declared order."""
+    held = {symbol.name: symbol for symbol in formula.free_symbols}
+    return [held[name] for name in points.names if name in held]
+
+
+def peel(formula: sp.Expr, points: Points) -> sp.Expr:
+    """The formula without what is wrapped around all of it: 2*exp(-a*b) gives a*b."""
+    while formula.args:
+        moving = [part for part in formula.args if parameters_in(part, points)]
+        if not moving or not all(isinstance(part, sp.Expr) for part in formula.args):
+            break
+        if len(moving) > 1:
+            is_chain = formula.is_Add or formula.is_Mul
+            return formula.func(*moving) if is_chain else formula
+        formula = moving[0]
+    return formula
+
+
+def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
+    """The cheapest way of saying what `formula` says."""
+    formula = peel(formula, points)
+    if formula.is_Atom or cost(formula) > LONGEST_REARRANGED:
+        return formula
+    forms = [formula]
+    if formula.has(sp.log, sp.exp) or _has_free_exponent(formula):
+        logarithm = sp.expand_log(sp.log(formula), force=True)
+        forms += [logarithm, *(_exponential(f, points) for f in (formula, logarithm))]
+        forms = [form.replace(sp.exp, _exponential_of) for form in forms]
+        forms += [sp.powsimp(form, force=True, combine="base") for form in forms]
+    if formula.is_Mul and formula.atoms(sp.Pow):
+        forms.append(_whole_powers(formula))
+    if formula.has(sp.Add):
+        forms += [sp.together(form, deep=True) for form in forms]
+        forms += [sp.expand_mul(forms[-1]), sp.expand_mul(formula)]
+        forms += [sp.factor_terms(form) for form in forms[-2:]]
+        forms.append(sp.Add(*map(sp.together, sp.Add.make_args(formula))))
+    forms = [peel(form, points) for form in forms]
+    forms += [1 / form if form.is_Mul else -form for form in forms]
+    usable = [form for form in dict.fromkeys(forms) if points.defined(form)]
+    return min(usable or [formula], key=lambda form: _preference(form, points))
+
+
+def _exponential_of(exponent: sp.Expr) -> sp.Expr:
+    """exp(exponent), with each exp(n*log(x)) in it written x**n."""
+    powers, rest = [], []
+    for term in sp.Add.make_args(exponent):
+        logs = [factor for factor in sp.Mul.make_args(term) if factor.func is sp.log]
+        if len(logs) == 1:
+            base, power = logs[0].args[0], term / logs[0]
+            is_upside_down = power.could_extract_minus_sign() and base.is_Mul
+            powers.append((1 / base) ** -power if is_upside_down else base**power)
+        else:
+            rest.append(term)
+    return sp.Mul(*powers, sp.exp(sp.Add(*rest)))
+
+
+def _exponential(formula: sp.Expr, points: Points) -> sp.Expr:
+    """A sum with a logarithm in it as a product: b - 2*log(a) gives a*exp(-b/2)."""
+    terms = sp.Add.make_args(formula)
+    for term in terms:
+        for factor in sp.Mul.make_args(term):
+            if factor.func is sp.log and parameters_in(factor, points):
+                scale = term / factor
+                if parameters_in(scale, points) or scale.has(sp.Float):
+                    scale = sp.S.One
+                return _exponential_of(sp.Add(*(part / scale for part in terms)))
+    return formula
+
+
+def _has_free_exponent(formula: sp.Expr) -> bool:
+    return any(power.exp.free_symbols for power in formula.atoms(sp.Pow))
+
+
+def _whole_powers(product: sp.Expr) -> sp.Expr:
+    """The least power of a product in which its fractional exponents are whole."""
+    pairs = [factor.as_base_exp() for factor in product.args]
+    numbers = [power.as_coeff_Mul(rational=True)[0] for _, power in pairs]
+    scale = 1 / sp.gcd_list(numbers)
+    return sp.Mul(*(base ** (power * scale) for base, power in pairs))
+
+
+def _preference(form: sp.Expr, points: Points) -> tuple[float, bool, bool]:
+    """Cheap first; then positive; then with its first parameter above the line."""
+    above = sp.Mul(*(f for f in sp.Mul.make_args(form) if not _is_divisor(f)))
+    return (
+        round(cost(form), 6),
+        bool(np.median(points.evaluate(form)[0]) < 0),
+        not above.has(*parameters_in(form, points)[:1]),
+    )
+
+
+def in_reading_order(formulas: Sequence[sp.Expr], points: Points) -> list[sp.Expr]:
+    """Short formulas first, and otherwise as their parameters were declared."""
+
+    def place(formula: sp.Expr) -> tuple[float, list[int]]:
+        held = parameters_in(formula, points)
+        return round(cost(formula), 1), [points.names.index(s.name) for s in held]
+
+    return sorted(formulas, key=place)
+
+
+def write(formula: sp.Expr, points: Points) -> str:
+    """Text that parses back, with names in their declared order where it is free."""
+    return str(_Printer([*points.names, *points.constants]).doprint(formula))
+
+
+class _Printer(StrPrinter):
+    def __init__(self, names: list[str]) -> None:
+        super().__init__({"order": "none", "full_prec": False})
+        self._places = {name: place for place, name in enumerate(names)}
+
+    def _print(self, expression: sp.Basic, **options: Any) -> str:
+        if isinstance(expression, sp.Symbol) or expression is sp.E:
+            return idf.to_text(expression)
+        if isinstance(expression, sp.Add | sp.Mul):
+            parts = sorted(expression.args, key=partial(self._place, expression.is_Add))
+            expression = expression.func._from_args(parts)
+        return str(super()._print(expression, **options))
+
+    def _place(self, in_sum: bool, part: sp.Expr) -> tuple[bool, bool, list[int]]:
+        """Numbers lead. Minus signs end a sum, and brackets and functions a product."""
+        base = part.base if part.is_Pow else part
+        is_late = part.could_extract_minus_sign() if in_sum else not base.is_Atom
+        places = sorted(self._places[symbol.name] for symbol in part.free_symbols)
+        return is_late, not part.is_Number, places

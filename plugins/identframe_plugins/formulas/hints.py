@@ -1,0 +1,142 @@
+"""What the model's own equations suggest: the expressions its parameters appear in."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy as sp
+
+import identframe as idf
+from identframe.numerics.formulas import Points
+
+from .forms import cost, parameters_in, peel
+
+#: A product of sums is multiplied out only up to this many terms.
+MOST_TERMS = 64
+#: Longer expressions are no help to a reader, and more than these slow the search.
+LONGEST_HINT = 60
+MOST_HINTS = 400
+#: Conditions, and reading times of a closed form, that are written out.
+MOST_SETTINGS = 6
+#: Up to this cost, an expression may be used as a building block of others.
+LONGEST_BLOCK = 7
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """Expressions in the parameters and constants alone. None is taken on trust."""
+
+    parameters: list[sp.Expr]
+    #: The largest such expressions. The model sees its parameters only through these.
+    coefficients: list[sp.Expr] = field(default_factory=list)
+    #: The coefficients and all their subexpressions, cheapest first.
+    parts: list[sp.Expr] = field(default_factory=list)
+    #: The quantities that the user cares for, by name.
+    derived: Mapping[str, sp.Expr] = field(default_factory=dict)
+
+    def short_parts(self) -> list[sp.Expr]:
+        return [part for part in self.parts if cost(part) <= LONGEST_BLOCK]
+
+    def within(self, points: Points) -> "Hints":
+        """The hints that hold no other parameters than those of `points`."""
+        known = _symbols(points)
+        parameters, coefficients, parts = (
+            [hint for hint in group if hint.free_symbols <= known]
+            for group in (self.parameters, self.coefficients, self.parts)
+        )
+        return Hints(parameters=parameters, coefficients=coefficients, parts=parts)
+
+
+def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
+    """The hints in a model, if there is one, for the parameters of `points`."""
+    known = _symbols(points)
+
+    def usable(found: Iterable[sp.Expr]) -> list[sp.Expr]:
+        short = (f for f in dict.fromkeys(found) if cost(f) <= LONGEST_HINT)
+        moving = (peel(f, points) for f in short if parameters_in(f, points))
+        return sorted(filter(points.defined, dict.fromkeys(moving)), key=cost)
+
+    wanted = {
+        name: formula
+        for name, formula in getattr(model, "derived", {}).items()
+        if formula.free_symbols <= known and parameters_in(formula, points)
+    }
+    expressions = _expressions(model, known)
+    largest = [c for e in expressions for c in _coefficients(e, known)]
+    nodes = (
+        node
+        for tree in (*largest, *expressions, *wanted.values())
+        for node in sp.preorder_traversal(tree)
+        if isinstance(node, sp.Expr) and node.args and node.free_symbols <= known
+    )
+    return Hints(
+        parameters=[idf.symbol(name) for name in points.names],
+        coefficients=usable(largest),
+        parts=[part for part in usable(nodes) if part.args][:MOST_HINTS],
+        derived=wanted,
+    )
+
+
+def _symbols(points: Points) -> set[sp.Symbol]:
+    return {idf.symbol(name) for name in (*points.names, *points.constants)}
+
+
+def _expressions(model: Any, known: set[sp.Symbol]) -> list[sp.Basic]:
+    """The model's equations, also as each condition and reading time leaves them."""
+    if not hasattr(model, "expressions"):
+        return []
+    written = model.expressions()
+    settings = [
+        {idf.symbol(k): v for k, v in condition.set.items() if k in model.constants}
+        for condition in list(model.conditions.values())[:MOST_SETTINGS]
+    ]
+    # A constant that every condition overrides never has its declared value.
+    found = [e.xreplace(setting) for setting in settings or [{}] for e in written]
+    time = idf.symbol("t")
+    times = model.observations["time"].dropna().unique()
+    if not model.rates and time not in known and len(times) <= MOST_SETTINGS:
+        found += [e.xreplace({time: _exact(t)}) for t in times.tolist() for e in found]
+    return list(dict.fromkeys(found))
+
+
+def _exact(number: float) -> sp.Expr:
+    return sp.Integer(int(number)) if number.is_integer() else sp.Float(number)
+
+
+def _coefficients(expression: sp.Basic, known: set[sp.Symbol]) -> Iterator[sp.Expr]:
+    """What multiplies each function of the states and time, at any depth.
+
+    In -(a + b)*x - c*x + d*y/(K + y) they are -a - b - c, d and K.
+    """
+    if not isinstance(expression, sp.Expr):
+        for part in expression.args:
+            yield from _coefficients(part, known)
+        return
+    for varying, coefficient in _terms(expression, known).items():
+        yield coefficient
+        for factor in sp.Mul.make_args(varying):
+            for part in factor.args:
+                yield from _coefficients(part, known)
+
+
+def _terms(expression: sp.Expr, known: set[sp.Symbol]) -> dict[sp.Expr, sp.Expr]:
+    """The expression as a sum: each varying factor, with its fixed coefficient."""
+    if expression.free_symbols <= known:
+        return {sp.S.One: expression}
+    if expression.is_Add:
+        pairs = [p for part in expression.args for p in _terms(part, known).items()]
+    elif expression.is_Mul:
+        pairs = [(sp.S.One, sp.S.One)]
+        for part in expression.args:
+            terms = _terms(part, known)
+            if len(pairs) * len(terms) > MOST_TERMS:
+                terms = {part: sp.S.One}
+            both = itertools.product(pairs, terms.items())
+            pairs = [(a * b, c * d) for (a, c), (b, d) in both]
+    else:
+        return {expression: sp.S.One}
+    collected: dict[sp.Expr, sp.Expr] = {}
+    for varying, coefficient in pairs:
+        collected[varying] = collected.get(varying, sp.S.Zero) + coefficient
+    return collected

@@ -1,0 +1,214 @@
+"""One step of elimination: a few variables become one fewer.
+
+If the outputs stand still along a direction d that moves s variables, they depend on
+those only through s - 1 quantities that d leaves alone. Such a quantity is
+u(x) - c*w(z) whenever d_x*u'(x) / (d_z*w'(z)) is the same number c at every point.
+A tree of such pairs that joins all s variables is a merge.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from .forms import cost
+from .numbers import COMMON, Numbers
+from .shapes import Shapes
+from .target import Chart, rms
+
+#: An uncommon number is believed only if it is this constant over the points. One that
+#: drifts more is standing in for a function, as in a*b**0.4 for a*b/(b + c).
+STEADY = 2e-3
+#: In an approximation it must also join plain shapes, or anything could be imitated.
+PLAINEST = 0.2
+#: Pairs of shapes looked at closely, for each pair of variables.
+SHORTLIST = 4
+
+
+@dataclass(frozen=True)
+class Link:
+    """Shape `shapes[0]` of one variable, minus `number` times a shape of another."""
+
+    ends: tuple[int, int]
+    shapes: tuple[int, int]
+    number: sp.Expr
+    value: float
+    cost: float
+    score: float
+
+
+@dataclass(frozen=True)
+class Merge:
+    """Variables that can be replaced by one formula fewer, and the error it adds."""
+
+    old: tuple[sp.Expr, ...]
+    links: tuple[Link, ...]
+    shapes: tuple[Shapes, ...]
+    error: float
+    score: float
+
+    def new(self) -> list[sp.Expr]:
+        formulas = []
+        for link in self.links:
+            (first, first_is_log), (second, second_is_log) = (
+                self.shapes[end].build(shape, self.old[end])
+                for end, shape in zip(link.ends, link.shapes, strict=True)
+            )
+            if first_is_log and second_is_log:
+                formulas.append(first * second**-link.number)
+            elif first_is_log:
+                formulas.append(first * sp.exp(-link.number * second))
+            elif second_is_log:
+                formulas.append(first - link.number * sp.log(second))
+            else:
+                formulas.append(first - link.number * second)
+        return formulas
+
+
+def still_direction(chart: Chart, members: list[int]) -> np.ndarray:
+    """The move of the variables in `members` that changes the outputs least, (N, S)."""
+    columns = chart.columns[:, :, members]
+    return np.linalg.eigh(columns.mT @ columns)[1][:, :, 0]
+
+
+def find_merge(
+    chart: Chart,
+    members: list[int],
+    direction: np.ndarray,
+    shapes: list[Shapes],
+    numbers: Numbers,
+) -> Merge | None:
+    """The best merge of these variables along `direction`, if one is within budget."""
+    old = tuple(chart.variables[member] for member in members)
+    pairs = _Pairs(chart, members, direction, shapes, numbers)
+    # Prim's algorithm, which also follows the direction that the tree leaves alone.
+    moves = {0: np.ones(len(direction))}
+    tree: list[Link] = []
+    offers: list[Link] = []
+    newest = 0
+    while len(moves) < len(members):
+        offers += pairs.links(newest, [i for i in range(len(old)) if i not in moves])
+        offers = [link for link in offers if not all(e in moves for e in link.ends)]
+        if not offers:
+            return None
+        tree.append(link := min(offers, key=lambda offer: offer.score))
+        (first, second), (first_shape, second_shape) = link.ends, link.shapes
+        ratio = shapes[first].slopes[first_shape] / (
+            link.value * shapes[second].slopes[second_shape]
+        )
+        if first in moves:
+            newest, moves[second] = second, moves[first] * ratio
+        else:
+            newest, moves[first] = first, moves[second] / ratio
+
+    move = (
+        np.column_stack([moves[i] for i in range(len(old))]) / chart.units[:, members]
+    )
+    change, step = (
+        np.linalg.norm(matrix[:, :, members] @ move[..., None], axis=(1, 2))
+        for matrix in (chart.columns, chart.steps)
+    )
+    error = float(rms(change / step))
+    if not error <= chart.target.budget:
+        return None
+    added = sum(link.cost for link in tree) - sum(map(cost, old))
+    score = float(chart.target.score(error, added))
+    return Merge(old, tuple(tree), tuple(shapes), error, score)
+
+
+class _Pairs:
+    """Compares the rates at which a direction moves the shapes of its variables."""
+
+    def __init__(
+        self,
+        chart: Chart,
+        members: list[int],
+        direction: np.ndarray,
+        shapes: list[Shapes],
+        numbers: Numbers,
+    ) -> None:
+        self.target, self.shapes, self.numbers = chart.target, shapes, numbers
+        self.variables = [chart.variables[member] for member in members]
+        sizes = np.abs(direction) + 1e-150
+        # Where a component passes through zero, its logarithm is all noise.
+        weights = (sizes / np.median(sizes, axis=0)).min(axis=1).clip(max=1) ** 2
+        weights /= weights.sum()
+        #: How much the outputs change if one variable's move is wrong by all of itself.
+        self.stakes = rms(
+            sizes * np.linalg.norm(chart.columns[:, :, members], axis=1), axis=0
+        )
+        self.means, self.centred, self.signs = [], [], []
+        for index, own in enumerate(shapes):
+            logs = np.log(np.abs(own.slopes)) + np.log(
+                sizes[:, index] * chart.units[:, members[index]] + 1e-300
+            )
+            self.means.append(logs @ weights)
+            self.centred.append((logs - self.means[-1][:, None]) * np.sqrt(weights))
+            signs = np.sign(own.slopes) * np.where(direction[:, index] < 0, -1, 1)
+            self.signs.append(signs * np.sqrt(weights))
+
+    def links(self, one: int, others: list[int]) -> list[Link]:
+        return [link for other in others for link in self._between(one, other)]
+
+    def _between(self, one: int, other: int) -> list[Link]:
+        target, left, right = self.target, self.centred[one], self.centred[other]
+        stake = min(self.stakes[one], self.stakes[other])
+        agreement = self.signs[one] @ self.signs[other].T
+        variance = np.add.outer(np.vecdot(left, left), np.vecdot(right, right))
+        variance += 2 * (1 - np.abs(agreement) - left @ right.T)
+        rows, columns = np.nonzero(variance * stake**2 <= target.budget**2)
+        if not len(rows):
+            return []
+        drift = np.sqrt(np.abs(variance[rows, columns]))
+        logs = self.means[one][rows] - self.means[other][columns]
+        costs = self.shapes[one].costs[rows] + self.shapes[other].costs[columns]
+
+        # Either end may carry the number, so that 2 and 1/2 cost the same.
+        common = np.log(list(COMMON))
+        nearest = common[np.abs(logs[:, None] - common).argmin(axis=1)]
+        rounded = stake * np.hypot(drift, logs - nearest)
+        rounded_score = np.where(
+            rounded <= target.budget,
+            target.score(rounded, costs + COMMON[2.0] * (nearest != 0)),
+            np.inf,
+        )
+        steady = (drift <= STEADY) & (target.exact | (costs <= PLAINEST))
+        steady &= np.abs(logs) < np.log(np.finfo(float).max) / 2
+        free_score = np.where(steady, target.score(stake * drift, costs + 2), np.inf)
+
+        best = np.minimum(rounded_score, free_score)
+        links = []
+        for i in np.argsort(best, kind="stable")[:SHORTLIST]:
+            if best[i] == np.inf:
+                break
+            is_rounded = rounded_score[i] <= free_score[i]
+            value = np.sign(agreement[rows[i], columns[i]]) * np.exp(
+                nearest[i] if is_rounded else logs[i]
+            )
+            error = rounded[i] if is_rounded else stake * drift[i]
+            slack = 1e-9 if is_rounded else max(3 * drift[i], target.floor / stake)
+            ends, chosen = (one, other), (int(rows[i]), int(columns[i]))
+            links.append(self._link(ends, chosen, value, slack, error))
+            links.append(self._link(ends[::-1], chosen[::-1], 1 / value, slack, error))
+        return links
+
+    def _link(
+        self,
+        ends: tuple[int, int],
+        chosen: tuple[int, int],
+        value: float,
+        slack: float,
+        error: float,
+    ) -> Link:
+        number, total = self.numbers.simplest(value, min(slack, STEADY))
+        logs = 0
+        for end, shape in zip(ends, chosen, strict=True):
+            template, variable = self.shapes[end].recipes[shape][0], self.variables[end]
+            total += self.shapes[end].costs[shape] + cost(variable)
+            logs += template.func is sp.log
+            # A number added to a lone parameter seldom has the right units.
+            total += variable.is_Symbol and template.has(sp.Add)
+        # Between a logarithm and another shape, a function is left in the formula.
+        total += logs == 1
+        score = float(self.target.score(error, total))
+        return Link(ends, chosen, number, value, total, score)

@@ -1,0 +1,191 @@
+"""The order in which the methods are tried: the cheapest first, until a set is found."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from identframe.numerics.formulas import Points
+
+from . import shapes
+from .clock import Clock
+from .dictionary import look_up
+from .eliminate import Elimination
+from .forms import cost, total_cost
+from .hints import Hints
+from .isolate import isolated
+from .sets import determined_set, independent, polish
+from .target import Target
+
+#: A whole set ends the search unless it has a formula dearer than this. Elimination can
+#: tangle formulas that share parameters, and a hint can be a whole rate law; the dearer
+#: the methods that are left, the worse it must be to go on.
+SHORT, READABLE = 6.0, 16.0
+#: Elimination's approximation is final if it misses at most this multiple of the noise.
+NEAR_THE_FLOOR = 3
+
+
+@dataclass(frozen=True)
+class Found:
+    """What a search came to."""
+
+    #: Independent formulas that are each determined: all of them, or some.
+    determined: list[sp.Expr]
+    #: The fewest formulas that carry what the outputs do, determined or not.
+    sufficient: list[sp.Expr]
+
+
+def default_starts(
+    points: Points, hints: Hints, *others: list[sp.Expr]
+) -> list[list[sp.Expr]]:
+    """The model's coefficients, which are often half the answer, and the parameters."""
+    coefficients = independent([*hints.coefficients, *hints.parameters], points)
+    return _distinct([*others, coefficients, hints.parameters])
+
+
+def search(
+    target: Target, starts: Sequence[list[sp.Expr]], hints: Hints, clock: Clock
+) -> Found:
+    """Formulas for the target, from variables (`starts`) that are known to suffice."""
+    return _Search(target, starts, hints, clock).run()
+
+
+class _Search:
+    def __init__(
+        self,
+        target: Target,
+        starts: Sequence[list[sp.Expr]],
+        hints: Hints,
+        clock: Clock,
+    ) -> None:
+        self.target, self.hints, self.clock = target, hints, clock
+        self.starts, self.ends = list(starts), list(starts)
+        self.shapes = shapes.unary()
+        #: Determined formulas: every one met, and the cheapest independent ones.
+        self.pool: list[sp.Expr] = []
+        self.known: list[sp.Expr] = []
+        #: Sets with one formula for each direction.
+        self.sets: list[list[sp.Expr]] = []
+        self.fewest = min(starts, key=len)
+
+    def run(self) -> Found:
+        target, hints = self.target, self.hints
+        self._learn([*hints.parameters, *hints.derived.values(), *hints.parts])
+        self.ends = _distinct(sorted(map(self._eliminate, self.starts), key=len))
+        if (target.exact or target.has_gap) and not self._is_settled(
+            SHORT, strict=True
+        ):
+            for _ in self._harder_methods():
+                if self.clock.is_up():
+                    break
+
+        if self.sets:
+            best = polish(min(self.sets, key=self._quality), target.points, hints)
+            return Found(best, best)
+        some = self.known if len(self.known) < target.rank else []
+        return Found(*(polish(f, target.points, hints) for f in (some, self.fewest)))
+
+    def _harder_methods(self) -> Iterator[None]:
+        """Runs the rest, pausing after each step, until a readable set is found."""
+        # A merge can hide what another method would have seen, so each method also
+        # gets the variables as they were at the start.
+        origins = _distinct([*self.starts[::-1], *self.ends])
+        yield from self._one_at_a_time(origins[0], harder=False)
+        steps = [
+            *(self._dictionary(variables) for variables in self.ends),
+            *(self._one_at_a_time(variables, harder=True) for variables in origins),
+            *(self._with_partners(variables) for variables in self.ends),
+            *(self._dictionary(v) for v in self.starts if v not in self.ends),
+            *(
+                self._dictionary(v, rich=True)
+                for v in origins[::-1]
+                if self.target.exact
+            ),
+        ]
+        for step in steps:
+            if self._is_settled(READABLE):
+                return
+            yield from step
+
+    def _eliminate(
+        self, variables: list[sp.Expr], partners: Hints | None = None
+    ) -> list[sp.Expr]:
+        elimination = Elimination(self.target, self.shapes, self.clock, partners)
+        end = elimination.path(variables)[-1]
+        self.fewest = min(self.fewest, end, key=len)
+        self._offer(end)
+        self._learn(end)
+        return end
+
+    def _with_partners(self, variables: list[sp.Expr]) -> Iterator[None]:
+        further = self._eliminate(variables, self.hints)
+        yield
+        if further != variables and not self._is_settled(READABLE):
+            yield from self._dictionary(further)
+
+    def _dictionary(
+        self, variables: list[sp.Expr], rich: bool = False
+    ) -> Iterator[None]:
+        if len(variables) > self.target.rank:
+            known = self._readable()
+            self._learn(
+                look_up(self.target, variables, self.hints, self.clock, known, rich)
+            )
+        yield
+
+    def _one_at_a_time(self, variables: list[sp.Expr], harder: bool) -> Iterator[None]:
+        known = self._readable(READABLE if harder else SHORT)
+        for part, own in isolated(self.target, variables, known):
+            found = Elimination(part, self.shapes, self.clock).path(own)[-1]
+            if harder and len(found) > part.rank:
+                left = Elimination(part, self.shapes, self.clock, self.hints).path(
+                    found
+                )
+                found = left[-1]
+                if len(found) > part.rank:
+                    found = look_up(part, own, self.hints, self.clock)
+            if len(found) == part.rank:
+                known += self._learn(found)
+            yield
+            if self._is_settled(READABLE if harder else SHORT):
+                return
+
+    def _learn(self, formulas: list[sp.Expr]) -> list[sp.Expr]:
+        """Add those that are determined and new to the pool, and return them."""
+        new = [f for f in self.target.determined(formulas) if f not in self.pool]
+        if new:
+            self.pool += new
+            self.known = determined_set(self.pool, self.target)
+            self._offer(self.known)
+        return new
+
+    def _offer(self, formulas: list[sp.Expr]) -> None:
+        target = self.target
+        # The errors of an identity's steps add up, and each was within budget.
+        if len(formulas) == target.rank and (
+            target.exact or target.error(formulas) <= target.budget
+        ):
+            self.sets.append(formulas)
+
+    def _readable(self, dearest: float = READABLE) -> list[sp.Expr]:
+        return [formula for formula in self.known if cost(formula) <= dearest]
+
+    def _quality(self, formulas: list[sp.Expr]) -> float:
+        error = 0.0 if self.target.exact else self.target.error(formulas)
+        return float(self.target.score(error, total_cost(formulas)))
+
+    def _is_settled(self, dearest: float, strict: bool = False) -> bool:
+        if not self.sets:
+            return False
+        target, best = self.target, min(self.sets, key=self._quality)
+        if (
+            strict
+            and not target.exact
+            and target.error(best) > NEAR_THE_FLOOR * target.floor
+        ):
+            return False
+        return max(map(cost, best)) <= dearest
+
+
+def _distinct(sets: Iterable[list[sp.Expr]]) -> list[list[sp.Expr]]:
+    return list({frozenset(found): found for found in sets if found}.values())

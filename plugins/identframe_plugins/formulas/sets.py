@@ -1,0 +1,141 @@
+"""Sets of formulas: picking independent ones, and rewriting a set to read well."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import sympy as sp
+
+from identframe.numerics.formulas import (
+    INDEPENDENCE,
+    Points,
+    leaks,
+    outside,
+    span,
+    unit_rows,
+)
+
+from .forms import LONGEST_REARRANGED, cost, parameters_in, tidy
+from .hints import Hints
+from .target import PROBES, Target
+
+#: The model's own way of writing a formula wins unless it is longer by more than this.
+HINT_DISCOUNT = 1.5
+#: Rewriting stops after this many sweeps over the pairs of a set.
+MOST_SWEEPS = 3
+
+
+def independent(
+    formulas: Iterable[sp.Expr], points: Points, margin: float = INDEPENDENCE
+) -> list[sp.Expr]:
+    """Each formula that is defined, and not a function of those before it."""
+    chosen: list[sp.Expr] = []
+    axes = points.gradients([])[PROBES]
+    for formula in filter(points.defined, dict.fromkeys(formulas)):
+        gradient = unit_rows(points.gradients([formula])[PROBES])
+        rest = outside(outside(gradient, axes), axes)
+        if np.median(np.linalg.norm(rest, axis=-1)) > margin:
+            chosen.append(formula)
+            axes = np.concatenate([axes, unit_rows(rest)], axis=1)
+    return chosen
+
+
+def functions_of(
+    variables: Sequence[sp.Expr], candidates: Sequence[sp.Expr], points: Points
+) -> list[sp.Expr]:
+    """The candidates, other than the variables, that are functions of the variables."""
+    candidates = [c for c in candidates if c not in variables and points.defined(c)]
+    if not candidates or not variables:
+        return []
+    basis = span(points.gradients(variables)[PROBES])
+    shares = leaks(points.gradients(candidates)[PROBES], basis).max(axis=0)
+    return [candidates[i] for i in np.flatnonzero(shares < INDEPENDENCE)]
+
+
+def determined_set(formulas: Iterable[sp.Expr], target: Target) -> list[sp.Expr]:
+    """The cheapest independent formulas that span only directions of the target.
+
+    Two formulas may each be nearly determined while their difference is not.
+    """
+    chosen: list[sp.Expr] = []
+    axes = target.points.gradients([])
+    for formula in sorted(target.determined(list(dict.fromkeys(formulas))), key=cost):
+        gradient = unit_rows(target.points.gradients([formula]))
+        rest = outside(outside(gradient, axes), axes)
+        if np.median(np.linalg.norm(rest, axis=-1)) <= INDEPENDENCE:
+            continue
+        if np.median(leaks(rest, target.basis)) <= target.allowance:
+            chosen.append(formula)
+            axes = np.concatenate([axes, unit_rows(rest)], axis=1)
+    return chosen[: target.rank]
+
+
+def polish(formulas: Sequence[sp.Expr], points: Points, hints: Hints) -> list[sp.Expr]:
+    """A set that says exactly the same, as briefly and familiarly as can be found."""
+    given = functions_of(formulas, [*hints.parameters, *hints.parts], points)
+    familiar = {*given, *hints.parts}
+
+    def price(formula: sp.Expr) -> float:
+        discounted = max(cost(formula) - HINT_DISCOUNT, 1 + cost(formula) / 100)
+        return min(cost(formula), discounted if formula in familiar else np.inf)
+
+    # Given forms come first, so that they win ties: k/m stays k/m and not m/k.
+    pool = sorted([*given, *formulas], key=price)
+    chosen = independent(pool, points)
+    if len(chosen) != len(formulas):
+        chosen = list(formulas)
+    chosen = [
+        min(formula, tidy(formula, points), key=price)
+        if formula in familiar
+        else tidy(formula, points)
+        for formula in chosen
+    ]
+    for _ in range(MOST_SWEEPS):
+        before = list(chosen)
+        for i, j in itertools.permutations(range(len(chosen)), 2):
+            options = _blends(chosen[i], chosen[j], points)
+            chosen[i] = min([chosen[i], *options], key=price)
+        if chosen == before:
+            break
+    return chosen
+
+
+def with_derived(
+    formulas: list[sp.Expr], points: Points, hints: Hints, target: Target | None = None
+) -> list[sp.Expr]:
+    """The same set, with the user's derived quantities in place of what they can replace.
+
+    With a `target` they need only do as well on it, not say exactly the same.
+    """
+    for wanted in reversed(hints.derived.values()):
+        if wanted in formulas:
+            continue
+        is_same = bool(functions_of(formulas, [wanted], points))
+        if not is_same and not (target and target.determined([wanted])):
+            continue
+        spare = [f for f in formulas if f not in hints.derived.values()]
+        for old in sorted(spare, key=cost, reverse=True):
+            swapped = [wanted if formula == old else formula for formula in formulas]
+            if is_same and len(independent(swapped, points)) == len(swapped):
+                formulas = swapped
+                break
+            if not is_same and target and target.error(swapped) <= target.budget:
+                formulas = swapped
+                break
+    return formulas
+
+
+def _blends(formula: sp.Expr, other: sp.Expr, points: Points) -> list[sp.Expr]:
+    """Shorter formulas that say what `formula` says, given the value of `other`."""
+    shared = set(parameters_in(formula, points)) & other.free_symbols
+    if formula.is_Atom or not shared or cost(formula) > LONGEST_REARRANGED:
+        return []
+    options = [formula * other, formula / other, formula + other, formula - other]
+    options += [formula * other**2, formula / other**2]
+    if formula.is_Add:
+        options += [sp.expand_mul(formula * other), sp.expand_mul(formula / other)]
+    return [
+        tidy(option, points)
+        for option in options
+        if cost(option) < cost(formula) - 0.5 and points.defined(option)
+    ]

@@ -1,0 +1,245 @@
+"""What a search aims at: a subspace at each of some points, and how near is enough."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from identframe.numerics.formulas import (
+    COMPLETE_ANGLE,
+    Points,
+    leaks,
+    missed_share,
+    unit_rows,
+)
+
+#: What one more symbol must buy, as a fall in the logarithm of the error.
+PRICE_OF_A_SYMBOL = 0.35
+
+#: Enough points that no formula fits by accident; more only cost time.
+SEARCH_POINTS = 48
+#: What holds at every point, such as which variables move together, shows in a few.
+PROBES = slice(5)
+#: An identity must hold to this multiple of the Jacobian's noise, but never tighter than
+#: the search's own arithmetic, nor so loosely that an imitation could pass.
+NOISE_MARGIN = 10
+TIGHTEST, LOOSEST = 1e-6, 1e-3
+ROUNDING = 1e-16
+#: No parameter's column is magnified until its error is more than this.
+NOISIEST_COLUMN = 1e-5
+#: If the directions left out are this strong beside the weakest one kept, the boundary
+#: between them turns from point to point, and no formula follows it.
+NO_GAP = 0.1
+#: The share of the sensitivity that an approximation may miss. More lets in imitations.
+PRACTICAL_BUDGET = 0.003
+
+
+def rms(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
+    return np.sqrt(np.mean(np.square(values), axis=axis))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """The directions that the gradients of a set of formulas should span."""
+
+    points: Points
+    #: The sensitivities that the formulas must carry, (N, rows, P).
+    rows: np.ndarray
+    #: Orthonormal rows that span the wanted subspace, (N, rank, P).
+    basis: np.ndarray
+    #: The largest norm of `rows` that a set may leave out.
+    budget: float
+    #: Errors below this are noise, so that only brevity decides between them.
+    floor: float
+    #: The largest share of a formula's gradient that may lie outside `basis`.
+    tolerance: float
+    #: Whether the formulas are identities, rather than approximations.
+    exact: bool
+
+    @property
+    def rank(self) -> int:
+        return self.basis.shape[1]
+
+    @property
+    def strengths(self) -> np.ndarray:
+        """The typical singular values of `rows`."""
+        return np.median(np.linalg.norm(self.rows, axis=-1), axis=0)
+
+    @property
+    def has_gap(self) -> bool:
+        """Whether the wanted directions stand clear of the weaker ones."""
+        weakest, next_weaker = np.append(self.strengths, 0)[self.rank - 1 :][:2]
+        return bool(next_weaker < NO_GAP * weakest)
+
+    @property
+    def allowance(self) -> float:
+        """The tolerance for what a gradient adds to others, which magnifies noise."""
+        return (10 if self.exact else 2) * self.tolerance
+
+    def error(self, formulas: Sequence[sp.Expr]) -> float:
+        """The root mean square norm of `rows` outside the formulas' span."""
+        shares = missed_share(self.rows, self.points.gradients(formulas))
+        return float(rms(shares * np.linalg.norm(self.rows, axis=(1, 2))))
+
+    def determined(self, formulas: Sequence[sp.Expr]) -> list[sp.Expr]:
+        """Those of the formulas whose gradients lie in the subspace."""
+        shares = rms(leaks(self.points.gradients(formulas), self.basis), axis=0)
+        return [formulas[i] for i in np.flatnonzero(shares <= self.tolerance)]
+
+    def score(self, error: np.ndarray | float, cost: np.ndarray | float) -> np.ndarray:
+        """Accuracy and brevity in one number. Lower is better."""
+        return np.log(np.hypot(error, self.floor)) + PRICE_OF_A_SYMBOL * cost
+
+
+def exact_target(
+    points: Points, jacobian: np.ndarray, errors: np.ndarray, rank: int
+) -> Target:
+    """Aim at all `rank` directions that are not null, however weak they are.
+
+    `errors` (readings, P) is the typical error of each entry of `jacobian`.
+    """
+    # With columns of one length, no parameter's range decides what is null.
+    lengths = np.maximum(
+        rms(np.linalg.norm(jacobian, axis=1), axis=0),
+        np.linalg.norm(errors, axis=0) / NOISIEST_COLUMN,
+    )
+    lengths = np.where(jacobian.any(axis=(0, 1)), lengths, 1)
+    # And with rows of one error, no noisy reading blurs what the others show.
+    noise = np.linalg.norm(errors * jacobian.any(axis=(0, 1)) / lengths, axis=1)
+    balanced = jacobian / lengths / np.maximum(noise, ROUNDING)[:, None]
+    sizes, axes = _decompose(balanced)
+    # The first null singular value is the error that matters, and is often far below
+    # the solver's. Without spare readings to show it, the solver's has to do.
+    level = sizes[:, rank]
+    if len(noise) < rank + 2:
+        level = 1 / np.linalg.norm(balanced, axis=(1, 2)).clip(min=1)
+    blur = np.maximum(level, ROUNDING) / np.maximum(sizes[:, rank - 1], ROUNDING**2)
+    count = min(SEARCH_POINTS, max(len(blur) // 2, SEARCH_POINTS // 2))
+    sharpest = np.argsort(blur, kind="stable")[:count]
+    worst = blur[sharpest].max()
+    tolerance = float(np.clip(NOISE_MARGIN * worst, TIGHTEST, LOOSEST))
+    rescaled = Points(
+        points.names, points.theta, points.slopes / lengths, points.constants
+    )
+    return Target(
+        points=rescaled.take(sharpest),
+        rows=axes[sharpest, :rank],
+        basis=axes[sharpest, :rank],
+        budget=tolerance,
+        floor=tolerance / NOISE_MARGIN,
+        tolerance=tolerance,
+        exact=True,
+    )
+
+
+def practical_target(
+    points: Points, jacobian: np.ndarray, dimension: int, tilt: float
+) -> Target:
+    """Aim at the strongest `dimension` directions, each weighted by its strength.
+
+    `tilt` is the angle by which the Jacobian's error may have turned them.
+    """
+    sizes, axes = _decompose(jacobian[:SEARCH_POINTS])
+    weakest = max(float(np.median(sizes[:, dimension - 1])), ROUNDING)
+    # What even the best set would miss: the weaker directions, or the noise.
+    tail = float(rms(np.linalg.norm(sizes[:, dimension:], axis=1)))
+    tail = max(tail, min(tilt, 1) * weakest)
+    # Half the weakest direction, or a set could lose it whole and still be in budget.
+    budget = min(weakest / 2, max(PRACTICAL_BUDGET, 2 * tail))
+    return Target(
+        points=points.take(slice(SEARCH_POINTS)),
+        rows=sizes[:, : axes.shape[1], None] * axes,
+        basis=axes[:, :dimension],
+        budget=budget,
+        floor=min(max(tail, budget / 20), budget / 2),
+        tolerance=COMPLETE_ANGLE / 2,
+        exact=False,
+    )
+
+
+def _decompose(jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Singular values, of norm one at each point and with a zero added, and vectors."""
+    _, sizes, axes = np.linalg.svd(jacobian, full_matrices=False)
+    return np.pad(unit_rows(sizes), ((0, 0), (0, 1))), axes
+
+
+class Chart:
+    """A target seen in other coordinates: independent formulas, called variables.
+
+    Each variable is measured in units that give its gradient length one.
+    """
+
+    def __init__(self, target: Target, variables: Sequence[sp.Expr]) -> None:
+        self.target = target
+        self.variables = list(variables)
+        gradients = target.points.gradients(variables)
+        #: The variables' values, and the size of their units, both (N, K).
+        self.values = target.points.values(variables)
+        self.units = np.linalg.norm(gradients, axis=-1)
+
+        orthonormal, triangle = np.linalg.qr(unit_rows(gradients).mT)
+        # The shift keeps one degenerate point from stopping the whole search.
+        triangle = triangle + 1e-15 * np.eye(len(variables))
+        #: The shortest step in the parameters that moves one variable alone, (N, P, K).
+        self.steps = np.linalg.solve(triangle, orthonormal.mT).mT
+        #: The outputs' sensitivity to each variable, (N, rows, K).
+        self.columns = target.rows @ self.steps
+
+        seen, _ = np.linalg.qr((target.basis @ self.steps).mT)
+        #: Projects a gradient on the directions that the outputs ignore, (N, K, K).
+        self.ignored = np.eye(len(variables)) - seen @ seen.mT
+        #: How far two variables move together along those directions, (K, K). The
+        #: row of a variable that is determined alone is zero.
+        self.links = rms(self.ignored, axis=0)
+        self.leaks = np.linalg.norm(self.links, axis=1)
+        self.alone: list[int] = np.flatnonzero(self.leaks <= target.tolerance).tolist()
+
+    def blocks(self) -> Iterator[list[int]]:
+        """Groups of variables that move together, and apart from all others."""
+        left = set(range(len(self.variables))).difference(self.alone)
+        while left:
+            members = [min(left)]
+            left.discard(members[0])
+            for member in members:  # Grows as it is walked.
+                linked = np.flatnonzero(self.links[member] > self.target.tolerance / 2)
+                members += sorted(left.intersection(linked.tolist()))
+                left.difference_update(members)
+            yield sorted(members)
+
+    def nullity(self, block: list[int]) -> int:
+        """How many directions within a block the outputs ignore."""
+        return round(float(np.median(self.ignored[:, block, block].sum(axis=1))))
+
+    def bystanders(self, members: list[int], count: int) -> list[int]:
+        """The variables determined alone that `members` likeliest share a formula with."""
+        signal = np.abs(self.ignored[:, members[0], members])
+        signal = np.column_stack([signal, self.ignored[:, members, members]])
+        values, given = self.values[:, self.alone], self.values[:, members]
+        return [self.alone[i] for i in most_related(signal, values, count, given)]
+
+
+def most_related(
+    signal: np.ndarray, candidates: np.ndarray, count: int, given: np.ndarray
+) -> list[int]:
+    """The `count` columns of `candidates` that best explain what `given` leaves.
+
+    All three arrays have a row per point. Ranks stand in for values, so that any
+    monotonic dependence is seen.
+    """
+    if candidates.shape[1] <= count:
+        return list(range(candidates.shape[1]))
+    signal, candidates, given = (
+        np.argsort(np.argsort(values, axis=0), axis=0) - (len(values) - 1) / 2
+        for values in (signal, candidates, given[:, : len(given) // 3])
+    )
+    features = candidates - given @ np.linalg.lstsq(given, candidates)[0]
+    chosen: list[int] = []
+    for _ in range(count):
+        directions = features / (np.linalg.norm(features, axis=0) + 1e-6)
+        gains = np.linalg.norm(directions.T @ signal, axis=1)
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        best = directions[:, chosen[-1]]
+        features = features - np.outer(best, best @ features)
+    return sorted(chosen)
