@@ -1,28 +1,32 @@
 """From a model to samples."""
 
-from typing import Any
+import dataclasses
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any, Literal
 
-import numpy as np
 import xarray as xr
 
 from identframe import registry
-from identframe.errors import InputError, ModelError, PluginError
+from identframe.errors import InputError
 from identframe.interfaces import Sampler
-from identframe.models.base import Model, Runs, check_memory
-from identframe.progress import progress
-from identframe.results.samples import assemble, commonest_reason
-from identframe.running import run_design
-from identframe.steps import check_needs, extend, returned
-
-# The Jacobian's error is measured at this many samples, and at no more than a quarter.
-PROBES, FEWEST_PROBES = 32, 8
+from identframe.models.base import Model, check_memory
+from identframe.running.budget import affordable
+from identframe.running.collecting import collect
+from identframe.running.store import Store
+from identframe.running.study import Study
+from identframe.steps import check_needs
 
 
 def sample(
     model: Model,
     sampler: str | Sampler = "sobol",
     *,
-    jacobian: bool = False,
+    jacobian: bool | Literal["average"] = False,
+    executor: Executor | None = None,
+    store: str | Path | Store | None = None,
+    timeout: float | None = None,
+    max_runs: int | None = None,
     **options: Any,
 ) -> xr.Dataset:
     """Choose parameters and run the model at each.
@@ -34,7 +38,18 @@ def sample(
     sampler
         A sampler, or the name of an installed one.
     jacobian
-        Whether to keep the derivatives too, with their measured error.
+        Whether to keep the derivatives too, with their measured error. "average" keeps
+        only the averaged sFIM, for the `active` reducer, however many the samples.
+    executor
+        Any `concurrent.futures.Executor`, or a Dask client. No result depends on it.
+    store
+        A file that keeps each run as it finishes. Given again, no run is repeated.
+    timeout
+        The seconds after which a call of the model is ended, and its run fails. With
+        this, or on workers in other processes, a run that crashes fails alone.
+    max_runs
+        The most calls of the model, differences included. A design that needs more is
+        refused before any run; if `n` is left out, it is lowered to fit.
     **options
         Fields of that sampler, such as `n` and `seed`.
 
@@ -52,33 +67,19 @@ def sample(
         raise InputError(
             f"sample takes a model, not {type(model).__name__}. See idf.load."
         )
-    plugin, count = registry.make("sampler", sampler, options), len(model.nominal)
+    if jacobian not in (False, True, "average"):
+        raise InputError(f"jacobian is {jacobian!r}. Give True, False or 'average'.")
+    plugin = registry.make("sampler", sampler, options)
     check_needs(plugin, model)
-    if isinstance(planned := getattr(plugin, "n", None), int):
-        check_memory(planned, len(model.observations), count, jacobian)
-    design = returned(plugin, plugin(model), "theta")
-    if "parameter" in design.coords:
-        design = design.reindex(parameter=list(model.parameters))
-    theta = design["theta"]
-    if dict(theta.sizes) != {
-        "sample": design.sizes.get("sample") or -1,
-        "parameter": count,
-    }:
-        raise PluginError(
-            f"The sampler {plugin.name!r} must return theta(sample, parameter) with "
-            f"{count} parameters and at least one sample, not {dict(theta.sizes)}."
-        )
-    points = np.asarray(theta.transpose("sample", "parameter"), float)
-    runs = run_design(model, points, jacobian)
-    if len(runs.failure) == len(points):
-        raise ModelError(
-            f"Every run of the model failed: {commonest_reason(runs.failure)}. Check "
-            "the equations, the initial values and the parameters' ranges."
-        )
-    samples = assemble(points, runs, model.parameters, model.observations, model)
-    if jacobian:
-        samples["jacobian_error"] = _jacobian_error(model, samples)
-    return extend("sampler", plugin, samples, design.drop_vars("theta"))
+    with Study(model, executor, store, timeout, max_runs) as study:
+        planned = getattr(plugin, "n", None)
+        if isinstance(planned, int) and getattr(plugin, "space_filling", True):
+            if isinstance(sampler, str) and "n" not in options:
+                planned = affordable(study, planned, bool(jacobian)) or 1
+                plugin = dataclasses.replace(plugin, n=planned)
+            readings = len(model.observations) if study.compiled else 1
+            check_memory(planned, readings, len(model.nominal), jacobian is True)
+        return collect(study, plugin, jacobian)
 
 
 def fit(model: Model, **options: Any) -> xr.Dataset:
@@ -89,15 +90,3 @@ def fit(model: Model, **options: Any) -> xr.Dataset:
 def profile(model: Model, **options: Any) -> xr.Dataset:
     """Short for `sample(model, "profile", **options)`."""
     return sample(model, "profile", **options)
-
-
-def _jacobian_error(model: Model, samples: xr.Dataset) -> xr.DataArray:
-    good = np.flatnonzero(samples["ok"])
-    count = min(PROBES, len(good), max(FEWEST_PROBES, len(good) // 4))
-    rows = np.sort(np.random.default_rng(0).choice(good, count, replace=False))
-    theta, y, slopes = (
-        samples[name].values[rows] for name in ("theta", "y", "jacobian")
-    )
-    with progress("Measuring the error"):
-        error = model.jacobian_error(theta, Runs(y, slopes, {}))
-    return xr.DataArray(error, {"probe": rows}, ("probe", "observation", "parameter"))

@@ -1,32 +1,57 @@
 """Derivatives of a black box, by differences sized to its measured noise."""
 
 import functools
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from identframe.models.parameters import Parameter
 
-EPSILON = float(np.finfo(float).eps)
+EPSILON, TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 # The noise is what a smooth curve leaves of close runs along a line (Moré and Wild
 # 2011). The line is lengthened until the outputs change along it, however rounded.
 LINE_POINTS, LINE_DEGREE, LINE_LENGTHS = 12, 5, (0.004, 0.04, 0.3)
+FLOOR_RUNS = LINE_POINTS * len(LINE_LENGTHS)
+MOST_FAILED_LINES = 20
 SHORTEST_STEP, LONGEST_STEP = 1e-5, 0.2
 SECOND_STEP = 1.7  # relative to the first, for measuring the error
+# A slope takes the first two of these multiples of the step that are within the bounds
+# and at which the simulator does not fail.
+OFFSETS = np.array([-1, 1, 2, -2, 0.5, -0.5, 1.5, -1.5])
+CHUNK_ENTRIES = 2**22
+
+
+class Floor(NamedTuple):
+    """Each reading's noise and size, and the step that balances noise and curvature."""
+
+    noise: np.ndarray
+    size: np.ndarray
+    step: float
 
 
 class Differences:
     """Second-order differences that stay within the parameters' bounds.
 
     Steps are shares of a parameter's value or, on a linear scale, of half its range.
+    The `idle` parameters are known to have no effect, and take no runs.
+
+    Attributes
+    ----------
+    spare
+        How many runs may yet be made in the place of ones that failed.
     """
 
     def __init__(
         self,
         evaluate: Callable[[np.ndarray], np.ndarray],
         parameters: Mapping[str, Parameter],
+        idle: Collection[str] = (),
     ) -> None:
         self.evaluate = evaluate
+        self.spare = math.inf
+        self.moving = np.flatnonzero([name not in idle for name in parameters])
         declared = list(parameters.values())
         self.nominal = np.array([p.value for p in declared])
         self.logarithmic = np.array([p.scale == "log" for p in declared])
@@ -35,58 +60,90 @@ class Differences:
 
     @property
     def accuracy(self) -> float:
-        noise, size, _ = self._floor
-        return max(
-            EPSILON, float(np.max(noise) / max(np.max(size), np.finfo(float).tiny))
-        )
+        """The largest noise, as a share of the largest reading."""
+        noise, size, _ = self.floor
+        return max(EPSILON, float(noise.max() / max(size.max(), TINY)))
 
     def jacobian(
         self, theta: np.ndarray, y: np.ndarray, stretch: float = 1
     ) -> np.ndarray:
-        """Derivatives at `theta`, where the outputs are `y`."""
-        slopes = np.full((*y.shape, theta.shape[1]), np.nan)
+        """Derivatives at `theta`, where the outputs are `y`. NaN if runs fail."""
+        slopes = np.zeros((*y.shape, theta.shape[1]))
         good = np.isfinite(y).all(1)
-        if not good.any():
-            return slopes
-        theta, y = theta[good], y[good]
-        steps = stretch * self._steps(theta)
-        for j, (h, least, most) in enumerate(zip(steps.T, *self.bounds, strict=True)):
-            a = np.where(theta[:, j] - h < least, 2 * h, -h)[:, None]
-            b = np.where(theta[:, j] + h > most, -2 * h, h)[:, None]
-            along = np.arange(theta.shape[1]) == j
-            moved = self.evaluate(
-                np.concatenate([theta + a * along, theta + b * along])
-            )
-            rise_a, rise_b = moved.reshape(2, *y.shape) - y
-            slopes[good, :, j] = (rise_a * b / a - rise_b * a / b) / (b - a)
+        slopes[~good] = np.nan
+        rows = np.repeat(np.flatnonzero(good), len(self.moving))
+        columns = np.tile(self.moving, good.sum())
+        chunk = max(1, CHUNK_ENTRIES // (y.shape[1] + theta.shape[1]))
+        for start in range(0, len(rows), chunk):
+            i, j = rows[start : start + chunk], columns[start : start + chunk]
+            slopes[i, :, j] = self._slopes(theta[i], y[i], j, stretch)
         return slopes
 
     def error(self, theta: np.ndarray, y: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The absolute error of `slopes`, from a second set at a longer step."""
         change = np.abs(self.jacobian(theta, y, SECOND_STEP) - slopes)
+        change = np.where(np.isnan(change), np.nan_to_num(change).max(0), change)
         # Rounded outputs can give both steps the same wrong answer.
-        noise, size, _ = self._floor
-        scaled = (
-            noise * np.abs(y) / np.maximum(size, np.abs(y)).clip(np.finfo(float).tiny)
-        )
-        rounding = (scaled + EPSILON * np.abs(y))[:, :, None] / self._steps(theta)[
-            :, None
-        ]
-        return np.nan_to_num(change) + rounding
+        noise, size, _ = self.floor
+        floor = noise * np.abs(y) / np.maximum(size, np.abs(y)).clip(TINY)
+        floor += EPSILON * np.abs(y)
+        moving = np.isin(np.arange(theta.shape[1]), self.moving)
+        return change + moving * floor[:, :, None] / self._steps(theta)[:, None]
+
+    def _slopes(
+        self, theta: np.ndarray, y: np.ndarray, columns: np.ndarray, stretch: float
+    ) -> np.ndarray:
+        """For each row, the slope along one parameter of a parabola through 3 runs."""
+        each = np.arange(len(theta))
+        values = theta[each, columns, None]
+        places = values + stretch * self._steps(theta)[each, columns, None] * OFFSETS
+        least, most = self.bounds[:, columns, None]
+        # Outside the bounds already, a run has none to keep to.
+        untried = (places >= least) & (places <= most)
+        untried |= (values < least) | (values > most)
+        offsets, found = np.ones((len(theta), 2)), np.zeros(len(theta), int)
+        rises = np.full((len(theta), 2, y.shape[1]), np.nan)
+        for attempt in range(len(OFFSETS)):
+            i, k = np.nonzero(untried & (untried.cumsum(1) <= 2 - found[:, None]))
+            if attempt:
+                granted = self._granted(len(i))
+                i, k = i[:granted], k[:granted]
+            if not len(i):
+                break
+            untried[i, k] = False
+            moved = theta[i]
+            moved[np.arange(len(i)), columns[i]] = places[i, k]
+            rise = self.evaluate(moved) - y[i]
+            good = np.isfinite(rise).all(1)
+            i, k = i[good], k[good]
+            slot = found[i] + (np.diff(i, prepend=-1) == 0)
+            offsets[i, slot], rises[i, slot] = places[i, k] - values[i, 0], rise[good]
+            np.add.at(found, i, 1)
+        a, b = offsets.T[..., None]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return (rises[:, 0] * (b / a) - rises[:, 1] * (a / b)) / (b - a)
+
+    def _granted(self, runs: int) -> int:
+        """As many of these extra runs as can be spared."""
+        runs = int(min(runs, self.spare))
+        self.spare -= runs
+        return runs
 
     def _units(self, theta: np.ndarray) -> np.ndarray:
         return np.where(self.logarithmic, np.abs(theta), (self.upper - self.lower) / 2)
 
     def _steps(self, theta: np.ndarray) -> np.ndarray:
         room = (self.bounds[1] - self.bounds[0]) / (4 * SECOND_STEP)
-        return np.minimum(self._floor[2] * self._units(theta), room)
+        return np.minimum(self.floor.step * self._units(theta), room)
 
     @functools.cached_property
-    def _floor(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each reading's noise and size, and the step that balances noise and curve."""
+    def floor(self) -> Floor:
+        """Measured in at most `FLOOR_RUNS`, and spare runs where those fail."""
         rng = np.random.default_rng(0)
         along = np.sort(rng.uniform(0, 1, LINE_POINTS))
-        start, lengths, measured = self.nominal, list(LINE_LENGTHS), None
-        for _ in range(2 * LINE_POINTS):
+        start, lengths = self.nominal, list(LINE_LENGTHS)
+        measured = Floor(np.zeros(1), np.ones(1), SHORTEST_STEP)
+        for _ in range(MOST_FAILED_LINES + len(lengths)):
             inward = np.where(start > (self.lower + self.upper) / 2, -1, 1)
             direction = inward * rng.uniform(0.2, 1, len(start)) * self._units(start)
             room = np.min((self.upper - self.lower) / 2 / np.abs(direction))
@@ -94,6 +151,8 @@ class Differences:
             y = self.evaluate(start + length * along[:, None] * direction)
             good = np.isfinite(y).all(1)
             if good.sum() < LINE_DEGREE + 3:
+                if self._granted(LINE_POINTS) < LINE_POINTS:
+                    break
                 start = rng.uniform(self.lower, self.upper)
                 continue
             y, basis = y[good], np.vander(2 * along[good] - 1, LINE_DEGREE + 1)
@@ -102,12 +161,9 @@ class Differences:
             rise = np.ptp(y, axis=0)
             ratio = noise[rise > 0] * length / rise[rise > 0]
             step = np.cbrt(3 * np.quantile(ratio, 0.75)) if len(ratio) else LONGEST_STEP
-            measured = (
-                noise,
-                np.abs(y).max(0),
-                np.clip(step, SHORTEST_STEP, LONGEST_STEP),
-            )
+            step = np.clip(step, SHORTEST_STEP, LONGEST_STEP)
+            measured = Floor(noise, np.abs(y).max(0), float(step))
             lengths.pop(0)
             if not lengths or (len(ratio) and np.median(ratio) < length / 100):
                 break
-        return measured or (np.zeros(1), np.ones(1), SHORTEST_STEP)
+        return measured

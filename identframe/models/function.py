@@ -1,6 +1,5 @@
 """Any simulator as a model."""
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -11,11 +10,15 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import ModelError
-from identframe.models.base import Model, Runs, finished
+from identframe.models.base import NOT_FINITE, Model, Runs, finished
+from identframe.models.blocks import Block, Layout, RunFailed, commonest, failed, merge
 from identframe.models.declared import Declared, Times, by_name, checked_times, planned
 from identframe.models.differences import EPSILON
 
-Layout = tuple[tuple[str, int], ...]  # each output's name and number of readings
+# Points tried, at most, for one run that succeeds and so shows the output's shape.
+SHAPE_TRIES = 20
+# JAX compiles again for each size of batch, so batches are padded to this one.
+JAX_BATCH = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +29,9 @@ class FunctionModel(Declared):
     failed run, with its reason kept. Constants are passed by keyword too, and it is
     called once per condition. `times` only labels the readings. With `jax=True` it is
     traced, and derivatives are exact; otherwise they are differences.
+
+    The output's shape is that of most runs in the first batch, and any run of another
+    shape has failed. Asking for `observations` before any run costs one.
 
     Examples
     --------
@@ -46,6 +52,14 @@ class FunctionModel(Declared):
         self._set(times=checked_times(self.times), conditions=conditions)
         if not callable(self.function):
             raise ModelError("The first argument of FunctionModel must be a function.")
+        for name, overrides in conditions.items():
+            for taken in by_name(overrides, f"The condition {name!r}").keys() & set(
+                self.parameters
+            ):
+                raise ModelError(
+                    f"The condition {name!r} sets the parameter {taken!r}. Conditions "
+                    "share the parameters: make it a constant."
+                )
         try:
             signature = inspect.signature(self.function)
         except ValueError:  # compiled functions may not have one
@@ -61,17 +75,10 @@ class FunctionModel(Declared):
 
     @functools.cached_property
     def observations(self) -> pd.DataFrame:
-        if "_layout" not in vars(self):
-            self.run(self.nominal[None])
         times = {}
-        for name, size in vars(self)["_layout"]:
-            given = self.times.get(name) if isinstance(self.times, dict) else self.times
-            times[name] = np.full(size, np.nan) if given is None else np.asarray(given)
-            if len(times[name]) != size:
-                raise ModelError(
-                    f"The function returns {size} readings of {name!r}, but times lists "
-                    f"{len(times[name])}. Give one time for each reading."
-                )
+        for name, size in self._settled([]):
+            given = self._times_of(name, size)
+            times[name] = np.full(size, np.nan) if given is None else given
         return planned(times, self.conditions)
 
     @functools.cached_property
@@ -87,62 +94,99 @@ class FunctionModel(Declared):
 
     def run(self, theta: np.ndarray, jacobian: bool = False) -> Runs:
         if self.jax:
-            import jax
+            return self._run_traced(theta, jacobian)
+        blocks = self.attempts(theta)
+        layout = self._settled(blocks)
+        y, _, failure = merge(blocks, layout, (len(theta), len(self.observations)))
+        slopes = self._differences.jacobian(theta, y) if jacobian else None
+        return finished(y, slopes, failure)
 
-            with jax.enable_x64(True):
-                y = np.array(self._compiled[0](theta), float)
-                slopes = np.array(self._compiled[1](theta), float) if jacobian else None
-            return finished(y, slopes, {})
-        rows, failure = {}, {}
+    def attempts(self, theta: np.ndarray) -> list[Block]:
+        """Call the function at each row and nowhere else, whatever shapes come back."""
+        blocks, found = [], dict[Layout, dict[int, np.ndarray]]()
         for i, values in enumerate(theta.tolist()):
             try:
-                rows[i] = self._call(values, np)
+                layout, y = self._call(values, np)
+                if not np.isfinite(y).all():
+                    raise RunFailed(NOT_FINITE)
+                found.setdefault(layout, {})[i] = y
             except (Exception, SystemExit) as error:
-                failure[i] = f"{type(error).__name__}: {error}"
-        y = np.full((len(theta), self._size(failure)), np.nan)
-        for i, row in rows.items():
-            y[i] = row
-        return finished(
-            y, self._differences.jacobian(theta, y) if jacobian else None, failure
-        )
+                blocks.append(failed([i], error))
+        return blocks + [
+            Block(np.array(list(rows)), layout, np.array(list(rows.values())))
+            for layout, rows in found.items()
+        ]
 
-    def _call(self, values: Any, arrays: Any) -> Any:
+    def _call(self, values: Any, arrays: Any) -> tuple[Layout, Any]:
         keywords = {**self.constants, **dict(zip(self.parameters, values, strict=True))}
-        parts = []
+        parts, layout = [], None
         for overrides in self.conditions.values() or [{}]:
-            result = self.function(**{**keywords, **overrides})
-            if result is None:
-                raise ValueError("the function returned None, not its readings")
-            named = (
-                result if isinstance(result, Mapping | pd.DataFrame) else {"y": result}
-            )
-            flat = {str(k): arrays.asarray(v, float).ravel() for k, v in named.items()}
-            layout: Layout = tuple((name, v.size) for name, v in flat.items())
-            # A run that gave up often returns one NaN, which says nothing of the shape.
-            if "_layout" not in vars(self) and arrays is np:
-                if not all(np.isfinite(v).all() and v.size for v in flat.values()):
-                    raise ValueError("an output is empty or not finite")
-            expected = vars(self).setdefault("_layout", layout)
-            if dict(layout) != dict(expected):
-                raise ValueError(
-                    f"it returned {dict(layout)} readings, not {dict(expected)}"
+            flat = _by_output(self.function(**{**keywords, **overrides}), arrays)
+            sizes = {name: readings.size for name, readings in flat.items()}
+            layout = layout or sizes
+            if sizes != layout:
+                raise RunFailed(
+                    f"it returned {layout} in one condition, and {sizes} in another"
                 )
-            parts += [flat[name] for name, _ in expected]
-        return arrays.concatenate(parts)
+            parts += [flat[name] for name in layout]
+        assert layout is not None
+        for name in self.times if isinstance(self.times, dict) else ():
+            if name not in layout:
+                raise RunFailed(f"times names {name!r}, which it did not return")
+        for name, size in layout.items():
+            if (times := self._times_of(name, size)) is not None and len(times) != size:
+                raise RunFailed(
+                    f"it returned {size} readings of {name!r}, "
+                    f"but times lists {len(times)}"
+                )
+        if self.times is not None and all(
+            self._times_of(*output) is None for output in layout.items()
+        ):
+            raise RunFailed("it returned single numbers, but times lists several")
+        return tuple(layout.items()), arrays.concatenate(parts)
 
-    def _size(self, failure: dict[int, str]) -> int:
-        """The number of readings, which takes one run that succeeds."""
+    def _times_of(self, output: str, size: int) -> Any:
+        times: Any = self.times
+        if isinstance(times, dict):
+            return times.get(output)
+        # A single number beside time courses, such as a peak, has no time.
+        return None if times is None or size == 1 < len(times) else times
+
+    def _settled(self, blocks: list[Block]) -> Layout:
+        """The layout, which takes one run that succeeds."""
+        if self.jax:
+            self._compiled  # noqa: B018
+        if "_layout" in vars(self):
+            return vars(self)["_layout"]
         lower, upper = np.array([p.range for p in self.parameters.values()]).T
-        for values in np.random.default_rng(0).uniform(lower, upper, (20, len(lower))):
-            if "_layout" in vars(self):
-                sizes = [size for _, size in vars(self)["_layout"]]
-                return sum(sizes) * max(1, len(self.conditions))
-            with contextlib.suppress(Exception, SystemExit):
-                self._call(values.tolist(), np)
-        raise ModelError(
-            f"Every run failed: {next(iter(failure.values()), 'no reason given')}. "
-            "Check the function and the parameters' ranges."
+        others = np.random.default_rng(0).uniform(
+            lower, upper, (SHAPE_TRIES, len(lower))
         )
+        points = [self.nominal, *others]
+        while (typical := commonest(blocks)) is None:
+            if not points:
+                raise ModelError(
+                    f"Every run failed: {blocks[0].reason}. Check the function and the "
+                    "parameters' ranges."
+                )
+            blocks = blocks + self.attempts(points.pop(0)[None])
+        self._set(_layout=typical.layout)
+        return typical.layout
+
+    def _run_traced(self, theta: np.ndarray, jacobian: bool) -> Runs:
+        import jax
+
+        y = np.empty((len(theta), len(self.observations)))
+        slopes = np.empty((*y.shape, theta.shape[1])) if jacobian else None
+        size = 1 if len(theta) == 1 else JAX_BATCH
+        with jax.enable_x64(True):
+            for start in range(0, len(theta), size):
+                rows, count = slice(start, start + size), min(size, len(theta) - start)
+                padded = np.pad(theta[rows], ((0, size - count), (0, 0)), "edge")
+                y[rows] = np.asarray(self._compiled[0](padded))[:count]
+                if slopes is not None:
+                    slopes[rows] = np.asarray(self._compiled[1](padded))[:count]
+        return finished(y, slopes, {})
 
     @functools.cached_property
     def _compiled(self) -> list[Callable[..., Any]]:
@@ -150,7 +194,9 @@ class FunctionModel(Declared):
         import jax.numpy as jnp
 
         def readings(values: Any) -> Any:
-            return self._call(list(values), jnp)
+            layout, y = self._call(list(values), jnp)
+            self._set(_layout=layout)
+            return y
 
         def derivatives(values: Any) -> Any:
             try:
@@ -159,10 +205,29 @@ class FunctionModel(Declared):
                 return jax.jacrev(readings)(values)
 
         try:
-            jax.eval_shape(readings, self.nominal)
-        except jax.errors.JAXTypeError as error:
+            with jax.enable_x64(True):
+                jax.eval_shape(readings, self.nominal)
+        except Exception as error:
+            cause = failed([], error).reason.splitlines()[0].rstrip(".")
             raise ModelError(
-                f"JAX cannot trace the function: {str(error).splitlines()[0]} "
+                f"JAX cannot trace the function: {cause}. "
                 "Write it with jax.numpy, or leave out jax=True."
-            ) from None
+            ) from error
         return [jax.jit(jax.vmap(readings)), jax.jit(jax.vmap(derivatives))]
+
+
+def _by_output(result: Any, arrays: Any) -> dict[str, Any]:
+    """What the function returned, as a flat array of real numbers for each output."""
+    named = result if isinstance(result, Mapping | pd.DataFrame) else {"y": result}
+    flat = {}
+    for name, readings in named.items():
+        if readings is None:
+            raise RunFailed("it returned None, not its readings")
+        values = arrays.asarray(readings)
+        # A negative number to a fractional power is complex in Python, not NaN.
+        if values.dtype.kind == "c":
+            raise RunFailed("it returned complex numbers")
+        flat[str(name)] = values.astype(float).ravel()
+    if not flat or not all(values.size for values in flat.values()):
+        raise RunFailed("an output is empty")
+    return flat

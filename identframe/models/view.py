@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import ModelError
-from identframe.models.base import Model, Runs
+from identframe.models.base import Model, Runs, finished
 from identframe.models.declared import Declared, measured
+from identframe.models.differences import Differences
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -20,13 +21,24 @@ class View(Declared):
     base: Model
     parameters: Mapping[str, Any]
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        own = {k: v for k, v in self.constants.items() if k in self.base.constants}
+        if any(value is not self.base.constants[name] for name, value in own.items()):
+            if not isinstance(self.base, Declared):
+                raise ModelError(
+                    f"A {type(self.base).__name__}'s constants cannot be replaced. "
+                    "Make a new one with those values."
+                )
+            self._set(base=self.base.replace(constants={**self.base.constants, **own}))
+
     @functools.cached_property
     def observations(self) -> pd.DataFrame:
         return self.base.observations if self.data is None else measured(self.data)
 
     @functools.cached_property
     def accuracy(self) -> float:
-        return self.base.accuracy
+        return self._differences.accuracy if self.differenced else self.base.accuracy
 
     @property
     def conditions(self) -> Mapping[str, Any]:  # type: ignore[override]
@@ -36,16 +48,33 @@ class View(Declared):
     def differenced(self) -> bool:
         return self.base.differenced
 
+    def describe(self) -> dict[str, list[str]]:
+        return self.base.describe()
+
     def run(self, theta: np.ndarray, jacobian: bool = False) -> Runs:
+        exact = jacobian and not self.differenced
+        y, slopes, failure = self.base.run(self.widened(theta), exact)
+        y = y[:, self._rows]
+        if slopes is not None:
+            shared = np.equal.outer(list(self.base.parameters), list(self.parameters))
+            slopes = slopes[:, self._rows] @ shared
+        elif jacobian:
+            slopes = self._differences.jacobian(theta, y)
+        return finished(y, slopes, failure)
+
+    def widened(self, theta: np.ndarray) -> np.ndarray:
+        """The base model's parameters, for each row of this one's."""
         given = {**self.constants, **dict(zip(self.parameters, theta.T, strict=True))}
         full = np.tile(self.base.nominal, (len(theta), 1))
         for j, name in enumerate(self.base.parameters):
             full[:, j] = given.get(name, full[:, j])
-        y, slopes, failure = self.base.run(full, jacobian)
-        if slopes is not None:
-            shared = np.equal.outer(list(self.base.parameters), list(self.parameters))
-            slopes = slopes[:, self._rows] @ shared
-        return Runs(y[:, self._rows], slopes, failure)
+        return full
+
+    @functools.cached_property
+    def _differences(self) -> Differences:
+        # No run is spent on a fixed parameter, nor on one that only the noise uses.
+        idle = self.parameters.keys() - self.base.parameters.keys()
+        return Differences(lambda theta: self.run(theta).y, self.parameters, idle)
 
     @functools.cached_property
     def _rows(self) -> Any:

@@ -1,0 +1,87 @@
+"""Runs as they come back from a simulator, before the shape of y is settled."""
+
+import collections
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from identframe.models.base import Runs
+
+Layout = tuple[tuple[str, int], ...]  # each output's name and number of readings
+LONGEST_REASON = 500  # some exceptions quote a whole log
+
+
+class Block(NamedTuple):
+    """Runs that all succeeded with one layout, or all failed for one reason."""
+
+    rows: np.ndarray
+    layout: Layout = ()
+    y: np.ndarray | None = None
+    jacobian: np.ndarray | None = None
+    reason: str = ""
+    seconds: float = 0.0  # for each run
+
+
+class RunFailed(Exception):
+    """A run gave no readings. The message is the whole reason."""
+
+
+def failed(rows: Iterable[int], error: BaseException) -> Block:
+    kind = "" if isinstance(error, RunFailed) else f"{type(error).__name__}: "
+    reason = f"{kind}{error}".removesuffix(": ")[:LONGEST_REASON]
+    return Block(np.fromiter(rows, int), reason=reason)
+
+
+def split(runs: Runs) -> list[Block]:
+    blocks = [Block(np.array([i]), reason=why) for i, why in runs.failure.items()]
+    good = np.delete(np.arange(len(runs.y)), list(runs.failure))
+    if len(good):
+        kept = good if blocks else slice(None)
+        slopes = None if runs.jacobian is None else runs.jacobian[kept]
+        blocks.append(Block(good, (("y", runs.y.shape[1]),), runs.y[kept], slopes))
+    return blocks
+
+
+def commonest(blocks: Iterable[Block]) -> Block | None:
+    """A block with the layout of most runs; in a tie the longest, as solvers stop."""
+    good = [block for block in blocks if block.layout]
+    votes: collections.Counter[frozenset[tuple[str, int]]] = collections.Counter()
+    for block in good:
+        votes[frozenset(block.layout)] += len(block.rows)
+
+    def merit(block: Block) -> tuple[int, int, int]:
+        size = sum(dict(block.layout).values())
+        return votes[frozenset(block.layout)], size, -block.rows.min()
+
+    return max(good, key=merit, default=None)
+
+
+def merge(blocks: Iterable[Block], layout: Layout, shape: tuple[int, ...]) -> Runs:
+    """Runs of shape (N, M), or (N, M, P) with Jacobians. Other layouts have failed."""
+    y = np.empty(shape[:2])
+    jacobian = np.empty(shape) if len(shape) == 3 else None
+    failure: dict[int, str] = {}
+    for block in blocks:
+        if block.y is not None and dict(block.layout) == dict(layout):
+            y[block.rows] = _reordered(block.y, block.layout, layout)
+            if jacobian is not None:
+                jacobian[block.rows] = block.jacobian
+            continue
+        reason = block.reason or (
+            f"it returned {dict(block.layout)} readings, not {dict(layout)}"
+        )
+        failure |= dict.fromkeys(block.rows.tolist(), reason)
+        y[block.rows] = np.nan
+        if jacobian is not None:
+            jacobian[block.rows] = np.nan
+    return Runs(y, jacobian, dict(sorted(failure.items())))
+
+
+def _reordered(y: np.ndarray, given: Layout, wanted: Layout) -> np.ndarray:
+    if given == wanted:
+        return y
+    ends = np.cumsum([size for _, size in given])
+    by_condition = y.reshape(len(y), -1, ends[-1])
+    parts = dict(zip(dict(given), np.split(by_condition, ends[:-1], 2), strict=True))
+    return np.concatenate([parts[name] for name, _ in wanted], 2).reshape(y.shape)

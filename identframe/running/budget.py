@@ -1,0 +1,49 @@
+"""What a design costs in runs, before any is made."""
+
+import bisect
+
+from identframe.errors import InputError
+from identframe.models.differences import FLOOR_RUNS
+from identframe.running.study import Study
+
+# The Jacobian's error is measured at this many samples, and at no more than a quarter.
+PROBES, FEWEST_PROBES = 32, 8
+
+
+def cost(study: Study, count: int, jacobian: bool) -> int:
+    """The most runs that `count` samples take, if none has to be replaced."""
+    if not jacobian:
+        return count
+    if not study.model.differenced:
+        return count + probes(count)
+    beside = 2 * len(study.routed._differences.moving)
+    floor = FLOOR_RUNS * ("floor" not in vars(study.routed._differences))
+    return count + beside * (count + probes(count)) + floor
+
+
+def affordable(study: Study, most: int, jacobian: bool) -> int:
+    """The largest number of samples, up to `most`, that fits what is left to spend."""
+    counts = range(1, most + 1)
+    return bisect.bisect_right(
+        counts, study.left, key=lambda n: cost(study, n, jacobian)
+    )
+
+
+def check_budget(study: Study, count: int, jacobian: bool) -> None:
+    """Refuse, before any run, a design that does not fit; else spare what it leaves."""
+    needed = cost(study, count, jacobian)
+    if needed > study.left:
+        fitting = affordable(study, count, jacobian)
+        remedies = [f"take n={fitting:,}"] * (fitting > 0)
+        remedies += ["leave out jacobian="] * jacobian + ["raise max_runs"]
+        raise InputError(
+            f"{count:,} samples{' with Jacobians' * jacobian} take up to "
+            f"{needed * study.calls_per_run:,} calls of the model, and max_runs is "
+            f"{study.max_runs:,}. {', or '.join(remedies).capitalize()}."
+        )
+    if study.model.differenced:
+        study.routed._differences.spare = study.left - needed
+
+
+def probes(count: int) -> int:
+    return min(PROBES, count, max(FEWEST_PROBES, count // 4))

@@ -1,0 +1,53 @@
+"""The program of a guarded process: load one function, then call it when asked.
+
+It is run by its path and imports nothing of identframe, so that the process that
+replaces a crashed one starts quickly.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from typing import BinaryIO
+
+
+def _listen(requests: BinaryIO, waiting: "queue.SimpleQueue[bytes]") -> None:
+    try:
+        while True:
+            waiting.put(pickle.load(requests))
+    finally:
+        # The parent is gone, however it ended. No simulator may run on without it.
+        if hasattr(os, "killpg"):
+            os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(1)
+
+
+def _serve() -> None:
+    requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+    # What the simulator reads and prints must stay out of the two pipes.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
+    sys.path += [path for path in pickle.loads(waiting.get()) if path not in sys.path]
+    function = None
+    while True:
+        request = waiting.get()
+        try:
+            if function is None:
+                function, result = pickle.loads(request), None
+            else:
+                arguments, keywords = pickle.loads(request)
+                result = function(*arguments, **keywords)
+            reply = pickle.dumps((None, result))
+        except (Exception, SystemExit) as error:
+            reply = pickle.dumps((f"{type(error).__name__}: {error}", None))
+        sys.stdout.flush()
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,26 @@
+"""From a sampler to samples."""
+
+from typing import Any
+
+import xarray as xr
+
+from identframe.running.assembling import samples_of
+from identframe.running.average import averaged
+from identframe.running.budget import check_budget
+from identframe.running.designs import draw
+from identframe.running.study import Study
+from identframe.steps import extend
+
+
+def collect(study: Study, plugin: Any, jacobian: bool | str) -> xr.Dataset:
+    """Run the sampler's design."""
+    # Samplers that fit need the equations, where there are any, and no guard.
+    direct = study.compiled or study.plain
+    points, extras = draw(plugin, study.model if direct else study.routed)
+    check_budget(study, len(points), bool(jacobian))
+    points = study.adopt(points)
+    if jacobian == "average":
+        samples = averaged(study, points)
+    else:
+        samples = samples_of(study, points, study.routed.run(points, bool(jacobian)))
+    return extend("sampler", plugin, samples, extras)

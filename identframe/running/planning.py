@@ -1,0 +1,153 @@
+"""Choosing the samples that `analyze` works from, by what a run costs."""
+
+import logging
+import math
+import statistics
+from typing import Any
+
+import xarray as xr
+
+from identframe import registry
+from identframe.errors import InputError
+from identframe.models.base import Model
+from identframe.running.budget import affordable, cost
+from identframe.running.collecting import collect
+from identframe.running.designs import draw
+from identframe.running.executors import width
+from identframe.running.study import Study
+
+SAMPLES, FEWEST_SAMPLES = 512, 64
+# Samples times states, parameters and conditions: about 20 s on two cores.
+MOST_WORK = 8e6
+MOST_JACOBIAN_BYTES = 2**29
+# Differences are taken at the first of these numbers of samples that is cheap. There
+# are only two, so that the time a run happens to take seldom changes a result.
+DIFFERENCED_SAMPLES, CHEAP_SECONDS = (128, 32), 120.0
+# With more noise than this, as a share of the readings, a surrogate sees further.
+MOST_NOISE = 1e-3
+# What a surrogate usually needs for each parameter, and the least that it is given.
+SURROGATE_RUNS_EACH, FEWEST_SURROGATE_RUNS, MOST_SURROGATE_RUNS = 25, 128, 2048
+TIMED_RUNS = 3
+NOTABLE_SECONDS = 60.0  # a study this long is announced even to those who did not ask
+
+log = logging.getLogger("identframe")
+
+
+def explore(
+    model: Model,
+    n: int | None = None,
+    seed: int = 0,
+    executor: Any = None,
+    store: Any = None,
+    timeout: float | None = None,
+    max_runs: int | None = None,
+) -> tuple[xr.Dataset, list[str]]:
+    """Sobol samples of a model, with Jacobians if they can be afforded, and notes.
+
+    A black box is timed on the first few points, which then count among the samples.
+    The number of workers has no say in the choice.
+    """
+    model = model.refined()
+    with Study(model, executor, store, timeout, max_runs) as study:
+        if study.left < 1:
+            raise InputError(
+                f"One run takes {study.calls_per_run} calls, one for each condition, "
+                f"and max_runs is {max_runs}. Raise it."
+            )
+        if n is not None:
+            _sobol(n, seed)  # refuses a bad one
+        plan = _plan_differences if model.differenced else _plan_exact
+        count, jacobian, notes = plan(study, n, seed)
+        if n is not None and count < n:
+            notes.append(f"max_runs allows {count:,} of the {n:,} samples asked for.")
+        return collect(study, _sobol(count, seed), jacobian), notes
+
+
+def _plan_exact(study: Study, n: int | None, seed: int) -> tuple[int, bool, list[str]]:
+    wanted = n or (_by_size(study.model) if study.compiled else SAMPLES)
+    count = max(1, affordable(study, wanted, True))
+    if not study.compiled and cost(study, count, True) <= study.left:
+        seconds = _timed(study, count, seed, True)
+        _announce(study, seconds, cost(study, count, True))
+    return count, True, []
+
+
+def _plan_differences(
+    study: Study, n: int | None, seed: int
+) -> tuple[int, bool, list[str]]:
+    size = len(study.model.parameters)
+    usual = max(FEWEST_SURROGATE_RUNS, SURROGATE_RUNS_EACH * (size + 1))
+    # A budget says how many runs their owner is ready to make.
+    plain = n or (usual if study.max_runs is None else max(usual, MOST_SURROGATE_RUNS))
+    choices = [
+        count
+        for count in ([n] if n else DIFFERENCED_SAMPLES)
+        if cost(study, count, True) <= study.left
+    ]
+    seconds = _timed(study, int(min([*choices, plain, study.left])), seed, False)
+    cheap = [c for c in choices if seconds * cost(study, c, True) <= CHEAP_SECONDS]
+    least = cost(study, n or min(DIFFERENCED_SAMPLES), True)
+    if not choices:
+        why = f"would take {least * study.calls_per_run:,} calls"
+    elif not cheap:
+        why = f"would take {duration(seconds * least)} of the simulator's time"
+    else:
+        needed = cost(study, cheap[0], True)
+        study.routed._differences.spare = study.left - needed
+        if (noise := study.routed.accuracy) <= MOST_NOISE:
+            _announce(study, seconds, needed)
+            return cheap[0], True, []
+        why = f"would be lost in its noise ({noise:.1%} of the readings)"
+    count = int(min(plain, study.left))
+    _announce(study, seconds, count)
+    return count, False, [f"Gradients are a surrogate's, since differences {why}."]
+
+
+def _by_size(model: Model) -> int:
+    """A power of two that follows from the declaration, and so is the same anywhere."""
+    size, states = len(model.parameters), len(getattr(model, "rates", ()))
+    work = max(1, states * size * max(1, len(model.conditions)))
+    fitting = min(
+        MOST_WORK / work, MOST_JACOBIAN_BYTES / (8 * size * len(model.observations))
+    )
+    return int(min(SAMPLES, max(FEWEST_SAMPLES, 2 ** math.floor(math.log2(fitting)))))
+
+
+def _timed(study: Study, most: int, seed: int, jacobian: bool) -> float:
+    """The seconds that a run takes. No worker stands idle meanwhile."""
+    count = min(most, max(TIMED_RUNS, width(study.executor)))
+    points = study.adopt(draw(_sobol(count, seed), study.model)[0])
+    blocks = study.try_out(points, jacobian)[:TIMED_RUNS]
+    good = [block for block in blocks if not block.reason]
+    if not good:
+        log.warning("The first runs of the model failed: %s", blocks[0].reason)
+    # The first may have had to load or compile something.
+    return statistics.median_low(block.seconds for block in good or blocks)
+
+
+def _announce(study: Study, seconds: float, runs: int) -> None:
+    workers = width(study.executor)
+    total = seconds * math.ceil(runs / workers)
+    log.log(
+        logging.WARNING if total > NOTABLE_SECONDS else logging.INFO,
+        "A run takes %s, so the study's %s runs will take about %s%s.",
+        duration(seconds),
+        f"{runs:,}",
+        duration(total),
+        f" on {workers:,} workers" * (workers > 1),
+    )
+
+
+def duration(seconds: float) -> str:
+    """A time in the unit that suits it.
+
+    >>> duration(0.05), duration(600), duration(180_000)
+    ('50 ms', '10 min', '2.1 days')
+    """
+    units = {"days": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3}
+    unit = next((name for name, size in units.items() if seconds >= 2 * size), "ms")
+    return f"{float(f'{seconds / units[unit]:.2g}'):g} {unit}"
+
+
+def _sobol(count: int, seed: int) -> Any:
+    return registry.make("sampler", "sobol", {"n": count, "seed": seed})

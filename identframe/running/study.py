@@ -1,0 +1,230 @@
+"""The one door through which a study reaches its simulator."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+import os
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from identframe.errors import InputError, ModelError
+from identframe.models.base import (
+    Model,
+    Runs,
+    check_memory,
+    finished,
+    observation_table,
+)
+from identframe.models.blocks import Block, Layout, commonest, merge
+from identframe.models.function import FunctionModel
+from identframe.models.view import View
+from identframe.progress import progress
+from identframe.results.samples import commonest_reason
+from identframe.running.dispatch import Dispatcher
+from identframe.running.executors import LocalWorkers, as_executor
+from identframe.running.store import OpenStore, Store
+from identframe.running.tasks import Parcel, is_compiled
+
+
+class Study:
+    """Makes a model's runs on an executor, through a store and within a budget.
+
+    Attributes
+    ----------
+    routed
+        A stand-in for the model. Whatever is asked of it, differences included, is run
+        by the study.
+    calls_per_run
+        A simulator is called once for each condition.
+    left
+        The runs that the budget still allows. Stored ones count, so that a study that
+        is resumed ends as it would have.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        executor: Any = None,
+        store: Any = None,
+        timeout: float | None = None,
+        max_runs: int | None = None,
+    ) -> None:
+        _check_options(store, timeout, max_runs)
+        self.model, self.max_runs = model, max_runs
+        self.executor = as_executor(executor)
+        self.simulator = model.base if isinstance(model, View) else model
+        self.simulator.nominal  # noqa: B018 (completes a subclass's parameters)
+        self.compiled = is_compiled(self.simulator)
+        self.plain = all(o is None for o in (executor, store, timeout, max_runs))
+        by_condition = isinstance(self.simulator, FunctionModel)
+        self.calls_per_run = max(1, by_condition * len(model.conditions))
+        self.left = math.inf if max_runs is None else max_runs // self.calls_per_run
+        self.routed: Model = _Routed(self)
+        if isinstance(model, View):
+            self.routed = dataclasses.replace(model, base=self.routed)
+
+        isolate = isinstance(self.executor, LocalWorkers)
+        self._parcel = Parcel(self.simulator, timeout, isolate, retry=max_runs is None)
+        # A batch that is cut short is lost whole, and one that raises is run again.
+        singly = store is not None or (max_runs is not None and not by_condition)
+        self._dispatch = Dispatcher(
+            self._parcel, self.executor, singly and not self.compiled
+        )
+        self._tried: dict[tuple[bytes, bool], Block] = {}
+        self._layout: Layout | None = vars(self.simulator).get("_layout")
+        declared = type(self.simulator).observations is not Model.observations
+        if self.compiled or (
+            not by_condition and (declared or "observations" in vars(self.simulator))
+        ):
+            self._layout = (("y", len(self.simulator.observations)),)
+        self._store = None
+        if store is not None:
+            store = store if isinstance(store, Store) else Store(store)
+            self._store = OpenStore(store, self.simulator, timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        self._parcel.close()
+        if self._store:
+            with contextlib.closing(self._store):
+                if isinstance(error, ModelError):
+                    self._store.clear_if_all_failed()
+
+    def adopt(self, theta: np.ndarray) -> np.ndarray:
+        """Declare the design. A store refuses one that is not its own."""
+        if self._store is None:
+            return theta
+        stored = self._store.adopt(self._widened(theta))
+        names, theta = list(self.simulator.parameters), theta.copy()
+        for j, name in enumerate(self.model.parameters):
+            if name in names:
+                theta[:, j] = stored[:, names.index(name)]
+        return theta
+
+    def try_out(self, theta: np.ndarray, jacobian: bool) -> list[Block]:
+        """The design's first runs, one block each. They are kept, and charged later."""
+        theta = self._widened(theta)
+        for block in self._blocks(theta, jacobian):
+            for i, row in enumerate(block.rows):
+                self._tried[theta[row].tobytes(), jacobian] = block._replace(
+                    rows=np.array([row]),
+                    y=None if block.y is None else block.y[i : i + 1],
+                    jacobian=block.jacobian[i : i + 1]
+                    if jacobian and block.layout
+                    else None,
+                )
+        return [self._tried[point.tobytes(), jacobian] for point in theta]
+
+    def run(self, theta: np.ndarray, jacobian: bool) -> Runs:
+        """The simulator's own runs, with derivatives only if it has its own."""
+        if len(theta) > self.left:
+            raise InputError(
+                f"max_runs={self.max_runs:,} ran out before the study was "
+                "done. Raise it; with store=, no run is then repeated."
+            )
+        self.left -= len(theta)
+        if self._layout is not None:
+            self._shape(theta, jacobian)  # refuses what would not fit, before it is run
+        blocks = self._blocks(theta, jacobian)
+        if self._layout is None:
+            self._learn(blocks)
+        assert self._layout is not None
+        return merge(blocks, self._layout, self._shape(theta, jacobian))
+
+    def observations(self) -> pd.DataFrame:
+        if self._layout is None:
+            self.run(self.simulator.nominal[None], False)
+        return self.simulator.observations
+
+    def _shape(self, theta: np.ndarray, jacobian: bool) -> tuple[int, ...]:
+        readings = len(self.simulator.observations)
+        check_memory(len(theta), readings, theta.shape[1], jacobian)
+        return (len(theta), readings, theta.shape[1])[: 2 + jacobian]
+
+    def _blocks(self, theta: np.ndarray, jacobian: bool) -> list[Block]:
+        blocks = self._store.read(theta, jacobian) if self._store else []
+        if self._tried and not self._store:
+            keys = enumerate((point.tobytes(), jacobian) for point in theta)
+            tried = ((i, self._tried[key]) for i, key in keys if key in self._tried)
+            blocks = [block._replace(rows=np.array([i])) for i, block in tried]
+        missing = np.delete(np.arange(len(theta)), [block.rows[0] for block in blocks])
+
+        def receive(new: list[Block]) -> None:
+            if self._store:
+                self._store.write(theta, jacobian, new)
+            for block in new:
+                if block.y is not None and self._layout is None:
+                    check_memory(len(theta), block.y.shape[1], theta.shape[1], jacobian)
+                advance(len(block.rows))
+            blocks.extend(new)
+
+        with progress("Running the model", len(missing)) as advance:
+            self._dispatch(theta, missing, jacobian, receive)
+        return blocks
+
+    def _learn(self, blocks: list[Block]) -> None:
+        """Tell the model the shape of its output, which would else cost it a run."""
+        if (typical := commonest(blocks)) is None:
+            raise all_failed({row: b.reason for b in blocks for row in b.rows})
+        self._layout = typical.layout
+        if isinstance(self.simulator, FunctionModel):
+            vars(self.simulator)["_layout"] = typical.layout
+        else:
+            table = observation_table("y", length=typical.layout[0][1])
+            vars(self.simulator)["observations"] = table
+
+    def _widened(self, theta: np.ndarray) -> np.ndarray:
+        return self.model.widened(theta) if isinstance(self.model, View) else theta
+
+
+def all_failed(failure: dict[int, str]) -> ModelError:
+    return ModelError(
+        f"Every run of the model failed: {commonest_reason(failure).rstrip('.')}. "
+        "Check the model and the parameters' ranges."
+    )
+
+
+class _Routed(Model):
+    """A model whose runs are made by a study."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._simulator = study, study.simulator
+        shared = "parameters name constants conditions derived noise data"
+        vars(self).update({k: getattr(self._simulator, k) for k in shared.split()})
+
+    @functools.cached_property
+    def observations(self) -> pd.DataFrame:
+        return self._study.observations()
+
+    @functools.cached_property
+    def accuracy(self) -> float:
+        measured = (Model.accuracy, FunctionModel.accuracy)
+        if self.differenced and type(self._simulator).accuracy in measured:
+            return self._differences.accuracy
+        return self._simulator.accuracy
+
+    @property
+    def differenced(self) -> bool:
+        return self._simulator.differenced
+
+    def run(self, theta: np.ndarray, jacobian: bool = False) -> Runs:
+        runs = self._study.run(theta, jacobian and not self.differenced)
+        if jacobian and self.differenced:
+            slopes = self._differences.jacobian(theta, runs.y)
+            return finished(runs.y, slopes, runs.failure)
+        return runs
+
+
+def _check_options(store: Any, timeout: Any, max_runs: Any) -> None:
+    if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < 1e9):
+        raise InputError(f"timeout is {timeout!r}. Give a positive number of seconds.")
+    if max_runs is not None and not (isinstance(max_runs, Integral) and max_runs > 0):
+        raise InputError(f"max_runs is {max_runs!r}. Give a whole number from 1 up.")
+    if not isinstance(store, str | os.PathLike | Store | None):
+        raise InputError(f"store is {store!r}. Give the name of a file.")
