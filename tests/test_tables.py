@@ -138,6 +138,11 @@ def test_a_workbook_with_notes_and_an_offset_table(tmp_path):
     assert table["y"].to_dict() == {3: 1.234, 4: 2.5}
     assert tables.holds_dates(table["date"])
 
+    sheet["C3"], sheet["C4"] = 12, "1.300"
+    book.save(path)
+    with pytest.raises(idf.InputError, match=r"could be 1\.3 or 1300"):
+        tables.numbers(idf.read_table(path)["y"])
+
     book.copy_worksheet(sheet)
     book.save(path)
     with pytest.raises(idf.InputError, match="sheet= one of 'Data', 'Data Copy'"):

@@ -180,16 +180,14 @@ def _renamed(frame: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
 def _conditions(
     model: Model, layout: Layout, used: np.ndarray
 ) -> tuple[Model, np.ndarray]:
-    """The condition of each row. Columns of constants declare them, if none are."""
+    """Each row's condition. Columns of constants declare them, if none are."""
     column = layout.roles.get("condition")
     names = list(model.conditions) or [DEFAULT_CONDITION]
     if layout.constants and not model.conditions:
         settings = {name: numbers(each) for name, each in layout.constants.items()}
         for name, values in settings.items():
             for position in np.flatnonzero(used & ~np.isfinite(values)):
-                refuse(
-                    layout.constants[name], position, "must be this constant's value."
-                )
+                refuse(layout.constants[name], position, "must be a number.")
         overrides = pd.DataFrame(settings).to_dict("records")
         titles = np.array(
             [", ".join(f"{k}={v:.12g}" for k, v in each.items()) for each in overrides]
@@ -204,15 +202,15 @@ def _conditions(
     if column is not None and (model.conditions or column[used].nunique() > 1):
         if not model.conditions:
             raise InputError(
-                f"The column {column.name!r} tells experiments apart, but the model has "
-                "no conditions. Declare them with conditions=, or remove the column if "
-                "they are replicates."
+                f"The column {column.name!r} tells experiments apart, but the model "
+                "has no conditions. Declare them with conditions=, or remove the "
+                "column if they are replicates."
             )
         return model, labels(column, names, "condition", used)
     if len(names) > 1 and layout.values[0][2] is None:
         raise InputError(
-            f"The model has the conditions {listing(names)}, but the table does not say "
-            "which each row belongs to. Add a column 'condition', or name it with "
+            f"The model has the conditions {listing(names)}, but the table does not "
+            "say which each row belongs to. Add a column 'condition', or name it with "
             "condition=."
         )
     return model, np.full(len(used), names[0], object)
@@ -257,7 +255,7 @@ def _settle_times(
     column: pd.Series | None,
     rows: np.ndarray,
 ) -> None:
-    """Fill in a time that goes without saying, and hold a simulator to its own times."""
+    """Fill in times that go without saying, and hold a simulator to its own."""
     times = data["time"].to_numpy(copy=True)
     for name, places in data.groupby("output").indices.items():
         offered, given = planned[name], times[places]
@@ -281,8 +279,8 @@ def _settle_times(
                 refuse(
                     column,
                     rows[places[~same][0]],
-                    f"is not a time at which the model returns {name!r}. Have it return "
-                    "that reading, and list it in times=.",
+                    f"is not a time at which the model returns {name!r}. Have it "
+                    "return that reading, and list it in times=.",
                 )
             given = nearest
         times[places] = given
@@ -318,7 +316,7 @@ def _widths(column: pd.Series, used: np.ndarray) -> np.ndarray:
 def _estimated(
     model: Model, data: pd.DataFrame, noises: Mapping[str, Noise]
 ) -> dict[str, tuple[str, Parameter]]:
-    """For each output whose noise has no width, a parameter to estimate, and its name."""
+    """For each output whose noise has no width, a named parameter to estimate."""
     taken = {*model.parameters, *model.constants, *getattr(model, "rates", ()), *noises}
     estimated = {}
     for name, readings in data.groupby("output", sort=False)["value"]:

@@ -220,12 +220,13 @@ class NegativeBinomial(Count):
         # on which the trapezoid rule in log(size*t) converges geometrically.
         mean, size, step = np.maximum(mean, 0), sd**-2.0, 0.25
         on_size = np.zeros(np.broadcast(mean, size).shape)
-        for node in np.exp(np.arange(-30, 4, step)):
+        nodes = np.exp(np.arange(-30, 4, step)).reshape(-1, *[1] * on_size.ndim)
+        for node in np.array_split(nodes, min(len(nodes), 1 + on_size.size // 1000)):
             t = node / size
             gone = -np.expm1(-t)
             generating = np.expm1(-size * np.log1p(mean * gone / size))
             integrand = np.expm1(-mean * t) - generating * t / gone
-            on_size += step * t * np.exp(-node) * integrand
+            on_size += step * np.sum(t * np.exp(-node) * integrand, axis=0)
         return np.where(
             size > self._NEARLY_POISSON * (1 + mean),
             np.sqrt(2) * sd * mean,

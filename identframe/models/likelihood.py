@@ -158,7 +158,7 @@ class Likelihood:
         return Score(terms.sum(axis=1), gradient[:, 0], root, y, sd)
 
     def _terms(self, y: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The terms, and where a reading is certain: zero, with noise relative to it."""
+        """The terms, and which readings are certain: zero, with relative noise."""
         terms = np.empty_like(y)
         for family, rows, censored in self._groups:
             at = y[:, rows], sd[:, rows]

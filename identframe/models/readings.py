@@ -189,13 +189,13 @@ def values_and_sides(
         "reading beyond a limit, say so like censored={'BLQ': '<0.05'}."
     )
     values = numbers(column, missing)
-    for position in np.flatnonzero(np.isinf(values)):
-        refuse(column, position, "is not finite. Correct it, or empty the cell.")
+    for infinite in np.flatnonzero(np.isinf(values)):
+        refuse(column, infinite, "is not finite. Correct it, or empty the cell.")
     return values, sides, closed
 
 
 def flagged_sides(column: pd.Series, censored: bool | Mapping[Any, str]) -> np.ndarray:
-    """The censoring (-1, 0, +1) that a column of flags gives to the values beside it."""
+    """The censoring (-1, 0, +1) that a column of flags gives to its rows."""
     folded = ["0" if is_blank(cell) else fold(cell) for cell in column]
     # To some programs a flag of 1 means below and to others above, so it needs a -1
     # beside it, in the column that `Model.data` has, or else the user's word.

@@ -149,7 +149,10 @@ def _expression(
         if family.log_base is not None:
             return sympy.Float(noise.share / math.log(family.log_base))
         size, floor = abs(_PREDICTION), PEAK_FLOOR * abs(_PEAK)
-        return noise.share * sympy.Piecewise((size, size >= floor), (floor, True))
+        # The larger of the two; sympy's Max evaluates several times more slowly.
+        return sympy.Mul(
+            noise.share / 2, size + floor + abs(size - floor), evaluate=False
+        )
 
     constants = _constants(model, condition, time)
     names, what = (

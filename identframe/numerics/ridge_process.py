@@ -66,7 +66,7 @@ def learn_kernel(x: np.ndarray, y: np.ndarray) -> Kernel:
     cuts = np.cumsum(sizes[:-1])
     start = np.repeat([0.0, 0.0, -3.0, -5.0], sizes)
     start[: count**2] = np.eye(count).ravel() / np.sqrt(count)
-    limits = [(-30, 30), (-3, 3), (-25, 5), np.log(_NUGGETS)]
+    limits = np.array([(-30, 30), (-3, 3), (-25, 5), np.log(_NUGGETS)])
     # The likelihood is far more sharply curved in the first two than in the logarithms.
     units = np.repeat([50.0, 20.0, 1.0, 1.0], sizes)
 
@@ -156,7 +156,7 @@ class Process:
         factor = np.zeros((size + y.shape[1], size + y.shape[1]))
         for rows in _chunks(len(x)):
             block = np.hstack([self._features(x[rows]), y[rows]])
-            factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+            factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
         left, singular, right = np.linalg.svd(factor[:size, :size])
         self._basis = self._basis @ right.T
         explained = left.T @ factor[:size, size:]

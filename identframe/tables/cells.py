@@ -1,5 +1,6 @@
 """From cells to numbers, with nothing guessed and nothing dropped in silence."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
@@ -22,8 +23,8 @@ _NUMBER = {
     for mark, other in (".,", ",.")
 }
 _IS_NUMBER = {mark: re.compile(pattern) for mark, pattern in _NUMBER.items()}
-# Nearly every cell is like this, and needs no more work.
-_ORDINARY = {mark: re.compile(rf"-?\d+(?:[{mark}]\d*)?(?:e[-+]?\d+)?") for mark in ".,"}
+# A column of just these signs can go to NumPy whole, which is ten times as fast.
+_ONLY_ORDINARY = re.compile(r"[-+.\deE]*")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _BOUND = re.compile(r"[<>≤≥]=?\s*")
 # A line that is a number under this decimal mark and under no other.
@@ -91,6 +92,9 @@ def numbers(column: pd.Series, blanks: Collection[Any] = ()) -> np.ndarray:
 def _from_cells(column: pd.Series, blanks: Collection[Any]) -> np.ndarray:
     cells = column.to_numpy(object)
     mark = column.attrs.get("decimal") or _own_mark(column)
+    if mark == "." and _ONLY_ORDINARY.fullmatch("".join(map(str, cells))):
+        with contextlib.suppress(ValueError):
+            return np.where(cells == "", np.nan, cells).astype(float)
     skipped, values = {fold(each) for each in blanks}, np.full(len(cells), np.nan)
     for position, cell in enumerate(cells):
         if isinstance(cell, str):
@@ -104,20 +108,18 @@ def _from_cells(column: pd.Series, blanks: Collection[Any]) -> np.ndarray:
     return values
 
 
-def refuse(column: pd.Series, position: int, complaint: str) -> NoReturn:
+def refuse(column: pd.Series, position: int | np.integer, complaint: str) -> NoReturn:
     """Raise an error that names one cell by its file, row and column."""
     cell = column.iloc[position]
     shown = repr(cell[:60]) if isinstance(cell, str) else str(cell)
     source = column.attrs.get("source", "the table")
     raise InputError(
         f"In {source}, row {column.index[position]}, column {column.name!r}: "
-        f"{'an empty cell' if cell == '' or pd.isna(cell) else shown} {complaint}"
+        f"{'a missing value' if cell == '' or pd.isna(cell) else shown} {complaint}"
     )
 
 
 def _parse(text: str, mark: str) -> float | None:
-    if _ORDINARY[mark].fullmatch(text):
-        return float(text.replace(",", "."))
     if _IS_NUMBER[mark].fullmatch(text):
         digits = re.sub(rf"[^-+\deEdD{mark}]", "", text).replace(",", ".")
         return float(digits.lower().replace("d", "e"))
@@ -134,10 +136,9 @@ def _own_mark(column: pd.Series) -> str:
     # Points group thousands only where commas are decimal, and a file of that kind
     # is not separated by commas. Elsewhere it takes whole numbers to raise the doubt.
     separator = column.attrs.get("separator")
+    whole = [len(str(cell)) for cell in column if re.fullmatch(r"[1-9]\d*", str(cell))]
     points_may_group = separator == ";" or (
-        separator != ","
-        and any(text.isdigit() and int(text[:9]) > 0 for text in texts)
-        and not any(text.isdigit() and len(text) > 3 for text in texts)
+        separator != "," and 0 < max(whole, default=0) <= 3
     )
     for position, text in enumerate(texts):
         if _EITHER.fullmatch(text) and ("," in text or points_may_group):

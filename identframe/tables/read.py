@@ -66,7 +66,7 @@ def read_table(
         table = _from_file(Path(source), sheet, encoding, {fold(n) for n in expect})
     else:
         raise InputError(
-            f"A table is a DataFrame or the path of a file, not {type(source).__name__}."
+            f"A table is a DataFrame or a file's path, not {type(source).__name__}."
         )
     if table.empty:
         raise InputError(f"There are no rows of data in {table.attrs['source']}.")
@@ -134,8 +134,8 @@ def _text_rows(text: str) -> tuple[str, Rows]:
         if separator == " ":
             lines = [re.sub(r"^# ", "#", " ".join(line.split())) for line in lines]
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = {reader.line_num: list(map(_tidy, row)) for row in reader}
-        return {line: row for line, row in rows.items() if any(row)}
+        rows = ((reader.line_num, list(map(_tidy, row))) for row in reader)
+        return {line: row for line, row in rows if any(row)}
 
     def values_set_apart(separator: str) -> int:
         rows = split(lines[:_HEAD], separator).values()
@@ -147,7 +147,7 @@ def _text_rows(text: str) -> tuple[str, Rows]:
     rows = split(lines, separator)
     for line, row in rows.items():
         # A quote that is never closed swallows the rows after it.
-        if '"' in text and any(cell.count("\n") > 1 for cell in row[-1:]):
+        if row[-1].count("\n") > 1:
             swallowed = row[-1].splitlines()[1:]
             if all(each.count(separator) >= max(len(row) - 1, 1) for each in swallowed):
                 raise ValueError(f"a quote opens in row {line - len(swallowed)}")

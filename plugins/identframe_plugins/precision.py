@@ -10,6 +10,7 @@ import sympy as sp
 import xarray as xr
 
 import identframe as idf
+from identframe.errors import listing
 from identframe.numerics.formulas import Points
 
 Z_95 = 1.959963984540054
@@ -20,6 +21,8 @@ _CLEARANCE = 10
 _RESOLUTION = 1e-3
 # A formula may lean this much on idle directions, as a rough answer may.
 _LEANING = 0.05
+# Beyond this relative error, the figure says only that the quantity is unknown.
+_VAGUE = 2.0
 _LISTED = 12
 
 
@@ -61,7 +64,9 @@ class Precision:
             )
         quantities = _quantities(model, self._formulas(reduction, model))
         kinds, expressions = zip(*quantities.values(), strict=True)
-        constants = {k: v for k, v in model.constants.items() if np.isscalar(v)}
+        constants = {
+            k: v for k, v in model.constants.items() if isinstance(v, int | float)
+        }
         at_nominal = Points(list(model.parameters), model.nominal[None], 1, constants)
         values = at_nominal.values(expressions)[0]
         gradients = at_nominal.gradients(expressions)[0]
@@ -121,20 +126,24 @@ class Precision:
             f"factor of {self.precision:g} (95%)."
         ]
         finite = np.isfinite(table["standard_error"])
-        for name, row in table[finite].head(_LISTED).iterrows():
+        vague = finite & (table["relative_error"] > _VAGUE) & (table["value"] != 0)
+        known = table[finite & ~vague]
+        for name, row in known.head(_LISTED).iterrows():
             percent = 100 * row["relative_error"]
             share = f" ({float(f'{percent:.2g}'):g}%)" if np.isfinite(percent) else ""
             mark = " *" if row["approximate"] else ""
-            lines.append(
-                f"  {name} = {row['value']:.4g} ± {row['standard_error']:.2g}{share}{mark}"
-            )
-        if finite.sum() > _LISTED:
-            lines.append(f"  and {finite.sum() - _LISTED} more in the table")
-        if table[finite].head(_LISTED)["approximate"].any():
+            estimate = f"{row['value']:.4g} ± {row['standard_error']:.2g}"
+            lines.append(f"  {name} = {estimate}{share}{mark}")
+        if len(known) > _LISTED:
+            lines.append(f"  and {len(known) - _LISTED} more in the table")
+        if known.head(_LISTED)["approximate"].any():
             lines.append("  * provided that the parameters lie within their ranges")
-        if lost := list(table.index[~finite]):
-            rest = f" and {len(lost) - _LISTED} more" if len(lost) > _LISTED else ""
-            lines.append(f"Not determined: {', '.join(lost[:_LISTED])}{rest}.")
+        for label, rows in (
+            (f"Error over {_VAGUE:.0%}", vague),
+            ("Not determined", ~finite),
+        ):
+            if rows.any():
+                lines.append(f"{label}: {listing(table.index[rows], _LISTED)}.")
         return "\n".join(lines)
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
@@ -178,8 +187,8 @@ def _information(model: Any) -> tuple[np.ndarray, np.ndarray]:
     runs = solver.run(theta, jacobian=True)
     if runs.failure:
         raise idf.InputError(
-            f"The run at the nominal values failed: {runs.failure[0]}. Standard errors "
-            "are worked out there, so give the parameters values that the model can run."
+            f"The run at the nominal values failed: {runs.failure[0]}. Standard "
+            "errors are worked out there, so give values at which the model runs."
         )
     error = solver.jacobian_error(theta, runs)
     root, shifted = (

@@ -90,8 +90,8 @@ def load_runs(
             np.isnan(y).sum(axis=0).argmax() * len(results) // y.shape[1]
         ]
         raise idf.InputError(
-            f"No run in {table.attrs['source']} has all its outputs; {emptiest[0]!r} is "
-            "missing most often. Choose outputs= that the runs share, at the same times."
+            f"No run in {table.attrs['source']} has all its outputs; {emptiest[0]!r} "
+            "is missing most often. Choose outputs= that the runs share."
         )
 
     theta = _varying(theta)
@@ -156,6 +156,12 @@ def _numeric(columns: Columns, role: str) -> Columns:
     kept, passed_over = [], []
     for name, column in columns:
         if not any(tables.is_number(c) and not tables.is_blank(c) for c in column):
+            if name != "" and column.isna().all():
+                warnings.warn(
+                    f"The column {name!r} is empty, and left out.",
+                    idf.IdentframeWarning,
+                    stacklevel=2,
+                )
             continue
         counts = pd.api.types.is_float_dtype(column) and (column.diff()[1:] == 1).all()
         if (

@@ -165,7 +165,7 @@ def test_a_simulator_is_read_at_its_own_times(file):
         (LINE, "time,y|1,2|2,BLQ", {"censored": True}, "row 3, column 'y': 'BLQ'"),
         (LINE, "time,y,censored|1,2,1", {}, "which side"),
         (LINE, "time,y|1,inf", {}, "not finite"),
-        (LINE, "time,y|1,2|,3", {}, "row 3, column 'time': an empty cell"),
+        (LINE, "time,y|1,2|,3", {}, "row 3, column 'time': a missing value"),
         (LINE, "time,y|1,|2,", {}, "Every reading"),
         (LINE, "day,hour,y|1,2,3", {}, "'day' or 'hour'"),
         (LINE, "time,y|1,0", {"noise": "lognormal"}, "row 2.*lognormal"),
