@@ -20,6 +20,8 @@ SAFETY, MOST_GROWTH, MOST_SHRINKAGE = 0.9, 6.0, 0.1
 FIRST_STEP, FIRST_SHARE = 0.05, 7.3e-5
 # A tangent smaller than this share of its state is held to that share's tolerance.
 TANGENT_FLOOR = 0.1
+# No tolerance is finer than this share of the terms that a step sums.
+ROUNDING = 2e-15
 # An initial value lowers a state's floor at most this far.
 LOWEST_FLOOR = 1e-12
 # Rest is never judged more finely than rounding lets conserved totals stay put.
@@ -143,28 +145,28 @@ def _peaks(peaks: Vector, x: Vector, dx: Vector | None) -> Vector:
 
 
 @jax.jit
-def _misfit(floor: Scalar, old: Any, new: Any, error: Any) -> Scalar:
-    """One state's squared error relative to its size. Pairs are (value, tangent)."""
+def _misfit(rtol: Scalar, floor: Scalar, turnover: Scalar, old: Any, new: Any, error: Any) -> Scalar:
+    """One state's squared error over its tolerance. Pairs are (value, tangent)."""
     size = floor + (abs(old[0]) + abs(new[0])) / 2
-    total = (error[0] / size) ** 2
+    total = (error[0] / (rtol * size + ROUNDING * turnover)) ** 2
     if error[1] is not None:
         size = floor + TANGENT_FLOOR * size + (abs(old[1]) + abs(new[1])) / 2
-        total += (error[1] / size) ** 2
+        total += (error[1] / (rtol * size + ROUNDING * turnover)) ** 2
     # An infinite size would hide the error: 0 * inf makes it NaN instead.
     return total + 0 * size
 
 
-def _relative(
-    before: State, after: State, error: Column, d_error: Column | None
-) -> Any:
-    """The 2-norm of an error and its tangent, each relative to its state's size."""
+def _excess(
+    rtol: Scalar, before: State, after: State, errors: Any, turnover: Column
+) -> Scalar:
+    """The 2-norm of an error and its tangent, each over its state's tolerance."""
 
-    def pair(i: int, values: Any, tangents: Any) -> tuple[Scalar, Scalar]:
-        return values[i], None if tangents is None else tangents[i]
+    def misfit(i: int) -> Scalar:
+        sides = (before.x, before.dx), (after.x, after.dx), errors
+        pairs = ((values[i], tangents and tangents[i]) for values, tangents in sides)
+        return _misfit(rtol, before.floors[i], turnover[i], *pairs)
 
-    sides = (before.x, before.dx), (after.x, after.dx), (error, d_error)
-    misfits = (_misfit(before.floors[i], *(pair(i, *s) for s in sides)) for i in error)
-    return lax.sqrt(sum(misfits, 0.0))
+    return lax.sqrt(sum(map(misfit, turnover), 0.0))
 
 
 class _Attempt:
@@ -180,11 +182,11 @@ class _Attempt:
         lands = stop.time - state.t <= wanted
         t = choose(lands, stop.time, state.t + wanted)
         h = t - state.t
-        (x, error), tangents = _evaluate(lambda *a: self.step(*a, h), leg, state)
-        dx, d_error = tangents or (None, None)
+        (x, error, turnover), tangents = _evaluate(lambda *a: self.step(*a, h), leg, state)
+        dx, d_error, _ = tangents or (None,) * 3
         after = state._replace(t=t, x=x, dx=dx, done=lands)
 
-        excess = _relative(state, after, error, d_error) / leg.tolerance.rtol
+        excess = _excess(leg.tolerance.rtol, state, after, (error, d_error), turnover)
         good = excess <= 1
         # excess**(3/16), near enough the fifth root, without a call to pow.
         eighth = lax.sqrt(lax.sqrt(lax.sqrt(excess)))
@@ -200,7 +202,7 @@ class _Attempt:
             good &= ~review.hidden & (review.cap == math.inf)
             waiting = review.waiting | review.crossed
         if system.equations.steady:
-            after = _rest(leg, state, after, waiting)
+            after = _rest(leg, state, after, turnover, waiting)
         after = after._replace(peaks=_peaks(state.peaks, x, dx))
         state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
         if state.switching:
@@ -214,19 +216,16 @@ class _Attempt:
         return state.fail(stuck | (next_h < 1e-30 * state.tick), Failure.STEP_SIZE)
 
 
-def _rest(leg: Leg, before: State, after: State, waiting: Scalar) -> State:
+def _rest(leg: Leg, before: State, after: State, turnover: Column, waiting: Scalar) -> State:
     """At rest once as long again at this pace would change nothing, and it is slowing."""
 
     def change(old: Vector | None, new: Vector | None) -> Any:
-        return old and new and dict(enumerate(map(lax.sub, new, old)))
+        return old and new and list(map(lax.sub, new, old))
 
     age = after.t - leg.stop.origin
-    moved = _relative(
-        before, after, change(before.x, after.x), change(before.dx, after.dx)
-    )
-    drift = (
-        moved * age / (after.t - before.t) / lax.max(leg.tolerance.rtol, FINEST_REST)
-    )
+    rtol = lax.max(leg.tolerance.rtol, FINEST_REST)
+    changes = change(before.x, after.x), change(before.dx, after.dx)
+    drift = _excess(rtol, before, after, changes, turnover) * age / (after.t - before.t)
     still = (drift <= 1) & (drift <= before.drift) & (age > EARLIEST_REST * after.tick)
     endless = leg.stop.time == math.inf
     after = after._replace(drift=drift, done=after.done | (endless & still & ~waiting))

@@ -61,9 +61,10 @@ def _combine(stage: int, x: Scalar, last: Scalar, ks: Vector, rate: Scalar) -> A
     return point, lax.mul(sum(terms[1:], terms[0]), rate)
 
 
-def rodas_step(system: System) -> Callable[..., tuple[Vector, Column]]:
-    """The function (x, coefficients, context, h) -> (the next x, its error).
+def rodas_step(system: System) -> Callable[..., tuple[Vector, Column, Column]]:
+    """The function (x, coefficients, context, h) -> (the next x, its error, its turnover).
 
+    The turnover is the size of the terms that were summed, which bounds the rounding.
     States that only ever jump take no part, and have no error.
     """
     flowing = system.flowing
@@ -88,6 +89,13 @@ def rodas_step(system: System) -> Callable[..., tuple[Vector, Column]]:
     def stage_slope(lu: Entries, jacobian: Entries, f: Vector, extra: Column) -> Column:
         return solve(lu, jacobian, {i: lax.add(f[i], extra[i]) for i in flowing})
 
+    @jax.jit
+    def turnover(jacobian: Entries, x: Vector, h: Scalar) -> Column:
+        total = dict.fromkeys(flowing, 0.0)
+        for (i, j), entry in jacobian.items():
+            total[i] = lax.add(total[i], lax.abs(lax.mul(entry, x[j])))
+        return {i: lax.mul(h, value) for i, value in total.items()}
+
     def step(x: Vector, coefficients: Vector, context: Any, h: Scalar) -> Any:
         t, *rest = context
         jacobian, drift = system.slopes(x, coefficients, context)
@@ -108,6 +116,6 @@ def rodas_step(system: System) -> Callable[..., tuple[Vector, Column]]:
             ks.append(stage_slope(lu, jacobian, f, extra))
         for i in flowing:
             point[i] = lax.add(point[i], ks[-1][i])
-        return point, ks[-1]
+        return point, ks[-1], turnover(*lax.stop_gradient((jacobian, x)), h)
 
     return step

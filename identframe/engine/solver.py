@@ -17,7 +17,7 @@ DEPTH = 1e-6
 # A run whose state peaks this far below the expected size is repeated at its own.
 MISJUDGED = 1e-3
 MAX_REPEATS = 4
-PILOT_RTOL = 1e-4
+REPEAT_STEPS = 20_000
 # Lanes per call: enough to hide Python's overhead, few enough to stay in cache.
 MOST_LANES, FEWEST_LANES, MOST_READINGS = 2048, 16, 2**21
 # Below this many steps times states, starting threads costs more than it saves.
@@ -126,7 +126,7 @@ class Solver:
                 spans > 0, spans, np.where(own > 0, own, abs(self.nominal[directions]))
             )
             lanes[0], lanes[1] = np.tile(directions, count), seeds.ravel()
-        readings, words, _ = self._run(kernel, schedule, lanes, self.rtol, pilot.noisy)
+        readings, words, _ = self._run(kernel, schedule, lanes, pilot.noisy)
 
         def observe(offset: int) -> np.ndarray:
             values = readings[schedule.stop, schedule.output + offset]
@@ -158,12 +158,11 @@ class Solver:
         kernel: Any,
         schedule: Schedule,
         lanes: np.ndarray,
-        rtol: float,
         noisy: Any,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Readings, last words, and the states that turned out to have no scale."""
         stops = np.empty((len(schedule.stops), 3 + schedule.stops.shape[1]))
-        stops[:, :3] = rtol, DEPTH if self.atol is None else np.inf, self.max_steps
+        stops[:, :3] = self.rtol, DEPTH if self.atol is None else np.inf, self.max_steps
         stops[:, 3:] = schedule.stops
         readings, words = kernel(lanes, stops)
         floors, peaks = lanes[2 + len(self.nominal) :], words[2:]
@@ -179,7 +178,7 @@ class Solver:
             finer[-len(floors) :][small[:, again]] = (
                 DEPTH * peaks[:, again][small[:, again]]
             )
-            stops[:, 2] = min(self.max_steps, 20_000)
+            stops[:, 2] = min(self.max_steps, REPEAT_STEPS)
             new_readings, new_words = kernel(finer, stops)
             # A state that is all rounding error meets no tolerance of its own size.
             fine = new_words[0] == 0
@@ -190,19 +189,18 @@ class Solver:
         return readings, words, hopeless
 
     def _pilot(self, kernel: Any, schedule: Schedule) -> _Pilot:
-        """The states' scales, from a rough run at the nominal parameters."""
+        """The states' scales, from a run at the nominal parameters."""
         size = len(self.equations.states)
         floors = np.full(size, DEPTH if self.atol is None else self.atol / self.rtol)
         lanes = self._lanes(self.nominal[None], floors, 1)
-        rtol = max(self.rtol, PILOT_RTOL)
         _, words, hopeless = self._run(
-            kernel, schedule, lanes, rtol, np.zeros(size, bool)
+            kernel, schedule, lanes, np.zeros(size, bool)
         )
         peaks, noisy = words[2:, 0], hopeless[:, 0]
         known = (peaks > 0) & ~noisy
         if self.atol is None and not words[0, 0] and known.any():
             floors = DEPTH * np.where(known, peaks, peaks[known].max())
-        return _Pilot(floors, noisy, words[1, 0] * (rtol / self.rtol) ** 0.2)
+        return _Pilot(floors, noisy, words[1, 0])
 
 
 @functools.lru_cache(maxsize=64)

@@ -68,13 +68,7 @@ def review(system: System, leg: Leg, before: State, after: State, h: Scalar) -> 
         size = lax.max(start.size, end.size)
         near = LOCATED * size
         overshot = (end.crossed > 0) & (end.margin < -near)
-        # Newton's method from the nearer end, aimed just past the crossing.
-        aim = choose(
-            start.margin < -end.margin,
-            -(start.margin + near / 2) / start.rate,
-            h - (end.margin + near / 2) / end.rate,
-        )
-        aim = choose((aim > 0) & (aim < h), aim, h / 2)
+        aim = _aim(start, end, h, near / 2)
         cap = choose(overshot & (aim < cap), aim, cap)
         crossed |= end.crossed > 0
         # The margin's cubic through both ends lies within its Bézier control points.
@@ -87,6 +81,19 @@ def review(system: System, leg: Leg, before: State, after: State, h: Scalar) -> 
     # A margin that itself jumps can be pinned no closer than time is resolved.
     instant = h <= LOCATED * (abs(after.t) + after.tick) / 10
     return Review(crossed, hidden & ~instant, choose(instant, math.inf, cap), waiting)
+
+
+def _aim(start: Edge, end: Edge, h: Scalar, past: Scalar) -> Scalar:
+    """The step at which a margin that has overshot should be just `past` zero."""
+    secant = h * (start.margin + past) / (start.margin - end.margin)
+    newton = choose(
+        start.margin < -end.margin,
+        -(start.margin + past) / start.rate,
+        h - (end.margin + past) / end.rate,
+    )
+    # Newton's method from the nearer end, unless it would barely shorten the step.
+    aim = choose((newton > 0) & (h - newton > (h - secant) / 2), newton, secant)
+    return choose((aim > 0) & (aim < h), aim, h / 2)
 
 
 def cross(system: System, leg: Leg, state: State) -> State:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -85,6 +85,20 @@ def declare(parameters: Mapping[Any, Declaration] | None) -> dict[str, Parameter
     return declared
 
 
+def around(parameter: Parameter, value: float) -> Parameter:
+    """The parameter with its range moved to a new value, and no wider than the default."""
+    (lower, upper), (least, most) = parameter.range, parameter.bounds
+    if lower > 0 and value > 0:
+        factor = min(RANGE_FACTOR, math.sqrt(upper / lower))
+        lower, upper = value / factor, value * factor
+    else:
+        half = min((upper - lower) / 2, max(abs(value) / 2, (upper - lower) / 20))
+        lower, upper = value - half, value + half
+    moved = max(lower, least), min(upper, most)
+    scale = parameter.scale if moved[0] > 0 else "linear"
+    return replace(parameter, value=min(max(value, least), most), range=moved, scale=scale)
+
+
 def _pair(given: Any, what: str) -> tuple[float, float]:
     if np.shape(given) != (2,) or not all(isinstance(end, Real) for end in given):
         raise ValueError(
@@ -141,7 +155,7 @@ def _complete(given: Parameter) -> dict[str, Any]:
     if given.bounds is not None:
         bounds = _pair(given.bounds, "bounds")
     else:
-        reach = BOUNDS_FACTOR * max(abs(value), 0 if scale == "log" else upper - lower)
+        reach = BOUNDS_FACTOR * max(abs(value), upper - lower if lower <= 0 <= upper else 0)
         near = value / BOUNDS_FACTOR
         bounds = (
             min(lower, max(near, 0)) if lower >= 0 else min(lower, -reach),

@@ -96,7 +96,7 @@ class SymbolicModel(Declared):
         for expression in self.expressions():
             canonical(expression)
         if self.times is not None or self.data is not None:
-            self.observations  # noqa: B018
+            self._solver  # noqa: B018
             if self.noise is not None:
                 self.likelihood  # noqa: B018
 
