@@ -18,9 +18,9 @@ ROLES = {
     "time": [
         "time timepoint times",
         "t",
-        "day days hour hours h hr min minute minutes s sec second seconds week weeks "
-        "month months year years",
-        "date dates datetime timestamp",
+        "day days hour hours h hr min minute minutes s sec second seconds",
+        # Beside a date, these may be no more than a part of it.
+        "date dates datetime timestamp week weeks month months year years",
     ],
     "output": ["output observable observableId", "variable species analyte", "name"],
     "value": ["value measurement", "values reading observation dv"],

@@ -127,7 +127,9 @@ class Precision:
         ]
         finite = np.isfinite(table["standard_error"])
         vague = finite & (table["relative_error"] > _VAGUE) & (table["value"] != 0)
-        known = table[finite & ~vague]
+        # Formulas and derived quantities first, then the best known parameters.
+        place = table["relative_error"].where(table["kind"] == "parameter", -1)
+        known = table.loc[place[finite & ~vague].sort_values(kind="stable").index]
         for name, row in known.head(_LISTED).iterrows():
             percent = 100 * row["relative_error"]
             share = f" ({float(f'{percent:.2g}'):g}%)" if np.isfinite(percent) else ""

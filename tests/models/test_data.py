@@ -167,6 +167,7 @@ def test_a_simulator_is_read_at_its_own_times(file):
         (LINE, "time,y|1,inf", {}, "not finite"),
         (LINE, "time,y|1,2|,3", {}, "row 3, column 'time': a missing value"),
         (LINE, "time,y|1,|2,", {}, "Every reading"),
+        (LINE, "date,month,y|2024-01-31,1,3", {}, "'date' or 'month'"),
         (LINE, "day,hour,y|1,2,3", {}, "'day' or 'hour'"),
         (LINE, "time,y|1,0", {"noise": "lognormal"}, "row 2.*lognormal"),
         (LINE, "time,y|1,2.5", {"noise": "poisson"}, "whole counts"),
