@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from identframe.analysis import analyze
+from identframe.comparison import compare
 from identframe.errors import (
     IdentframeWarning,
     InputError,
@@ -24,6 +25,7 @@ from identframe.pipeline import interpret, reduce
 from identframe.progress import progress
 from identframe.results import accessor as _accessor  # noqa: F401  (registers .idf)
 from identframe.results.samples import from_runs
+from identframe.running import Store, workers, write_design
 from identframe.sampling import fit, profile, sample
 from identframe.symbolic.text import parse, symbol, to_text
 from identframe.tables import read_table
@@ -51,8 +53,10 @@ __all__ = [
     "Reducer",
     "Runs",
     "Sampler",
+    "Store",
     "Table",
     "analyze",
+    "compare",
     "fit",
     "from_runs",
     "hookimpl",
@@ -67,4 +71,6 @@ __all__ = [
     "sample",
     "symbol",
     "to_text",
+    "workers",
+    "write_design",
 ]

@@ -1,21 +1,42 @@
 """`analyze`: choose the methods that fit what was given, and run them by name."""
 
 import dataclasses
+import functools
+import time
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
 from identframe import registry
-from identframe.errors import InputError, PluginError
+from identframe.errors import InputError
 from identframe.loading import load
 from identframe.models.base import Model
+from identframe.models.parameters import around
 from identframe.pipeline import interpret, reduce, with_jacobians
+from identframe.results import agreement, record, summary
+from identframe.running import explore
 from identframe.sampling import sample
-from identframe.results import record, summary
 
-SAMPLES = 512
+# Methods that are run only as a check say one line. Those that can run for long stop
+# after this many seconds, and say what they left undone.
+CHECKS = ("dmaps",)
+SECONDS = {"fit": 15, "profile": 20, "alternatives": 3}
+FEWEST_FOR_CHECK = 200
+MOST_FOR_TWINS = 12
+QUICK_SECONDS = 0.1
+
+
+class _Method(NamedTuple):
+    kind: str
+    name: str
+    plugin: Any  # a class or an instance
+
+    @property
+    def is_design(self) -> bool:
+        return self.kind == "sampler" and getattr(self.plugin, "space_filling", True)
 
 
 def analyze(
@@ -23,30 +44,227 @@ def analyze(
     methods: Sequence[Any] | str | None = None,
     n: int | None = None,
     seed: int = 0,
+    *,
+    executor: Executor | None = None,
+    store: str | Path | None = None,
+    timeout: float | None = None,
+    max_runs: int | None = None,
 ) -> xr.DataTree:
-    """Say which combinations of a model's parameters matter."""
+    """Say which combinations of a model's parameters matter.
+
+    By default `sfim` counts them, `formulas` names them and `dmaps` checks the count.
+    With noise, `precision` says what the readings could determine. With data, the model
+    is fitted and profiled first, and explored around the fit.
+
+    Parameters
+    ----------
+    model_or_samples
+        A model, finished runs, or any source that `load` reads.
+    methods
+        Names or instances of plugins, to run in place of the default ones.
+    n, seed
+        The number of samples (by default 512, fewer for large models), and their seed.
+    executor, store, timeout, max_runs
+        As for `sample`.
+
+    Returns
+    -------
+    A tree with one child per method. Read it with `.idf.summary()`.
+
+    Examples
+    --------
+    >>> print(analyze("product").idf.summary().splitlines()[0])
+    1 of 2 parameter directions matters: p1*p2
+    """
     given = model_or_samples
-    if isinstance(given, str | Path):
-        given = load(given)
-    model = given.refined() if isinstance(given, Model) else None
-    samples = (
-        sample(model, "sobol", n=n or SAMPLES, seed=seed, jacobian=True)
-        if model
-        else with_jacobians(given, "analyze")
-        if "jacobian" not in given
-        else given
-    )
-    done = {}
-    for name in methods or ["sfim", "formulas"]:
-        entry = registry.installed().find(name, *registry.METHODS)
-        done[name] = (
-            reduce(samples, name)
-            if entry.kind == "reducer"
-            else interpret(
-                done.get(getattr(entry.plugin, "reads", "sfim"), samples),
-                name,
-                model=model,
+    given = load(given) if isinstance(given, str | Path) else given
+    running = {"executor": executor, "store": store, "timeout": timeout}
+    study = _Study(given, n, seed, running | {"max_runs": max_runs})
+    named = [
+        _method(m) for m in ([methods] if isinstance(methods, str) else methods or ())
+    ]
+    for method in named:
+        study.design = method if method.is_design else study.design
+    if all(method.is_design for method in named):
+        study.run_defaults()
+    # Samplers go first, since a fit moves the region that the rest explore.
+    for method in sorted(named, key=lambda m: m.kind != "sampler" or m.is_design):
+        study.run(method)
+    arguments = {"methods": methods and [m.name for m in named], "n": n, "seed": seed}
+    return study.tree(arguments)
+
+
+class _Study:
+    def __init__(self, given: Any, n: int | None, seed: int, running: dict[str, Any]):
+        self.n, self.seed, self.running = n, seed, running
+        self.model = given if isinstance(given, Model) else None
+        self.design: _Method | None = None
+        self.done: dict[str, xr.Dataset] = {}
+        self.notes: list[str] = []
+        self.checks: list[str] = []
+        self._samples: xr.Dataset | None = None
+        if self.model is None:
+            record.read(given)
+            if n is not None or any(value is not None for value in running.values()):
+                raise InputError(
+                    "These runs are finished, so their number and how they are run "
+                    "cannot be chosen. Leave out those options, or give a model."
+                )
+            self._samples = record.before(summary.explored(given), "reducer")
+
+    def run_defaults(self) -> None:
+        model = self.model
+        free = model is not None and not model.differenced
+        free &= self.running["max_runs"] is None
+        if model is not None and model.data is not None:
+            if free or self._is_quick():
+                self._try("fit", "profile")
+            else:
+                self.notes.append(
+                    "The data were not fitted: that takes many more runs."
+                )
+        self.run(_method("sfim"))
+        self._try("formulas")
+        if model is not None and (model.data is not None or model.noise is not None):
+            if self.running["max_runs"] is None:
+                self._try("precision")
+        verdict = self.done["sfim"]
+        if free and verdict.sizes["parameter"] <= MOST_FOR_TWINS:
+            self._try("alternatives")
+        if verdict["ok"].sum() >= FEWEST_FOR_CHECK and verdict["dimension"] > 0:
+            self.checks += CHECKS
+            self._try(*CHECKS)
+
+    def _is_quick(self) -> bool:
+        """Whether methods may run a black box as they like, outside any guard or budget."""
+        if any(value is not None for value in self.running.values()):
+            return False
+        return self._seconds_per_run < QUICK_SECONDS
+
+    @functools.cached_property
+    def _seconds_per_run(self) -> float:
+        assert self.model is not None
+        start = time.perf_counter()
+        self.model.evaluate()
+        return time.perf_counter() - start
+
+    def _try(self, *names: str) -> None:
+        """A method that nobody asked for by name does not cost the rest their result."""
+        for name in names:
+            try:
+                method = _method(name)
+                self.run(method, seconds=SECONDS.get(name))
+            except InputError as error:
+                self.notes.append(f"{name} did not run: {error}")
+
+    def run(self, method: _Method, **offered: Any) -> None:
+        if method.name in self.done:
+            return
+        offered |= {"seed": self.seed}
+        if method.is_design:
+            result = self.samples()
+        elif method.kind == "sampler":
+            options = _accepted(method, offered | {"starts": self.done.get("fit")})
+            result = sample(self._needs_model(method), method.plugin, **options)
+        elif method.kind == "reducer":
+            result = reduce(
+                self._given(method), method.plugin, **_accepted(method, offered)
             )
-        )
-    root = xr.Dataset(attrs=record.attributes({"methods": list(done), "notes": []}))
-    return xr.DataTree.from_dict({"/": root, **done})
+        else:
+            given, options = self._given(method), _accepted(method, offered)
+            result = interpret(
+                given, method.plugin, model=self._lent(method), **options
+            )
+        self.done[method.name] = result
+
+    def samples(self) -> xr.Dataset:
+        """The runs that all methods share: around the best fit, if there is one."""
+        if self._samples is not None:
+            if self.design and self.model is None:
+                self._needs_model(self.design)
+            return self._samples
+        assert self.model is not None
+        fits = [part["best"].values for part in self.done.values() if "best" in part]
+        if fits and self.model.data is not None:
+            pairs = zip(self.model.parameters.items(), fits[-1], strict=True)
+            moved = {
+                name: around(parameter, value) for (name, parameter), value in pairs
+            }
+            self.model = self.model.replace(parameters=moved)
+            self.notes.append("The ranges explored lie around the best fit.")
+        if self.design is None:
+            self._samples, notes = explore(
+                self.model, self.n, self.seed, **self.running
+            )
+            self.notes += notes
+        else:
+            options = _accepted(self.design, {"n": self.n, "seed": self.seed})
+            self._samples = sample(
+                self.model.refined(),
+                self.design.plugin,
+                jacobian=True,
+                **self.running | options,
+            )
+        return self._samples
+
+    def _given(self, method: _Method) -> xr.Dataset:
+        """What a reducer or an interpreter works on."""
+        samples = self.samples()
+        if method.kind == "reducer":
+            if (
+                "jacobian" in getattr(method.plugin, "needs", ())
+                and "jacobian" not in samples
+            ):
+                self._samples = samples = with_jacobians(samples, method.name)
+            return samples
+        reducers = [
+            name for name, part in self.done.items() if _kind(part) == "reducer"
+        ]
+        latest = [name for name in reducers if name not in self.checks][-1:]
+        source = getattr(method.plugin, "reads", None) or (latest or ["sfim"])[0]
+        if source not in self.done:
+            self.run(_method(source))
+        return self.done[source]
+
+    def _lent(self, method: _Method) -> Model | None:
+        """The model for an interpreter, unless its runs are dear and it can do without."""
+        if self.model is None or set(getattr(method.plugin, "needs", ())) - {
+            "jacobian"
+        }:
+            return self.model
+        guarded = any(value is not None for value in self.running.values())
+        dear = self.model.differenced and (guarded or "surrogate" in self.samples())
+        return None if dear or self.running["max_runs"] else self.model
+
+    def _needs_model(self, method: _Method) -> Model:
+        if self.model is None:
+            raise InputError(
+                f"{method.name} needs a model, and these are finished runs."
+            )
+        return self.model
+
+    def tree(self, arguments: dict[str, Any]) -> xr.DataTree:
+        notes = agreement.explain(self.done, self.checks) + self.notes
+        about = {"methods": list(self.done), "checks": self.checks, "notes": notes}
+        root = xr.Dataset(attrs=record.attributes(about | {"arguments": arguments}))
+        return xr.DataTree.from_dict({"/": root, **self.done})
+
+
+def _method(given: Any) -> _Method:
+    if isinstance(given, str):
+        entry = registry.installed().find(given, *registry.METHODS[::-1])
+        return _Method(entry.kind, entry.name, entry.plugin)
+    cls = registry.checked(given if isinstance(given, type) else type(given))
+    return _Method(registry.kind_of(cls), cls.name, given)
+
+
+def _accepted(method: _Method, offered: dict[str, Any]) -> dict[str, Any]:
+    """The options that a plugin has. An instance has been given its own."""
+    if not isinstance(method.plugin, type):
+        return {}
+    names = {field.name for field in dataclasses.fields(method.plugin)}
+    return {k: v for k, v in offered.items() if k in names and v is not None}
+
+
+def _kind(result: xr.Dataset) -> str:
+    return str(record.steps(result)[-1]["kind"])

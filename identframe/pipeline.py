@@ -93,6 +93,8 @@ def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Datas
     check_needs(plugin, model)
     if "jacobian" not in getattr(plugin, "needs", ()) or "jacobian" in samples:
         return samples
+    if "average_factor" in samples and getattr(plugin, "streams", False):
+        return samples
     return with_jacobians(samples, plugin.name)
 
 

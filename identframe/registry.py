@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from importlib.metadata import EntryPoint, entry_points
@@ -11,7 +12,7 @@ import pluggy
 
 from identframe import hooks
 from identframe.errors import IdentframeWarning, PluginError, listing, suggest
-from identframe.interfaces import NEEDS
+from identframe.interfaces import NEEDS, Interpreter, Reducer, Sampler
 
 METHODS = ("sampler", "reducer", "interpreter")
 KINDS = ("model", *METHODS)
@@ -134,6 +135,15 @@ def make(kind: str, method: Any, options: Mapping[str, Any]) -> Any:
 def remake(kind: str, name: str, options: Mapping[str, Any]) -> Any:
     """The plugin that a result's record names."""
     return make(kind, _seen.get((kind, name), name), options)
+
+
+def kind_of(cls: Any) -> str:
+    """Which interface a class has: by its bases, or else by what it is called with."""
+    for kind, interface in zip(METHODS, (Sampler, Reducer, Interpreter), strict=True):
+        if interface in cls.__mro__:
+            return kind
+    _, first, *rest = inspect.signature(cls.__call__).parameters
+    return "interpreter" if rest else "sampler" if first == "model" else "reducer"
 
 
 def checked(cls: Any) -> Any:

@@ -29,7 +29,7 @@ class Jump:
     at_start: bool = False
     persistent: bool = True
     values_at_trigger: bool = False
-    passive: bool = False  # only takes notes, so it cannot chatter
+    may_pile_up: bool = False
 
 
 class Goal(NamedTuple):

@@ -145,7 +145,9 @@ def _peaks(peaks: Vector, x: Vector, dx: Vector | None) -> Vector:
 
 
 @jax.jit
-def _misfit(rtol: Scalar, floor: Scalar, turnover: Scalar, old: Any, new: Any, error: Any) -> Scalar:
+def _misfit(
+    rtol: Scalar, floor: Scalar, turnover: Scalar, old: Any, new: Any, error: Any
+) -> Scalar:
     """One state's squared error over its tolerance. Pairs are (value, tangent)."""
     size = floor + (abs(old[0]) + abs(new[0])) / 2
     total = (error[0] / (rtol * size + ROUNDING * turnover)) ** 2
@@ -182,7 +184,9 @@ class _Attempt:
         lands = stop.time - state.t <= wanted
         t = choose(lands, stop.time, state.t + wanted)
         h = t - state.t
-        (x, error, turnover), tangents = _evaluate(lambda *a: self.step(*a, h), leg, state)
+        (x, error, turnover), tangents = _evaluate(
+            lambda *a: self.step(*a, h), leg, state
+        )
         dx, d_error, _ = tangents or (None,) * 3
         after = state._replace(t=t, x=x, dx=dx, done=lands)
 
@@ -216,7 +220,9 @@ class _Attempt:
         return state.fail(stuck | (next_h < 1e-30 * state.tick), Failure.STEP_SIZE)
 
 
-def _rest(leg: Leg, before: State, after: State, turnover: Column, waiting: Scalar) -> State:
+def _rest(
+    leg: Leg, before: State, after: State, turnover: Column, waiting: Scalar
+) -> State:
     """At rest once as long again at this pace would change nothing, and it is slowing."""
 
     def change(old: Vector | None, new: Vector | None) -> Any:

@@ -193,9 +193,7 @@ class Solver:
         size = len(self.equations.states)
         floors = np.full(size, DEPTH if self.atol is None else self.atol / self.rtol)
         lanes = self._lanes(self.nominal[None], floors, 1)
-        _, words, hopeless = self._run(
-            kernel, schedule, lanes, np.zeros(size, bool)
-        )
+        _, words, hopeless = self._run(kernel, schedule, lanes, np.zeros(size, bool))
         peaks, noisy = words[2:, 0], hopeless[:, 0]
         known = (peaks > 0) & ~noisy
         if self.atol is None and not words[0, 0] and known.any():

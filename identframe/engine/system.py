@@ -56,7 +56,7 @@ class System:
         self.polynomial = not any(map(_may_be_singular, rates))
         self.autonomous = not drift
         self.targets = [[index[state] for state, _ in j.values] for j in jumps]
-        self.driven = [j.condition.has(*states) and not j.passive for j in jumps]
+        self.driven = [j.condition.has(*states) and not j.may_pile_up for j in jumps]
         self.mode_count = len(self._modes)
         margins = [m for item in self._modes.items() for m in self._margins(*item)]
         self.timed = [not m[1].free_symbols & set(states) for m in margins]

@@ -35,7 +35,9 @@ class Value(NamedTuple):
 class Module:
     """The text of an LLVM module."""
 
-    def __init__(self, width: int, vectorised: Callable[[str, int], str | None]) -> None:
+    def __init__(
+        self, width: int, vectorised: Callable[[str, int], str | None]
+    ) -> None:
         self.width = width
         self.vectorised = vectorised  # the symbol of a libm function on whole vectors
         self.real, self.flag = f"<{self.width} x double>", f"<{self.width} x i1>"

@@ -220,6 +220,11 @@ class Model:
         local = ("_solver", "_differences", "likelihood", "_compiled")
         return {name: value for name, value in vars(self).items() if name not in local}
 
+    def _repr_html_(self) -> str:
+        from identframe.report import model_html
+
+        return model_html(self)
+
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} {self.name!r}"]
         for heading, rows in self.describe().items():

@@ -86,6 +86,9 @@ class Event:
         Whether it still happens if an event before it makes `when` false again.
     values_at_trigger
         Whether its values are worked out before those events, rather than after.
+    may_pile_up
+        Whether jumps that come ever closer together just end once `when` stays true,
+        as in SBML. By default they fail the run, lest a ball fall through the floor.
     """
 
     set: Assignments
@@ -96,6 +99,7 @@ class Event:
     priority: Any = 0
     persistent: bool = True
     values_at_trigger: bool = False
+    may_pile_up: bool = False
 
     def parsed(
         self, states: Collection[str], fixed: Collection[str], names: Collection[str]

@@ -260,6 +260,7 @@ class _Plan:
                 at_start=event.at_start and event.at is None,
                 persistent=event.persistent,
                 values_at_trigger=event.values_at_trigger,
+                may_pile_up=event.may_pile_up,
             )
 
     def _trigger(self, event: Event) -> sp.Expr:

@@ -79,7 +79,7 @@ class _Tracker:
             values = (*jump.values, (best, _larger(after, so_far)))
             jumps.append(dataclasses.replace(jump, values=values))
         summit = Jump(
-            condition=Step(-self.slope), values=((best, so_far),), passive=True
+            condition=Step(-self.slope), values=((best, so_far),), may_pile_up=True
         )
         return self.finish(so_far, [*jumps, summit])
 
@@ -124,12 +124,14 @@ class _Tracker:
         }
         jumps = [
             Jump(
-                condition=Step(-self.slope), values=tuple(values.items()), passive=True
+                condition=Step(-self.slope),
+                values=tuple(values.items()),
+                may_pile_up=True,
             ),
             Jump(
                 condition=1 - Step(-self.slope),
                 values=((low, self.signal),),
-                passive=True,
+                may_pile_up=True,
             ),
         ]
         goals = (*self.equations.goals, Goal(verdict, change))

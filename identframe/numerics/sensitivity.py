@@ -77,6 +77,8 @@ class Scaling:
         used = (size > CLEAR * error) & (
             (probed > CLEAR * error) | (size > error / MOST_ERROR)
         )
+        if "resolved_dimension" in samples:  # a surrogate, which has made its own tests
+            used = size > 0
         used &= _above_rounding(samples)
         size, error = size[used], error[used]
         if outputs == "sensitivity" and used.any():

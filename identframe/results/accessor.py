@@ -73,6 +73,14 @@ class Accessor:
         """Parameters from effective and redundant coordinates."""
         return self._call("inverse", effective, redundant, **options)
 
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from identframe.report import result_html
+
+        return result_html(self._result)
+
     def _call(self, action: str, *arguments: Any, **options: Any) -> Any:
         for plugin, dataset in self._able(action):
             return getattr(plugin, action)(dataset, *arguments, **options)

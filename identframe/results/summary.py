@@ -51,7 +51,9 @@ def summary(result: Result) -> str:
     elif reducers:
         ranked = steps
     about = record.read(result)
-    for step in (step for step in ranked if step["plugin"] not in about.get("checks", ())):
+    for step in (
+        step for step in ranked if step["plugin"] not in about.get("checks", ())
+    ):
         if step["summary"]:
             lines.append(step["summary"])
         elif step in reducers[1:]:

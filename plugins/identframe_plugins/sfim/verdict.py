@@ -55,6 +55,9 @@ def judge(
         ["no effect", "identifiable", "weak"],
         "combined",
     )
+    if "resolved_dimension" in samples:  # runs alone never show that there is no effect
+        verdicts[~null.effect & (influence < cut)] = "weak"
+        verdicts[verdicts == "no effect"] = "combined"
     with np.errstate(divide="ignore", invalid="ignore"):
         nearness = np.median((local.values / local.cut[:, None])[typical], axis=0)
     spectrum = np.median(local.values[typical] ** 2, axis=0)

@@ -35,8 +35,6 @@ def counts(result: xr.Dataset) -> dict[str, int]:
 def lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
     names, verdicts = result["parameter"].values, result["verdict"].values
     groups = {title: names[verdicts == key] for key, title in _GROUPS.items()}
-    if "surrogate" in result:
-        groups["No effect seen"] = groups.pop("No effect")
     yield " ".join(f"{title}: {listing(g)}." for title, g in groups.items() if len(g))
     if rest := " ".join(_rest(result)):
         yield rest

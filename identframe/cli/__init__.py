@@ -1,0 +1,196 @@
+"""The command line."""
+
+import dataclasses
+import enum
+import re
+import shlex
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import identframe as idf
+from identframe import registry
+from identframe.cli import options as opt
+from identframe.cli.terminal import show, tell, working
+from identframe.results import record
+from identframe.results.summary import explored, printable
+
+RESULTS = Path("identframe-results")
+
+app = typer.Typer(
+    help="Which combinations of a model's parameters matter, and which do not.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    app(prog_name="identframe")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"identframe {idf.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Print the version.", callback=_print_version),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def analyze(
+    source: opt.Source,
+    methods: opt.Methods = None,
+    samples: opt.Samples = None,
+    seed: opt.Seed = 0,
+    out: Annotated[
+        Path | None, opt.option(f"The folder for results; by default {RESULTS}/NAME.")
+    ] = None,
+    as_json: opt.AsJSON = False,
+    parameters: opt.Parameters = None,
+    outputs: opt.Outputs = None,
+    times: opt.Times = None,
+    data: opt.Data = None,
+    noise: opt.Noise = None,
+    censored: opt.Censored = False,
+    time_column: opt.TimeColumn = None,
+    start: opt.Start = None,
+    dayfirst: opt.DayFirst = None,
+    sheet: opt.Sheet = None,
+    decimal: opt.Decimal = None,
+    encoding: opt.Encoding = None,
+    missing: opt.Missing = None,
+    workers: opt.Workers = None,
+    scheduler: opt.Scheduler = None,
+    store: opt.Store = None,
+    trust_store: opt.TrustStore = False,
+    timeout: opt.Timeout = None,
+    max_runs: opt.MaxRuns = None,
+) -> None:
+    """Say which combinations of the parameters matter."""
+    with working():
+        if out is not None and out.is_file():
+            raise idf.InputError(f"--out names the file {str(out)!r}. Give a folder.")
+        reading = opt.given(sheet=sheet, decimal=decimal, encoding=encoding)
+        reading |= opt.given(missing=opt.items(missing))
+        layout = opt.given(censored=censored or None, time=time_column, start=start)
+        layout |= opt.given(dayfirst=dayfirst)
+        declared = opt.declaration(parameters, outputs, times)
+        loaded = idf.load(source, **declared, **({} if data else reading))
+        if (data or noise) and not isinstance(loaded, idf.Model):
+            raise idf.InputError("--data and --noise need a model, not finished runs.")
+        if data:
+            loaded = loaded.with_data(
+                data, **opt.given(noise=noise), **layout, **reading
+            )
+        elif layout:
+            raise idf.InputError("Those options describe a table of data. Give --data.")
+        elif noise:
+            loaded = loaded.replace(noise=noise)
+        with idf.workers(scheduler, workers) as executor:
+            running = opt.given(store=store and idf.Store(store, trust=trust_store))
+            running |= opt.given(timeout=timeout, max_runs=max_runs)
+            chosen = opt.items(methods)
+            result = idf.analyze(
+                loaded, chosen, samples, seed, executor=executor, **running
+            )
+        command = shlex.join(["identframe", *sys.argv[1:]])
+        result.attrs |= record.attributes(record.read(result) | {"command": command})
+    show(result, as_json)
+    with working():
+        name = record.read(explored(result))["model"]["name"]
+        folder = out or RESULTS / re.sub(r"[^\w-]+", "_", name)[:80]
+        result.idf.save(folder / "result.nc")
+        result.idf.report(folder / "report.html")
+    tell(f"Wrote report.html and result.nc in {folder}")
+
+
+@app.command()
+def check(
+    source: opt.Source,
+    formulas: Annotated[list[str], typer.Argument(help="Formulas in the parameters.")],
+    samples: opt.Samples = None,
+    seed: opt.Seed = 0,
+    as_json: opt.AsJSON = False,
+    parameters: opt.Parameters = None,
+    outputs: opt.Outputs = None,
+    times: opt.Times = None,
+) -> None:
+    """Test whether formulas carry all that the outputs depend on. Exit 1 if not."""
+    with working():
+        loaded = idf.load(source, **opt.declaration(parameters, outputs, times))
+        method = registry.make("interpreter", "check", {"formulas": formulas})
+        result = idf.analyze(loaded, [method], samples, seed)["check"]
+    show(result, as_json, only="check")
+    raise typer.Exit(0 if result["complete"] else 1)
+
+
+@app.command()
+def report(
+    file: Annotated[Path, typer.Argument(help="A saved result.nc.")],
+    out: Annotated[
+        Path | None,
+        opt.option("The page to write; by default report.html beside FILE."),
+    ] = None,
+) -> None:
+    """Write the report of a saved result."""
+    from identframe.results.files import open_result
+
+    with working():
+        page = out or file.parent
+        page = page / "report.html" if page.is_dir() else page
+        open_result(file).idf.report(page)
+    tell(f"Wrote {page}")
+
+
+@app.command()
+def plugins() -> None:
+    """List the installed models and methods, and any that failed to load."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    with warnings.catch_warnings(action="ignore", category=idf.IdentframeWarning):
+        found = registry.installed()
+    table = Table("kind", box=None, pad_edge=False)
+    for heading in ("name", "package", "needs", "options"):
+        table.add_column(
+            heading, overflow="fold", no_wrap=heading in ("name", "package")
+        )
+    for entry in sorted(
+        found.entries.values(), key=lambda e: registry.KINDS.index(e.kind)
+    ):
+        fields = dataclasses.fields(entry.plugin) if entry.kind != "model" else ()
+        needs = ", ".join(getattr(entry.plugin, "needs", ()))
+        names = ", ".join(field.name for field in fields if field.init)
+        cells = entry.kind, entry.name, entry.package, needs, names
+        table.add_row(*(Text(printable(cell)) for cell in cells))
+    Console().print(table)
+    for problem in found.problems:
+        print(printable(problem))
+
+
+Kind: Any = enum.StrEnum("Kind", registry.KINDS)  # type: ignore[misc]
+
+
+@app.command()
+def new_plugin(
+    name: Annotated[str, typer.Argument(help="The name that users will call it by.")],
+    kind: Annotated[Kind, typer.Option(help="What it offers.")] = Kind.reducer,
+) -> None:
+    """Write an installable plugin package, with an example and tests, in a new folder."""
+    from identframe import scaffold
+
+    with working():
+        folder = scaffold.new_plugin(name, kind.value)
+    print(printable(f"Wrote {folder}. Install it with: pip install -e ./{folder.name}"))

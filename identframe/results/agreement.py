@@ -1,0 +1,53 @@
+"""Why another method's count differs from sfim's."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import xarray as xr
+
+from identframe.results import record
+
+# A direction is visible in the runs if it is this many times what a method leaves over.
+VISIBLE = 3.0
+
+
+def explain(results: Mapping[str, xr.Dataset], checks: Collection[str]) -> list[str]:
+    """A line for each reducer that disagrees, and for each that ran as a check."""
+    if "sfim" not in results:
+        return []
+    lines = []
+    for name, result in results.items():
+        step = record.steps(result)[-1]
+        if step["kind"] != "reducer" or name == "sfim":
+            continue
+        found = step["facts"]["dimension"]
+        if found is None and name in checks:
+            lines.append(f"{name} could not check the count from the outputs alone.")
+        elif found == results["sfim"]["dimension"] and name in checks:
+            lines.append(f"{name} agrees, from the outputs alone.")
+        elif found not in (None, int(results["sfim"]["dimension"])):
+            lines.append(
+                f"{name} counts {found}: {_why(found, result, results['sfim'])}."
+            )
+    return lines
+
+
+def _why(found: int, result: xr.Dataset, sfim: xr.Dataset) -> str:
+    dimension, spectrum = int(sfim["dimension"]), sfim["spectrum"].values
+    strengths = np.sqrt(spectrum / (spectrum[0] or 1))
+    if found < dimension:
+        share = f"{100 * strengths[found]:.2g}%"
+        faint = strengths[found] < VISIBLE * float(result.get("unexplained", np.inf))
+        if faint:
+            return f"it misses a direction with {share} of the strongest effect, which derivatives show"
+        return f"it scales the readings in another way, and misses a direction with {share} of the strongest effect"
+    # Methods that work with flat subspaces of the parameters or of the outputs.
+    if "directions" in result or "spectrum" in result and "unexplained" not in result:
+        return "it counts straight directions, and a curved combination takes several"
+    if sfim["nuisance"].any():
+        return "it also counts what the nuisance parameters do"
+    if (sfim["local_dimension"] >= found).any():
+        return "so does sfim, in part of the ranges"
+    if found <= sfim["rank"]:
+        return "it also counts directions that sfim calls weak"
+    return "jumps, folds or noise in the outputs can look like directions; trust sfim"
