@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sympy as sp
 
+from identframe.numerics.formulas import unit_rows
+
 from . import shapes
 from .clock import Clock
 from .dependencies import companion_starts, dependent_sets
-from .forms import peel
+from .forms import peel, positive
 from .hints import Hints
 from .merges import Merge, find_merge, still_direction
 from .numbers import Numbers
@@ -67,9 +69,8 @@ class Elimination:
 
     def _apply(self, merge: Merge, variables: list[sp.Expr]) -> list[sp.Expr]:
         points = self.target.points
-        new = [peel(formula, points) for formula in merge.new()]
-        # Roots and logarithms are tried on each variable, so it is kept positive.
-        new = [-f if np.median(points.evaluate(f)[0]) < 0 else f for f in new]
+        # Roots and logarithms are tried on each variable, so sums are kept positive.
+        new = [positive(peel(formula, points), points) for formula in merge.new()]
         return [variable for variable in variables if variable not in merge.old] + new
 
     def _best_merges(self, chart: Chart, room: float) -> list[Merge]:
@@ -102,9 +103,11 @@ class Elimination:
 
         moving = np.flatnonzero((chart.leaks > target.floor) & (sizes > target.floor))
         most = MOST_GROUPS_WITH_PARTNERS if self.partners else MOST_GROUPS
+        columns = chart.columns[PROBES][:, :, moving]
+        directions = unit_rows(columns.mT)
         for groups in dependent_sets(
-            chart.columns[PROBES][:, :, moving],
-            companion_starts(chart.links[np.ix_(moving, moving)], target.floor / 10),
+            columns,
+            companion_starts(rms(directions @ directions.mT, axis=0), target.floor),
             largest=min(LARGEST_GROUP, len(moving)),
             tolerance=target.budget,
             floor=target.floor,

@@ -99,6 +99,12 @@ def peel(formula: sp.Expr, points: Points) -> sp.Expr:
     return formula
 
 
+def positive(formula: sp.Expr, points: Points) -> sp.Expr:
+    """A sum with the sign that makes it mostly positive. Anything else stays as it is."""
+    is_negative = formula.is_Add and np.median(points.evaluate(formula)[0]) < 0
+    return -formula if is_negative else formula
+
+
 def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
     """The cheapest way of saying what `formula` says."""
     formula = peel(formula, points)

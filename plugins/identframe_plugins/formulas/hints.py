@@ -10,7 +10,7 @@ import sympy as sp
 import identframe as idf
 from identframe.numerics.formulas import Points
 
-from .forms import cost, parameters_in, peel
+from .forms import cost, parameters_in, peel, positive
 
 #: A product of sums is multiplied out only up to this many terms.
 MOST_TERMS = 64
@@ -55,7 +55,8 @@ def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
     def usable(found: Iterable[sp.Expr]) -> list[sp.Expr]:
         short = (f for f in dict.fromkeys(found) if cost(f) <= LONGEST_HINT)
         moving = (peel(f, points) for f in short if parameters_in(f, points))
-        return sorted(filter(points.defined, dict.fromkeys(moving)), key=cost)
+        signed = (positive(f, points) for f in moving if points.defined(f))
+        return sorted(dict.fromkeys(signed), key=cost)
 
     wanted = {
         name: formula

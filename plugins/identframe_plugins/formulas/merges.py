@@ -11,16 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from .forms import cost
+from .forms import DECIMAL_COST, FUNCTION_COST, cost
 from .numbers import COMMON, Numbers
 from .shapes import Shapes
 from .target import Chart, rms
 
-#: An uncommon number is believed only if it is this constant over the points. One that
-#: drifts more is standing in for a function, as in a*b**0.4 for a*b/(b + c).
-STEADY = 2e-3
-#: In an approximation it must also join plain shapes, or anything could be imitated.
-PLAINEST = 0.2
+#: How far the ratio of two shapes' rates may stray from one number. On a narrow range
+#: some function always fits to a few percent, as a*b**0.4 does for a*b/(b + c). So only
+#: everyday shapes with common numbers may fit loosely, as a small correction does.
+STEADY, LOOSE = 2e-3, 0.3
+#: The dearest pair of shapes that is everyday, and that an approximation may join by an
+#: uncommon number.
+EVERYDAY_COST, PLAINEST_COST = 0.8, 0.2
 #: Pairs of shapes looked at closely, for each pair of variables.
 SHORTLIST = 4
 
@@ -29,8 +31,8 @@ SHORTLIST = 4
 class Link:
     """Shape `shapes[0]` of one variable, minus `number` times a shape of another."""
 
-    ends: tuple[int, int]
-    shapes: tuple[int, int]
+    ends: tuple[int, ...]
+    shapes: tuple[int, ...]
     number: sp.Expr
     value: float
     cost: float
@@ -136,7 +138,12 @@ class _Pairs:
         #: How much the outputs change if one variable's move is wrong by all of itself.
         self.stakes = rms(
             sizes * np.linalg.norm(chart.columns[:, :, members], axis=1), axis=0
-        )
+        ).clip(min=1e-100)
+        # A number added to a lone parameter seldom has the right units.
+        self.costs = [
+            own.costs + own.adds_number * variable.is_Symbol
+            for own, variable in zip(shapes, self.variables, strict=True)
+        ]
         self.means, self.centred, self.signs = [], [], []
         for index, own in enumerate(shapes):
             logs = np.log(np.abs(own.slopes)) + np.log(
@@ -156,59 +163,44 @@ class _Pairs:
         agreement = self.signs[one] @ self.signs[other].T
         variance = np.add.outer(np.vecdot(left, left), np.vecdot(right, right))
         variance += 2 * (1 - np.abs(agreement) - left @ right.T)
-        rows, columns = np.nonzero(variance * stake**2 <= target.budget**2)
+        rows, columns = np.nonzero(variance <= min(target.budget / stake, LOOSE) ** 2)
         if not len(rows):
             return []
         drift = np.sqrt(np.abs(variance[rows, columns]))
         logs = self.means[one][rows] - self.means[other][columns]
-        costs = self.shapes[one].costs[rows] + self.shapes[other].costs[columns]
+        costs = self.costs[one][rows] + self.costs[other][columns]
+        # Between a logarithm and another shape, a function is left in the formula.
+        mixed = self.shapes[one].is_log[rows] != self.shapes[other].is_log[columns]
+        costs += FUNCTION_COST * mixed
 
         # Either end may carry the number, so that 2 and 1/2 cost the same.
         common = np.log(list(COMMON))
         nearest = common[np.abs(logs[:, None] - common).argmin(axis=1)]
-        rounded = stake * np.hypot(drift, logs - nearest)
+        misfit = np.hypot(drift, logs - nearest)
         rounded_score = np.where(
-            rounded <= target.budget,
-            target.score(rounded, costs + COMMON[2.0] * (nearest != 0)),
+            misfit <= np.where(costs <= EVERYDAY_COST, LOOSE, STEADY),
+            target.score(stake * misfit, costs + COMMON[2.0] * (nearest != 0)),
             np.inf,
         )
-        steady = (drift <= STEADY) & (target.exact | (costs <= PLAINEST))
+        steady = (drift <= STEADY) & (target.exact | (costs <= PLAINEST_COST))
         steady &= np.abs(logs) < np.log(np.finfo(float).max) / 2
-        free_score = np.where(steady, target.score(stake * drift, costs + 2), np.inf)
+        free_score = target.score(stake * drift, costs + DECIMAL_COST)
+        best = np.minimum(rounded_score, np.where(steady, free_score, np.inf))
 
-        best = np.minimum(rounded_score, free_score)
         links = []
         for i in np.argsort(best, kind="stable")[:SHORTLIST]:
-            if best[i] == np.inf:
+            if best[i] > target.score(target.budget, costs[i] + DECIMAL_COST):
                 break
-            is_rounded = rounded_score[i] <= free_score[i]
-            value = np.sign(agreement[rows[i], columns[i]]) * np.exp(
-                nearest[i] if is_rounded else logs[i]
-            )
-            error = rounded[i] if is_rounded else stake * drift[i]
-            slack = 1e-9 if is_rounded else max(3 * drift[i], target.floor / stake)
+            is_rounded = rounded_score[i] == best[i]
+            sign = np.sign(agreement[rows[i], columns[i]])
+            value = sign * np.exp(nearest[i] if is_rounded else logs[i])
+            error = stake * (misfit[i] if is_rounded else drift[i])
+            slack = min(max(3 * drift[i], target.floor / stake), STEADY)
             ends, chosen = (one, other), (int(rows[i]), int(columns[i]))
-            links.append(self._link(ends, chosen, value, slack, error))
-            links.append(self._link(ends[::-1], chosen[::-1], 1 / value, slack, error))
+            written = costs[i] + sum(cost(self.variables[end]) for end in ends)
+            for turn in (1, -1):
+                number, price = self.numbers.simplest(value**turn, slack)
+                score = float(target.score(error, written + price))
+                parts = ends[::turn], chosen[::turn], number, value**turn
+                links.append(Link(*parts, written + price, score))
         return links
-
-    def _link(
-        self,
-        ends: tuple[int, int],
-        chosen: tuple[int, int],
-        value: float,
-        slack: float,
-        error: float,
-    ) -> Link:
-        number, total = self.numbers.simplest(value, min(slack, STEADY))
-        logs = 0
-        for end, shape in zip(ends, chosen, strict=True):
-            template, variable = self.shapes[end].recipes[shape][0], self.variables[end]
-            total += self.shapes[end].costs[shape] + cost(variable)
-            logs += template.func is sp.log
-            # A number added to a lone parameter seldom has the right units.
-            total += variable.is_Symbol and template.has(sp.Add)
-        # Between a logarithm and another shape, a function is left in the formula.
-        total += logs == 1
-        score = float(self.target.score(error, total))
-        return Link(ends, chosen, number, value, total, score)

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
 import sympy as sp
 
 from . import shapes
@@ -21,23 +20,20 @@ ROUGH_ERROR = 0.05
 def rough_set(
     practical: Target, starts: Sequence[list[sp.Expr]], hints: Hints, clock: Clock
 ) -> list[sp.Expr]:
-    """The fewest plain formulas that miss under 5% of the sensitivity, or none.
+    """The shortest plain formulas that miss under 5% of the sensitivity, or none.
 
-    They may be fewer than the determined directions. But each must stand for a direction
-    at least twice as strong as all that they miss, or it would be a formula for noise.
+    There are at most as many as there are determined directions.
     """
+    # A high floor makes brevity count for more than accuracy.
     target = dataclasses.replace(
         practical,
         basis=practical.basis[:, :1],
         budget=ROUGH_ERROR,
-        floor=ROUGH_ERROR / 20,
+        floor=ROUGH_ERROR / 5,
     )
-    limits = np.minimum(ROUGH_ERROR, practical.strengths[: practical.rank] / 2)
     elimination = Elimination(target, shapes.everyday(), clock)
     sets = [formulas for start in starts for formulas in elimination.path(start)]
-    for formulas in sorted(sets, key=lambda found: (len(found), total_cost(found))):
-        if len(formulas) > len(limits):
-            break
-        if target.error(formulas) <= limits[len(formulas) - 1]:
+    for formulas in sorted(sets, key=total_cost):
+        if len(formulas) <= practical.rank and target.error(formulas) <= ROUGH_ERROR:
             return polish(formulas, target.points, hints)
     return []

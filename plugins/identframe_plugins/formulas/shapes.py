@@ -4,8 +4,9 @@ Two variables x and z merge into u(x) - c*w(z), where u and w are shapes. With u
 both logarithms, that is a product of powers; with one, a product with an exponential.
 """
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 
 import numpy as np
@@ -25,22 +26,24 @@ class Shapes:
 
     #: Each function is a template in X and Y, and the partner that stands for Y.
     recipes: list[tuple[sp.Expr, sp.Expr]]
-    costs: np.ndarray
     slopes: np.ndarray
+    #: What each adds to the cost of its variable. An outer logarithm is free.
+    costs: np.ndarray
+    is_log: np.ndarray
+    adds_number: np.ndarray
 
     def __add__(self, other: "Shapes") -> "Shapes":
-        return Shapes(
-            self.recipes + other.recipes,
-            np.concatenate([self.costs, other.costs]),
-            np.concatenate([self.slopes, other.slopes]),
+        arrays = (
+            np.concatenate([getattr(self, field.name), getattr(other, field.name)])
+            for field in fields(self)[1:]
         )
+        return Shapes(self.recipes + other.recipes, *arrays)
 
     def build(self, index: int, variable: sp.Expr) -> tuple[sp.Expr, bool]:
         """One shape of `variable`, or what it is the logarithm of, and which it is."""
         template, partner = self.recipes[index]
-        is_log = template.func is sp.log
-        inner = template.args[0] if is_log else template
-        return inner.xreplace({X: variable, Y: partner}), is_log
+        inner = template.args[0] if self.is_log[index] else template
+        return inner.xreplace({X: variable, Y: partner}), self.is_log[index]
 
 
 @cache
@@ -105,19 +108,27 @@ def shapes_of(
         [pairs.evaluate(t)[1][:, 0].reshape(grid[0].shape) for t in templates], axis=1
     )
     recipes = [(template, partner) for template in templates for partner in partners]
-    costs = np.array([_cost(*recipe) for recipe in recipes])
+    costs, is_log, adds_number = np.repeat(
+        [*map(_traits, templates)], len(partners), 0
+    ).T
+    held = [Y in template.free_symbols for template in templates]
+    costs = costs + np.outer(held, [cost(partner) - 1 for partner in partners]).ravel()
     tables = slopes.reshape(values.shape[1], len(recipes), len(values))
     usable = (np.isfinite(tables) & (tables != 0)).all(axis=-1)
     return [
-        Shapes([recipes[i] for i in np.flatnonzero(keep)], costs[keep], table[keep])
+        Shapes(
+            list(itertools.compress(recipes, keep)),
+            *(array[keep] for array in (table, costs, is_log > 0, adds_number > 0)),
+        )
         for table, keep in zip(tables, usable, strict=True)
     ]
 
 
-def _cost(template: sp.Expr, partner: sp.Expr) -> float:
-    """What a shape adds to the cost of its variable. An outer logarithm is free."""
-    inner = template.args[0] if template.func is sp.log else template
-    return cost(inner) - 1 + (cost(partner) - 1 if Y in template.free_symbols else 0)
+@cache
+def _traits(template: sp.Expr) -> tuple[float, bool, bool]:
+    is_log = template.func is sp.log
+    adds_number = any(part.args[0].is_Number for part in template.atoms(sp.Add))
+    return cost(template.args[0] if is_log else template) - 1, is_log, adds_number
 
 
 def fitted_partners(

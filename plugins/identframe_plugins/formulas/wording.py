@@ -6,13 +6,10 @@ import xarray as xr
 
 from identframe.errors import listing
 from identframe.numerics.formulas import COMPLETE_ANGLE
+from identframe.numerics.views import percent
 
 #: Formulas shown on one line. The rest are in the result.
 SHOWN = 12
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.2g}%" if share < 0.995 else f"{100 * share:.0f}%"
 
 
 def lines(result: xr.Dataset) -> Iterator[str]:
