@@ -29,7 +29,7 @@ FINEST_REST = 1e-10
 # In first steps: the earliest that rest is believed, and when to give up on it.
 EARLIEST_REST, LATEST_REST = 1e3, 1e40
 # The tangent of a goal's residual must be within this multiple of rtol.
-GOAL_TANGENT = 100
+GOAL_TANGENT = 10
 
 
 def integrator(system: System, tangent: bool) -> Program:
@@ -203,6 +203,7 @@ class _Attempt:
         if state.switching:
             review = switches.review(system, leg, state, after, h)
             next_h = choose(review.hidden, lax.min(next_h, h / 2), next_h)
+            next_h = lax.min(next_h, lax.max(review.longest, MOST_SHRINKAGE * h))
             good &= ~review.hidden & (review.cap == math.inf)
             waiting = review.waiting | review.crossed
         if system.equations.steady:

@@ -36,6 +36,7 @@ class Review(NamedTuple):
     crossed: Scalar
     hidden: Scalar  # a switch may have flipped and flipped back
     cap: Scalar  # a shorter step to take instead, or infinity
+    longest: Scalar  # the longest step that would still follow every margin's curve
     waiting: Scalar  # a switch is due at some later time
 
 
@@ -62,9 +63,9 @@ def _edges(system: System, leg: Leg, state: State) -> list[Edge]:
 
 
 def review(system: System, leg: Leg, before: State, after: State, h: Scalar) -> Review:
-    crossed, hidden, waiting, cap = NO, NO, NO, math.inf
+    crossed, hidden, waiting, cap, longest = NO, NO, NO, math.inf, math.inf
     pairs = zip(_edges(system, leg, before), _edges(system, leg, after), strict=True)
-    for timed, (start, end) in zip(system.timed, pairs, strict=True):
+    for timed, wavy, (start, end) in zip(system.timed, system.wavy, pairs, strict=True):
         size = lax.max(start.size, end.size)
         near = LOCATED * size
         overshot = (end.crossed > 0) & (end.margin < -near)
@@ -76,11 +77,20 @@ def review(system: System, leg: Leg, before: State, after: State, h: Scalar) -> 
             start.margin + h * start.rate / 3, end.margin - h * end.rate / 3
         )
         hidden |= ~overshot & (control < -EXCURSION * size)
+        if wavy:  # no state's error control follows sin(t) > c
+            rise = end.margin - start.margin
+            bend = abs(rise - h * start.rate) + abs(rise - h * end.rate)
+            bend /= abs(start.margin) + abs(end.margin) + EXCURSION * size
+            hidden |= bend > 1
+            longest = choose(
+                bend > 0, lax.min(longest, h / lax.sqrt(4 * bend)), longest
+            )
         if timed:
             waiting |= end.rate < 0
     # A margin that itself jumps can be pinned no closer than time is resolved.
     instant = h <= LOCATED * (abs(after.t) + after.tick) / 10
-    return Review(crossed, hidden & ~instant, choose(instant, math.inf, cap), waiting)
+    cap, longest = choose(instant, (math.inf, math.inf), (cap, longest))
+    return Review(crossed, hidden & ~instant, cap, longest, waiting)
 
 
 def _aim(start: Edge, end: Edge, h: Scalar, past: Scalar) -> Scalar:
@@ -93,7 +103,8 @@ def _aim(start: Edge, end: Edge, h: Scalar, past: Scalar) -> Scalar:
     )
     # Newton's method from the nearer end, unless it would barely shorten the step.
     aim = choose((newton > 0) & (h - newton > (h - secant) / 2), newton, secant)
-    return choose((aim > 0) & (aim < h), aim, h / 2)
+    # A margin that sets out by growing says nothing of where it comes back.
+    return choose((aim > 0) & (aim < h) & (start.rate <= 0), aim, h / 2)
 
 
 def cross(system: System, leg: Leg, state: State) -> State:

@@ -61,6 +61,8 @@ class System:
         margins = [m for item in self._modes.items() for m in self._margins(*item)]
         self.timed = [not m[1].free_symbols & set(states) for m in margins]
 
+        self.wavy = [margin[1].diff(TIME, 2) != 0 for margin in margins]
+
         self.coefficients = to_jax(
             [equations.parameters, equations.settings, RTOL],
             list(self._coefficients),

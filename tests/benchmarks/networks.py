@@ -1,0 +1,88 @@
+"""Stiff reaction networks for the engine's benchmark, and their SBML for the peer."""
+
+import numpy as np
+import sympy as sp
+
+import identframe as idf
+
+
+def _network(reactions, initial, outputs, values, times):
+    parameters = {k: idf.Parameter(v, (0.8 * v, 1.2 * v)) for k, v in values.items()}
+    return idf.ODEModel.from_reactions(reactions, initial, outputs, parameters, times)
+
+
+def robertson():
+    """Robertson (1966): rate constants nine decades apart."""
+    return _network(
+        ["A -> B; k1*A", "2 B -> B + C; k2*B^2", "B + C -> A + C; k3*B*C"],
+        {"A": 1},
+        ["A", "C"],
+        {"k1": 0.04, "k2": 3e7, "k3": 1e4},
+        np.logspace(-1, 4, 11),
+    )
+
+
+def hires():
+    """Schäfer (1975): a plant's response to high irradiance."""
+    return _network(
+        [
+            *(
+                "y1 -> y2; k1*y1",
+                "y2 -> y1; k2*y2",
+                "y3 -> y4; k1*y3",
+                "y4 -> y3; k2*y4",
+            ),
+            *(
+                "y3 -> y1; k6*y3",
+                "y2 -> y4; k3*y2",
+                "y5 -> y3; k5*y5",
+                "y4 -> y6; k4*y4",
+            ),
+            *("y5 -> y6; k1*y5", "y6 -> y5; k2*y6", "y6 + y8 -> y7; kp*y6*y8"),
+            *("y7 -> y6 + y8; km*y7", "y7 -> y5 + y8; k2*y7", "y7 -> y8; ks*y7"),
+            "-> y1; o",
+        ],
+        {"y1": 1, "y8": 0.0057},
+        ["y1", "y6"],
+        {"k1": 1.71, "k2": 0.43, "k3": 8.32, "k4": 0.69, "k5": 0.035, "k6": 8.32}
+        | {"kp": 280, "km": 0.69, "ks": 0.69, "o": 0.0007},
+        np.linspace(30, 300, 10),
+    )
+
+
+def enzyme_chain(links):
+    """A substrate passed along by one enzyme after another: 3*links + 1 states."""
+    reactions, values, initial = [], {}, {"S0": 5}
+    for i in range(links):
+        reactions += [
+            f"S{i} + E{i} -> C{i}; f{i}*S{i}*E{i}",
+            f"C{i} -> S{i} + E{i}; r{i}*C{i}",
+            f"C{i} -> S{i + 1} + E{i}; c{i}*C{i}",
+        ]
+        values |= {f"f{i}": 10 + i % 3, f"r{i}": 100 + i, f"c{i}": 300 - i}
+        initial[f"E{i}"] = 0.5
+    return _network(reactions, initial, [f"S{links}"], values, np.linspace(2, 20, 10))
+
+
+def to_sbml(model):
+    """The model's rates as SBML rate rules."""
+    import libsbml
+
+    document = libsbml.SBMLDocument(3, 2)
+    sbml = document.createModel()
+    values = dict(zip(model.parameters, model.nominal, strict=True))
+    values |= {name: model.initial.get(name, 0) for name in model.rates}
+    for name, value in values.items():
+        parameter = sbml.createParameter()
+        parameter.setId(name)
+        parameter.setValue(float(value))
+        parameter.setConstant(name not in model.rates)
+    for name, rate in model.rates.items():
+        rule = sbml.createRateRule()
+        rule.setVariable(name)
+        products = rate.replace(
+            lambda e: e.is_Pow and e.exp == 2,
+            lambda e: sp.Mul(e.base, e.base, evaluate=False),
+        )
+        rule.setMath(libsbml.parseL3Formula(str(products).replace("**", "^")))
+    return libsbml.writeSBMLToString(document)

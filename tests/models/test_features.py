@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import identframe as idf
+from tests.engine.test_smooth import check
+
+
+def test_an_increment_is_incidence():
+    outputs = {"new": idf.Increment("C", over=7)}
+    model = idf.ODEModel({"C": "2*r*t"}, {"C": 5}, outputs, {"r": 1}, [0, 3, 7, 14])
+    check(model, [0, 9, 49, 147], [0, 9, 49, 147])
+
+
+def test_the_peak_of_an_oral_dose(backend):
+    rates = {"A": "-2*A", "C": "2*A - k*C"}
+    model = idf.ODEModel(rates, {"A": 1}, {"top": idf.Peak("C")}, {"k": 1}, [1, 10])
+    # The peak is (k/2)**(k/(2 - k)).
+    check(model, 0.5, [0.5 * (1 - 2 * np.log(2))])
+
+
+@pytest.mark.parametrize(
+    ("rate", "events", "peak"),
+    [
+        ("-a", [], 1),
+        ("a", [], 4),
+        ("-x", [idf.Event(at=[1], set={"x": "3*a"})], 3),
+        ("a", [idf.Event(at=[2], set={"x": "0"})], 3),
+    ],
+)
+def test_a_peak_may_lie_at_an_end_or_a_jump(rate, events, peak):
+    outputs = {"top": idf.Peak("x")}
+    model = idf.ODEModel({"x": rate}, {"x": 1}, outputs, {"a": 1}, [3], events=events)
+    assert_allclose(model.evaluate(), [peak], rtol=1e-6)
+
+
+def hopf(signal):
+    """Settles on a circle of radius sqrt(m), at the angular speed w + m."""
+    rates = {
+        "x": "(m - x^2 - y^2)*x - (w + x^2 + y^2)*y",
+        "y": "(m - x^2 - y^2)*y + (w + x^2 + y^2)*x",
+        "total": "x^2",
+    }
+    parameters = {"m": idf.Parameter(0.5, (-1, 1)), "w": 1.5}
+    return idf.ODEModel(rates, {"x": 0.1}, {"T": idf.Period(signal)}, parameters)
+
+
+@pytest.mark.parametrize(
+    "signal", ["x", "x + 4*x*y"], ids=["one maximum", "two maxima"]
+)
+def test_the_period_of_a_limit_cycle(signal):
+    check(hopf(signal), np.pi, [-np.pi / 2, -np.pi / 2])
+
+
+def test_a_run_that_starts_on_its_cycle_waits_for_the_derivative():
+    check(hopf("x").replace(initial={"x": np.sqrt(0.5)}), np.pi, [-np.pi / 2] * 2)
+
+
+def test_a_damped_oscillation_has_no_period():
+    runs = hopf("x").run(np.array([[-0.05, 1.5], [-50, 1.5], [0.5, 1.5]]))
+    assert runs.failure == dict.fromkeys([0, 1], "no stable cycle was reached")

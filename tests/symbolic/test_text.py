@@ -1,0 +1,105 @@
+import pytest
+import sympy as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import identframe as idf
+
+a, b, x = map(idf.symbol, "abx")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a^2*b", a**2 * b),
+        ("-a^2", -(a**2)),
+        ("1/2*a", a / 2),
+        ("1e-3*a", 0.001 * a),
+        ("a\n + b", a + b),
+        ("log(32, 2)", 5),
+        ("2*pi", 2 * sp.pi),
+        ("a if x > 1 else b", sp.Piecewise((a, x > 1), (b, True))),
+        ("x > 1 & x < 2", (x > 1) & (x < 2)),
+        ("1 < x <= 2", (x > 1) & (x <= 2)),
+        ("a*(x > 1)", a * sp.Piecewise((1, x > 1), (0, True))),
+    ],
+)
+def test_text_means_what_a_modeller_means(text, expected):
+    assert sp.simplify(idf.parse(text, "abx")) == sp.simplify(expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "__import__('os').system('true')",
+        "a.real",
+        "a[0]",
+        "(lambda: 1)()",
+        "'a'",
+        "2a",
+        "a b",
+        "a(b)",
+        "0,5*a",
+        "",
+        "a # + b",
+        "1/0",
+        "sqrt(-1)",
+        "Piecewise(a, b)",
+        "E*a",
+    ],
+)
+def test_anything_but_mathematics_is_refused(text):
+    with pytest.raises(idf.ModelError, match="The expression"):
+        idf.parse(text, "ab")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "9**9**9",
+        "a**10**9",
+        "((9**999)**999)**999",
+        "((a**999)**999)**999",
+        "(9*a)**999",
+        "exp(exp(exp(100)))",
+        "factorial(10**9)",
+        "1e999",
+        "(" * 500 + "a" + ")" * 500,
+        "-" * 5000 + "a",
+        "a+" * 60_000 + "a",
+    ],
+    ids=lambda text: text[:20],
+)
+def test_input_past_a_limit_is_refused(text):
+    with pytest.raises(idf.ModelError):
+        idf.parse(text, "a")
+
+
+def test_a_long_sum_is_not_deep_nesting():
+    names = [f"k{i}" for i in range(900)]
+    assert len(idf.parse(" + ".join(names), names).args) == 900
+
+
+def test_a_misspelt_name_gets_the_nearest():
+    with pytest.raises(idf.ModelError, match="'kcta'.*Did you mean 'kcat'"):
+        idf.parse("kcta*E", ["kcat", "E"])
+
+
+@given(st.lists(st.text(min_size=1, max_size=6), min_size=2, max_size=2, unique=True))
+def test_any_name_reads_back(names):
+    first, second = map(idf.symbol, names)
+    expression = sp.exp(first) / (second + 2) + sp.E
+    assert idf.parse(idf.to_text(expression), names) == expression
+
+
+PIECES = "a b 1 0 2.5 + - * / ^ ( ) , < == & ~ exp Max Piecewise Mod if else True % Heaviside"
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES.split()), max_size=10).map(" ".join) | st.text())
+def test_any_text_parses_or_gets_a_model_error(text):
+    try:
+        expression = idf.parse(text, "ab")
+    except idf.ModelError:
+        return
+    assert expression.free_symbols <= {a, b}
