@@ -1,7 +1,9 @@
 """Opening an SBML file, and refusing by name what cannot be simulated faithfully."""
 
+import contextlib
 import warnings
 from pathlib import Path
+from xml.etree import ElementTree
 
 import libsbml
 
@@ -9,10 +11,27 @@ import identframe as idf
 
 # Packages that draw or group a model, and leave its mathematics alone.
 HARMLESS_PACKAGES = {"layout", "render", "groups", "l3v2extendedmath"}
+# libsbml reads by recursion, and at some depth ends the whole process.
+MAX_DEPTH = 1_000
 
 
 def open_sbml(path: Path) -> libsbml.SBMLDocument:
+    _check_depth(path)
     return checked(libsbml.readSBMLFromFile(str(path)), path.name)
+
+
+def _check_depth(path: Path) -> None:
+    depth = 0
+    # What is not XML is left for libsbml, which words it for SBML.
+    with contextlib.suppress(ElementTree.ParseError), path.open("rb") as file:
+        for event, element in ElementTree.iterparse(file, ("start", "end")):
+            depth += 1 if event == "start" else -1
+            element.clear()
+            if depth > MAX_DEPTH:
+                raise idf.ModelError(
+                    f"{path.name} is nested more than {MAX_DEPTH} deep. Name the inner "
+                    "parts of its formulas with assignment rules."
+                )
 
 
 def checked(document: libsbml.SBMLDocument, name: str) -> libsbml.SBMLDocument:

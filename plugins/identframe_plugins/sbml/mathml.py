@@ -8,9 +8,11 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import libsbml
+import numpy as np
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
@@ -21,13 +23,15 @@ RateOf = sp.Function("rateOf", real=True)
 
 # Functions and rules that each use the one before twice double in size at each level.
 MAX_TERMS = 200_000
+# sympy works out powers of exact numbers digit by digit, however many there are.
+MAX_EXACT = 1_000
 # The value that Level 3 fixes, which is no longer the one in the SI.
 AVOGADRO = 6.02214179e23
 
 
 def number(value: float) -> sp.Expr:
-    """Whole numbers become exact, so that x^2 stays a polynomial."""
-    whole = math.isfinite(value) and value == int(value) and abs(value) < 2**53
+    """Small whole numbers become exact, so that x^2 stays a polynomial."""
+    whole = abs(value) <= MAX_EXACT and value == int(value)
     return sp.Integer(int(value)) if whole else sp.Float(value)
 
 
@@ -56,9 +60,25 @@ def _size(expression: sp.Basic) -> int:
 
 def _power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     if base.is_number and exponent.is_number:
-        # sympy would work out 9^9^9 digit by digit.
-        return number(math.pow(base, exponent))
+        with np.errstate(all="ignore"):
+            return number(float(np.power(float(base), float(exponent))))
     return base**exponent
+
+
+def _factorial(x: sp.Expr) -> sp.Expr:
+    return number(math.gamma(x + 1)) if x.is_number else sp.factorial(x)
+
+
+def _operands(node: libsbml.ASTNode) -> list[libsbml.ASTNode]:
+    """libsbml nests a sum or a product as deep as it is long."""
+    kind, found, pending = node.getType(), [], [node]
+    while pending:
+        item = pending.pop()
+        if item is node or item.getType() == kind in _ASSOCIATIVE:
+            pending += map(item.getChild, reversed(range(item.getNumChildren())))
+        else:
+            found.append(item)
+    return found
 
 
 def _quotient(a: sp.Expr, b: sp.Expr) -> sp.Expr:
@@ -76,6 +96,7 @@ def _by_type(prefix: str, table: Mapping[str, Any]) -> dict[int, Any]:
 _CIRCULAR = [
     f + h for f in ("sin", "cos", "tan", "sec", "csc", "cot") for h in ("", "h")
 ]
+_ASSOCIATIVE = (libsbml.AST_PLUS, libsbml.AST_TIMES)
 _CONSTANTS = _by_type(
     "constant_", {"e": sp.E, "pi": sp.pi, "true": sp.true, "false": sp.false}
 ) | _by_type("name_", {"time": TIME, "avogadro": sp.Float(AVOGADRO)})
@@ -97,7 +118,7 @@ _ON_NUMBERS = {
             "abs": sp.Abs,
             "ceiling": sp.ceiling,
             "exp": sp.exp,
-            "factorial": lambda x: sp.factorial(x.evalf()),
+            "factorial": _factorial,
             "floor": sp.floor,
             "ln": sp.log,
             # libsbml supplies the base 10 and the degree 2 where they are left out.
@@ -143,13 +164,14 @@ class Formulas:
                 raise ValueError(f"{node.getName()!r} is not defined in the model.")
             return scope[node.getName()]
         if kind == libsbml.AST_REAL_E:
-            return number(float(f"{node.getMantissa():.17f}e{node.getExponent()}"))
+            return number(
+                float(f"{Decimal(repr(node.getMantissa())):f}e{node.getExponent()}")
+            )
         if node.isNumber():
             return number(node.getValue())
         if kind in _CONSTANTS:
             return _CONSTANTS[kind]
-        children = map(node.getChild, range(node.getNumChildren()))
-        arguments = [self._build(child, scope) for child in children]
+        arguments = [self._build(child, scope) for child in _operands(node)]
         if kind in _ON_NUMBERS:
             return _ON_NUMBERS[kind](*map(as_number, arguments))
         if kind in _ON_TRUTHS:

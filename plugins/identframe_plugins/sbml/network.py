@@ -5,58 +5,24 @@ that changes: its state is the amount, which is what reactions and events conser
 """
 
 import dataclasses
-import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import sympy as sp
 
 import identframe as idf
-from identframe_plugins.sbml.mathml import TIME, RateOf, bounded
+from identframe.errors import listing
+from identframe_plugins.sbml.events import (
+    refuse_random_order,
+    watchable,
+    with_values_noted,
+)
+from identframe_plugins.sbml.mathml import TIME, RateOf
 from identframe_plugins.sbml.statements import Statements
+from identframe_plugins.sbml.substitution import Substitution, sources
 
 Values = Mapping[sp.Symbol, sp.Expr]
-
-
-def sources(
-    expressions: Iterable[sp.Basic], formulas: Mapping[sp.Symbol, Any]
-) -> set[sp.Symbol]:
-    """The symbols that these depend on, directly or through the formulas."""
-    found: set[sp.Symbol] = set()
-    pending = list(expressions)
-    while pending:
-        new = pending.pop().free_symbols - found
-        found |= new
-        pending += [formulas[s] for s in new if formulas.get(s) is not None]
-    return found
-
-
-class _Substitution:
-    """Writes out symbols and rateOf calls, each once. `define` gives one step."""
-
-    def __init__(self, define: Callable[[sp.Expr], sp.Expr]) -> None:
-        self._define = define
-        self._done: dict[sp.Expr, sp.Expr] = {}
-        self._path: list[sp.Expr] = []
-
-    def __call__(self, expression: sp.Basic) -> sp.Basic:
-        items = expression.atoms(sp.Symbol, RateOf)
-        return bounded(expression.xreplace({item: self._value(item) for item in items}))
-
-    def _value(self, item: sp.Expr) -> sp.Expr:
-        if item in self._path:
-            circle = (*self._path[self._path.index(item) :], item)
-            raise idf.ModelError(
-                f"These values depend on each other: {' -> '.join(map(str, circle))}. "
-                "Algebraic loops are not supported; give one of them outright."
-            )
-        if item not in self._done:
-            self._path.append(item)
-            step = self._define(item)
-            self._done[item] = item if step == item else self(step)
-            self._path.pop()
-        return self._done[item]
 
 
 class Network:
@@ -70,16 +36,18 @@ class Network:
         self, stated: Statements, settable: Collection[sp.Symbol] = ()
     ) -> None:
         self.stated = stated
-        jumping = {*settable, *(s for event in stated.events for s in event.set)}
+        self._events = list(with_values_noted(stated))
+        jumping = {*settable, *(s for event in self._events for s in event.set)}
         for symbol in jumping:
             self._check_settable(symbol)
         moving = {*jumping, *stated.rate_rules, *stated.flows}
+        follows = stated.volumes | stated.rules
         self.amounts = {
             species: stated.new_symbol(f"{species}_amount")
             for species, size in stated.volumes.items()
             if species not in stated.rules
             # A rate rule moves the concentration itself, so only jumps dilute it.
-            and sources([size], stated.rules)
+            and sources([size], follows)
             & (jumping if species in stated.rate_rules else {TIME, *moving})
         }
         order = dict.fromkeys([*stated.species, *stated.starts])
@@ -88,7 +56,7 @@ class Network:
         self._owners = dict(zip(self.states, self._moving, strict=True))
         self.starts = dict(stated.starts)
         self.starts |= {a: s * stated.volumes[s] for s, a in self.amounts.items()}
-        self.meaning = _Substitution(self._definition)
+        self.meaning = Substitution(self._definition)
 
     @property
     def constants(self) -> list[sp.Symbol]:
@@ -96,7 +64,7 @@ class Network:
         return [symbol for symbol in self.starts if symbol not in changing]
 
     def release(self, symbol: sp.Symbol) -> sp.Symbol:
-        """The constant that holds a quantity's value, or else its value at the start."""
+        """The constant that holds a quantity's value, or a state's first value."""
         self._check_settable(symbol)
         if symbol not in self._moving:
             return symbol
@@ -130,7 +98,9 @@ class Network:
         if expression not in self._owners:
             written = self.meaning(expression)
             states = written.free_symbols & self._owners.keys()
-            return written.diff(TIME) + sum(written.diff(s) * RateOf(s) for s in states)
+            return sum(
+                (written.diff(s) * RateOf(s) for s in states), written.diff(TIME)
+            )
         owner = self._owners[expression]
         size = stated.volumes.get(owner, sp.S.One)
         if owner in stated.rate_rules:
@@ -141,7 +111,7 @@ class Network:
 
     def _at_start(
         self, overrides: Values, time: float, keep: Collection[sp.Symbol]
-    ) -> _Substitution:
+    ) -> Substitution:
         def define(item: sp.Expr) -> sp.Expr:
             if item in keep:
                 return item
@@ -153,7 +123,7 @@ class Network:
             return sp.nan if value is None else value
 
         starts = {**self.starts, **self.stated.rules, **overrides}
-        return _Substitution(define)
+        return Substitution(define)
 
     def opening(self, overrides: Values, time: float = 0.0) -> dict[str, sp.Expr]:
         """Every state and constant at the start, in terms of the constants.
@@ -212,23 +182,14 @@ class Network:
         events = [
             dataclasses.replace(
                 event,
-                when=self._trigger(event.when),
+                when=watchable(self.meaning(event.when), self.states),
                 set=self._assignments(event.set, dilute=True),  # type: ignore[arg-type]
                 priority=event.priority and self.meaning(event.priority),
             )
-            for event in self.stated.events
+            for event in self._events
         ]
-        for one, other in itertools.permutations(events, 2):
-            _refuse_random_order(one, other)
+        refuse_random_order(events)
         return [dataclasses.replace(e, priority=e.priority or 0) for e in events]
-
-    def _trigger(self, when: sp.Basic) -> sp.Basic:
-        when = self.meaning(when)
-        if isinstance(when, sp.Eq) and TIME in when.args:
-            moment = when.lhs + when.rhs - TIME
-            if not moment.has(TIME, *self.states):
-                return sp.Ge(TIME, moment)
-        return when
 
     def model(
         self,
@@ -273,25 +234,10 @@ class Network:
         needed = sources(used, formulas)
         if missing := sorted(s.name for s in needed if formulas.get(s) is sp.nan):
             raise idf.ModelError(
-                f"The model gives no value for {', '.join(missing[:8])}. Add the value, "
+                f"The model gives no value for {listing(missing)}. Add the value, "
                 "initial assignment or kinetic law that is missing."
             )
 
 
 def _or_nan(value: sp.Expr | None) -> sp.Expr:
     return sp.nan if value is None else value
-
-
-def _refuse_random_order(one: idf.Event, other: idf.Event) -> None:
-    """SBML breaks ties of priority by chance, which no one trajectory represents."""
-    tied = one.priority is not None and one.priority == other.priority
-    if not tied or one.when != other.when:
-        return
-    read = [] if other.values_at_trigger else list(other.set.values())
-    read += [] if other.persistent else [other.when]
-    touched = {s.name for part in read for s in part.free_symbols} | other.set.keys()
-    if touched & one.set.keys():
-        raise idf.ModelError(
-            f"Two events fire when {one.when} with the same priority, and random event "
-            "order is not supported. Give them different priorities."
-        )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,8 +25,13 @@ def load_sbml(path: Path, options: dict[str, Any]) -> idf.Model:
     for name in options.keys() - set(OPTIONS):
         raise idf.InputError(f"SBML takes no option {name!r}. {suggest(name, OPTIONS)}")
     document = open_sbml(path)
-    stated = Statements(document.getModel())
-    if not options.get("outputs") or options.get("times") is None:
+    chosen = options.pop("parameters", None)
+    valued = [
+        *options.get("constants", ()),
+        *(chosen if isinstance(chosen, Mapping) else ()),
+    ]
+    stated = Statements(document.getModel(), map(str, valued))
+    if not options.get("outputs"):
         raise idf.InputError(_what_to_measure(stated, path.name))
     network = Network(stated)
     held = _overrides(stated, options.pop("constants", {}), "constants")
@@ -38,10 +44,11 @@ def load_sbml(path: Path, options: dict[str, Any]) -> idf.Model:
     for condition in conditions.values():
         for overrides in condition.overrides():
             held |= overrides  # type: ignore[arg-type]
-    chosen = options.pop("parameters", None)
+    outputs = _outputs(network, options.pop("outputs"))
+    _check_new_names(stated, f"{outputs} {[*held.values()]} {options}")
     chosen = _usual_parameters(network, held) if chosen is None else chosen
     return network.model(
-        _outputs(network, options.pop("outputs")),
+        outputs,
         _parameters(network, chosen),
         conditions,
         **{"name": path.stem} | options,
@@ -57,6 +64,13 @@ def _what_to_measure(stated: Statements, file: str) -> str:
         f"{file} does not say what is measured or when. Give outputs and times, as in "
         f"--outputs {names[0]} --times 0:10:21. Its {kind} are {listing(names, 200)}."
     )
+
+
+def _check_new_names(stated: Statements, uses: str) -> None:
+    """Outputs and noise may bring parameters of their own; any other is misspelt."""
+    for name in stated.outside.keys() - set(re.findall(r"\w+", uses)):
+        hint = suggest(name, stated.symbols.keys() - stated.outside.keys())
+        raise idf.InputError(f"Neither the model nor an output uses {name!r}. {hint}")
 
 
 def _expression(stated: Statements, given: Any, what: str) -> sp.Expr:
@@ -108,7 +122,7 @@ def _outputs(network: Network, given: Any) -> dict[str, Any]:
 
 
 def _usual_parameters(network: Network, held: Mapping[sp.Symbol, Any]) -> list[str]:
-    """The parameters that the file gives as numbers; failing those, its other numbers."""
+    """The parameters given as numbers or, if there are none, the other numbers."""
     stated, constants = network.stated, set(network.constants)
     numbers = {
         symbol: value

@@ -19,6 +19,8 @@ class Statements:
     ----------
     symbols
         The symbol of each id, and of the local parameters under new names.
+    outside
+        The symbols of those `other_ids` that the model does not have.
     starts
         Each quantity's value at the start, or None where the file gives none.
     rules, rate_rules
@@ -35,12 +37,11 @@ class Statements:
         for name, count in Counter(ids).items():
             if count > 1:
                 raise idf.ModelError(f"The id {name!r} is used twice. Rename one.")
-        self._taken = {*ids, *other_ids, TIME.name}
+        self._taken = {*ids, TIME.name}
         self.symbols = {
             name: self.new_symbol(name) if name == TIME.name else idf.symbol(name)
-            for name in dict.fromkeys([*ids, *other_ids])
+            for name in ids
         }
-        self.name: str = model.getId()
         self.species = self._symbols_of(model.getListOfSpecies())
         self.parameters = self._symbols_of(model.getListOfParameters())
         self.starts: dict[sp.Symbol, sp.Expr | None] = {}
@@ -56,6 +57,10 @@ class Statements:
             self._read_reaction(reaction)
         self.events = [e for item in model.getListOfEvents() for e in self._event(item)]
         self.symbols |= self._local_symbols
+        new = [name for name in dict.fromkeys(other_ids) if name not in self.symbols]
+        self.outside = {name: self.new_symbol(name) for name in new}
+        self.symbols |= self.outside
+        self.starts |= dict.fromkeys(self.outside.values())
 
     def new_symbol(self, name: str) -> sp.Symbol:
         """A symbol of this name, with underscores added until no id has it."""
@@ -139,6 +144,7 @@ class Statements:
                 self._local_symbols[symbol.name] = symbol
             self.rules[rate] = self._math(law, f"The rate of {name}", local)
 
+        ruled = ChainMap(self.rules, self.rate_rules)
         sides = (-1, reaction.getListOfReactants()), (1, reaction.getListOfProducts())
         for sign, references in sides:
             for reference in references:
@@ -149,7 +155,7 @@ class Statements:
                     raise idf.ModelError(f"{what} changes {target}, not a species.")
                 if species.getBoundaryCondition():
                     continue
-                if species.getConstant() or target in self.rules | self.rate_rules:
+                if species.getConstant() or target in ruled:
                     raise idf.ModelError(
                         f"{what} changes {target}, which is constant or has a rule. "
                         "Mark that species as a boundary condition."
@@ -192,6 +198,7 @@ class Statements:
             when=as_truth(when),
             set=values,
             read_after=True,
+            may_pile_up=True,
             at_start=not trigger.getInitialValue(),
             persistent=trigger.getPersistent(),
             values_at_trigger=event.getUseValuesFromTriggerTime(),

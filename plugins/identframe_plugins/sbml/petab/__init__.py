@@ -4,22 +4,22 @@ from pathlib import Path
 from typing import Any
 
 import identframe as idf
+from identframe.errors import suggest
+from identframe_plugins.sbml.petab.assembly import assemble
+from identframe_plugins.sbml.petab.formats import read_problem
 
 
 def load_petab(path: Path, options: dict[str, Any]) -> idf.Model:
-    from identframe_plugins.sbml.petab.assembly import assemble
-    from identframe_plugins.sbml.petab.formats import read_problem
-
     if own := sorted(options.keys() & {"outputs", "times"}):
         raise idf.InputError(
-            f"A PEtab problem has its own {' and '.join(own)}. Leave the option out, or "
-            "load the problem's SBML file instead."
+            f"A PEtab problem has its own {' and '.join(own)}. Leave the option out, "
+            "or load the problem's SBML file instead."
         )
     model = assemble(read_problem(path), path.stem)
     chosen = options.get("parameters")
     if isinstance(chosen, list | tuple):
         for name in set(options.pop("parameters")) - model.parameters.keys():
-            hint = idf.errors.suggest(name, model.parameters)
+            hint = suggest(name, model.parameters)
             raise idf.InputError(f"The problem does not estimate {name!r}. {hint}")
         model = model.fix(*(name for name in model.parameters if name not in chosen))
     return model.replace(**options) if options else model

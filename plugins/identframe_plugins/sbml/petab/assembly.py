@@ -12,9 +12,10 @@ import sympy as sp
 import identframe as idf
 from identframe.errors import listing, suggest
 from identframe_plugins.sbml.mathml import TIME, number
-from identframe_plugins.sbml.network import Network, sources
+from identframe_plugins.sbml.network import Network
 from identframe_plugins.sbml.petab.problem import Measurement, Period, Problem
 from identframe_plugins.sbml.statements import Statements
+from identframe_plugins.sbml.substitution import sources
 
 
 def assemble(problem: Problem, name: str) -> idf.Model:
@@ -28,12 +29,8 @@ class _Assembly:
         self.problem = problem
         periods = [p for each in problem.experiments.values() for p in each]
         tabled = [*problem.parameters, *(k for p in periods for k in p.changes)]
-        self.stated = stated = Statements(problem.document.getModel(), tabled)
-        # Conditions may also set parameters that only the observables use.
-        self.outside = {stated.symbols[k] for k in tabled}
-        self.outside -= {*stated.starts, *stated.rules}
-        stated.starts |= dict.fromkeys(sorted(self.outside, key=str))
-        self.network = Network(stated, self._changed_in_mid_run())
+        self.stated = Statements(problem.document.getModel(), tabled)
+        self.network = Network(self.stated, self._changed_in_mid_run())
         self.parameters = dict(self._declare_parameters())
         self.conditions = {
             name: self._condition(periods)
@@ -44,7 +41,7 @@ class _Assembly:
         self.noise = functools.cache(self._noise)
 
     def _changed_in_mid_run(self) -> set[sp.Symbol]:
-        """Format 2 sets these from present values, and leaves initial assignments be."""
+        """Format 2 changes these without working out initial assignments again."""
         if self.problem.format == 1:
             return set()
         later = (p for each in self.problem.experiments.values() for p in each[1:])
@@ -72,7 +69,7 @@ class _Assembly:
                 meanings[symbol] = TIME
             else:
                 raise idf.ModelError(
-                    f"{what} uses {symbol.name!r}, which is neither in the model nor in "
+                    f"{what} uses {symbol.name!r}, which is in neither the model nor "
                     f"the parameter table. {suggest(symbol.name, self.stated.symbols)}"
                 )
         return formula.xreplace(meanings)
@@ -85,7 +82,9 @@ class _Assembly:
             }
             for period in periods
         }
-        if both := {k for p in periods for k in p.changes} & self.parameters.keys():
+        table = self.problem.parameters.items()
+        estimated = {name for name, given in table if isinstance(given, idf.Parameter)}
+        if both := {k for p in periods for k in p.changes} & estimated:
             raise idf.ModelError(
                 f"{listing(sorted(both))} is both estimated and set by a condition. "
                 "Remove it from one of the two tables."
@@ -93,6 +92,9 @@ class _Assembly:
         rest = changes.pop(-math.inf, None)
         start = min(changes, default=0.0)
         first = changes.pop(start, {})
+        if self.stated.events:
+            # A change comes before any event that is due at the same time.
+            changes = {math.nextafter(t, -math.inf): v for t, v in changes.items()}
         if self.problem.format == 1 and rest:
             # An empty cell keeps a species where it came to rest, but gives a
             # parameter or a compartment the model's value.
@@ -225,12 +227,12 @@ class _Assembly:
         return sources(widths, formulas) - sources(used, formulas)
 
     def _check_targets_are_used(self, widths: set[sp.Expr]) -> None:
-        """A misspelt column of the condition table must not pass for a new parameter."""
+        """A misspelt target of a condition must not pass for a new parameter."""
         formulas = [f for o in self.problem.observables.values() for f in o[:2]]
         formulas += [*self.outputs.values(), *widths]
         known = {*self.problem.parameters}
         known |= {s.name for formula in formulas for s in formula.free_symbols}
-        for name in {symbol.name for symbol in self.outside} - known:
+        for name in self.stated.outside.keys() - known:
             others = self.stated.symbols.keys() - {name}
             raise idf.ModelError(
                 f"A condition sets {name!r}, which neither the model nor an observable "
@@ -250,10 +252,11 @@ def _in_terms_of(
     def attempts() -> Iterator[sp.Expr]:
         yield width.subs(formula, prediction)
         for state in sorted(width.free_symbols & states, key=str):
-            _, solution = sp.solve_linear(formula - prediction, symbols=[state])
-            solved = width.xreplace({state: solution}) if solution else width
-            yield solved
-            yield sp.simplify(solved)
+            slope = formula.diff(state)
+            if slope != 0 and not slope.has(state, sp.Piecewise):
+                rest = formula.xreplace({state: 0})
+                yield (solved := width.xreplace({state: (prediction - rest) / slope}))
+                yield sp.simplify(solved)
 
     for attempt in attempts():
         if not attempt.free_symbols & states:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 import sympy as sp
-from petab import v1
+from petab import v1, v2
 from petab.v1.math import sympify_petab
 
 import identframe as idf
@@ -186,8 +186,6 @@ def _observable_1(name: str, row: dict[str, Any]) -> Observable:
 
 
 def _format_2(path: Path) -> Problem:
-    from petab import v2
-
     problem = v2.Problem.from_yaml(path)
     aliases = {m.petab_id: m.model_id for m in problem.mappings if m.model_id}
     tidy = functools.partial(_tidy, aliases=aliases)
@@ -217,7 +215,7 @@ def _format_2(path: Path) -> Problem:
             name: Observable(
                 tidy(o.formula),
                 tidy(o.noise_formula),
-                o.noise_distribution.value,
+                v2.NoiseDistribution(o.noise_distribution).value,
                 tuple(map(tidy, o.observable_placeholders)),
                 tuple(map(tidy, o.noise_placeholders)),
             )
@@ -244,7 +242,7 @@ def _parameter_2(given: Any) -> idf.Parameter | float:
         return value
     bounds, prior = (given.lb, given.ub), None
     if given.prior_distribution is not None:
-        family = given.prior_distribution.value.replace("-", "")
+        family = v2.PriorDistribution(given.prior_distribution).value.replace("-", "")
         prior = Prior(family, tuple(given.prior_parameters), bounds)
     # Format 2 has no scales. Only a positive lower bound can be reached on a log one.
     return estimated(

@@ -76,6 +76,7 @@ class Prior:
 
     def logpdf(self, value: Any) -> Any:
         """The log-density at a value in the user's units, on the prior's own scale."""
+        value = np.asarray(value, float)
         density = self._whole.logpdf(self._scaled(value)) - math.log(self._mass)
-        inside = (self.bounds[0] <= np.asarray(value)) & (value <= self.bounds[1])
+        inside = (self.bounds[0] <= value) & (value <= self.bounds[1])
         return np.where(inside, density, -np.inf)[()]

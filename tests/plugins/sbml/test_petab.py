@@ -1,0 +1,197 @@
+"""What PEtab's own test suite leaves out, against closed forms."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import identframe as idf
+from tests.plugins.sbml.writing import document, problem
+
+# 100 times the solver's tolerance, since local errors add up.
+RTOL = 1e-6
+SOURCE = {
+    "species": {"S": 3},
+    "parameters": {"k": 2, "feed": 0},
+    "reactions": {"R": ({"S": -1}, "(k*S - feed)*C")},
+}
+
+
+def parameter(name, value, **more):
+    return {
+        "parameterId": name,
+        "parameterScale": "log10",
+        "lowerBound": 0.01,
+        "upperBound": 100,
+        "nominalValue": value,
+        "estimate": 1,
+    } | more
+
+
+def observable(formula="S", noise=1, **more):
+    row = {"observableId": "y", "observableFormula": formula, "noiseFormula": noise}
+    return [row | more]
+
+
+def reading(time=1, condition="a", **more):
+    row = {"observableId": "y", "simulationConditionId": condition, "time": time}
+    return row | {"measurement": 1} | more
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(model=SOURCE, options=None, **tables):
+        usual = {
+            "parameter": [parameter("k", 2)],
+            "observable": observable(),
+            "condition": [{"conditionId": name} for name in "ab"],
+            "measurement": [reading()],
+        }
+        path = problem(tmp_path, document(**model), **usual | tables)
+        return idf.load(path, **options or {})
+
+    return load
+
+
+def test_ranges_lie_around_the_nominal_values_inside_the_bounds(load):
+    rows = [
+        parameter("k", 80),
+        parameter("feed", 0, parameterScale="lin", lowerBound=-5),
+        parameter("known", 4, estimate=0),
+    ]
+    model = load(parameter=rows)
+    assert model.parameters == {
+        "k": idf.Parameter(80, (40, 100), (0.01, 100), "log"),
+        "feed": idf.Parameter(0, (-0.5, 1), (-5, 100), "linear"),
+    }
+    assert model.constants["known"] == 4
+
+
+def test_a_placeholder_follows_the_condition_and_noise_is_nuisance(load):
+    model = load(
+        parameter=[parameter(*pair) for pair in [("k", 2), ("g", 5), ("sd", 0.5)]],
+        observable=observable("observableParameter1_y*S", "noiseParameter1_y"),
+        measurement=[
+            reading(observableParameters="g", noiseParameters="sd"),
+            reading(condition="b", observableParameters=7, noiseParameters=2),
+        ],
+    )
+    left = 3 * math.exp(-2)
+    assert list(model.outputs) == ["y"]
+    assert [p.nuisance for p in model.parameters.values()] == [False, False, True]
+    assert_allclose(model.jacobian()[:, 1], [left, 0], RTOL)
+    expected = stats.norm.logpdf(1, [5 * left, 7 * left], [0.5, 2]).sum()
+    assert_allclose(model.log_likelihood(), expected, RTOL)
+
+
+def test_a_placeholder_that_changes_within_a_condition_splits_the_output(load):
+    model = load(
+        observable=observable("observableParameter1_y*S"),
+        measurement=[reading(0, observableParameters=gain) for gain in (2, 5, 2)],
+    )
+    assert list(model.observations["output"]) == ["y (2)", "y (5)", "y (2)"]
+    assert_allclose(model.evaluate(), [6, 15, 6])
+
+
+@pytest.mark.parametrize("noise", ["0.1 + y/2", "0.1 + (k*S + 1)/2", "0.6 + k*S/2"])
+def test_noise_may_follow_the_prediction(load, noise):
+    model = load(observable=observable("k*S + 1", noise), measurement=[reading(0)])
+    assert_allclose(model.log_likelihood(), stats.norm.logpdf(1, 7, 3.6))
+
+
+def test_an_empty_cell_after_rest_gives_a_parameter_the_models_value(load):
+    model = load(
+        condition=[{"conditionId": "a"}, {"conditionId": "fed", "feed": 10}],
+        measurement=[reading(preequilibrationConditionId="fed"), reading()],
+    )
+    assert list(model.conditions) == ["a after fed", "a"]
+    assert_allclose(model.evaluate(), np.exp(-2) * np.array([5, 3]), RTOL)
+
+
+def test_time_and_a_parameter_named_t_stay_apart(load):
+    model = load(
+        parameter=[parameter("t", 5)],
+        observable=observable("t + time**2"),
+        measurement=[reading(3)],
+    )
+    assert model.evaluate() == pytest.approx([14])
+
+
+@pytest.mark.parametrize(
+    ("kind", "whole", "at", "ends"),
+    [
+        ("normal", stats.norm(1, 0.5), 2, (0.01, 100)),
+        ("logLaplace", stats.loglaplace(2, scale=math.e), 2, (0.01, 100)),
+        ("parameterScaleNormal", stats.norm(1, 0.5), math.log10(2), (-2, 2)),
+    ],
+)
+def test_a_prior_is_cut_at_the_bounds_and_is_no_likelihood(load, kind, whole, at, ends):
+    row = parameter("k", 2, objectivePriorType=kind, objectivePriorParameters="1;0.5")
+    model = pickle.loads(pickle.dumps(load(parameter=[row])))
+    expected = whole.logpdf(at) - np.log(np.ptp(whole.cdf(ends)))
+    assert_allclose(model.parameters["k"].prior.logpdf([2, 101]), [expected, -np.inf])
+    assert model.log_likelihood() == load().log_likelihood()
+
+
+def test_changes_in_format_2_are_simultaneous_and_leave_initial_assignments(tmp_path):
+    made = document(
+        parameters={"a": 1, "b": 2, "first": None, "gain": 1}, initial={"first": "a"}
+    )
+    path = problem(
+        tmp_path,
+        made,
+        version=2,
+        parameter=[parameter("gain", 1, estimate="true")],
+        observable=observable("gain*(100*a + 10*b + first)"),
+        condition=[
+            {"conditionId": "swap", "targetId": target, "targetValue": value}
+            for target, value in ("ab", "ba")
+        ],
+        experiment=[
+            {"experimentId": "e", "time": time, "conditionId": name}
+            for time, name in [(0, None), (1, "swap")]
+        ],
+        measurement=[
+            {"observableId": "y", "experimentId": "e", "time": time, "measurement": 1}
+            for time in (0.5, 1)
+        ],
+    )
+    assert_allclose(idf.load(path).evaluate(), [121, 211])
+
+
+def test_naming_parameters_fixes_the_others(load):
+    rows = [parameter("k", 2), parameter("feed", 1)]
+    model = load(parameter=rows, options={"parameters": ["feed"]})
+    assert (list(model.parameters), model.constants["k"]) == (["feed"], 2)
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"observable": observable("Z")}, "uses 'Z'"),
+        ({"observable": observable("S +")}, "cannot be read"),
+        ({"observable": observable("k", "S")}, "depends on S other than through"),
+        ({"observable": observable("observableParameter1_y")}, "gives 0 values"),
+        ({"measurement": [reading(condition="c")]}, "no condition 'c'"),
+        ({"measurement": [reading(observableId="z")]}, "lacks 'z'"),
+        ({"measurement": [reading(), reading(measurement="<1")]}, "'<1'"),
+        ({"measurement": [reading(), reading(measurement=None)]}, "measurement"),
+        ({"condition": [{"conditionId": "a", "fed": 1}]}, "Did you mean 'feed'"),
+        ({"condition": [{"conditionId": "a", "k": 1}]}, "both estimated and set"),
+        ({"parameter": [parameter("k", 1), parameter("k", 2)]}, "k"),
+        ({"options": {"times": [1]}}, "has its own times"),
+    ],
+)
+def test_a_faulty_problem_is_refused_with_its_cause(load, tables, message):
+    with pytest.raises(idf.InputError, match=message):
+        load(**tables)
+
+
+def test_a_missing_table_is_named(load, tmp_path):
+    load()
+    (tmp_path / "observable.tsv").unlink()
+    with pytest.raises(idf.InputError, match=r"observable\.tsv"):
+        idf.load(tmp_path / "problem.yaml")
