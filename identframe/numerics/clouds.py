@@ -1,6 +1,6 @@
 """A table of runs as a cloud of points in which units decide nothing."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
@@ -63,6 +63,14 @@ class Scaling:
         """The columns as they are, less their means."""
         varies = np.ptp(rows, axis=0) > 0
         return cls(np.zeros(rows.shape[1]), rows.mean(axis=0), 1.0 * varies)
+
+    def beside(self, other: "Scaling") -> "Scaling":
+        """The scaling of these columns followed by the other's."""
+        return Scaling(*np.hstack([astuple(self), astuple(other)]))
+
+    def take(self, columns: np.ndarray) -> "Scaling":
+        """The scaling of some of the columns."""
+        return Scaling(*np.array(astuple(self))[:, columns])
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return (_bend(rows, self.knee) - self.centre) * self._weight

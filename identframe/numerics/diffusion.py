@@ -32,6 +32,8 @@ PROBES = 300
 GOOD, GOOD_WITH_NOISE = 0.002, 0.02
 #: Neighbours in the coordinates that lie this far apart in the cloud reveal a fold.
 FOLDED = 0.3
+#: Eigenvalues within this factor tie; a share in one under the second figure is chance.
+TIED, MIXED = 1.5, 0.15
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,13 @@ class Chart:
 
     `error` is the mean error of rebuilding a point from its coordinates, and `fold` how
     far apart neighbours in them can be, both as shares of the cloud's spread.
+    The coordinates are `basis.vectors @ mixing`, each mostly one `chosen` vector.
     `residuals` says how little each eigenvector follows from the chosen ones before it.
     """
 
     basis: Eigenbasis
     chosen: list[int]
+    mixing: np.ndarray
     residuals: np.ndarray
     error: float
     fold: float
@@ -82,6 +86,28 @@ def select(
     return chosen, residuals
 
 
+def _unmixed(basis: Eigenbasis, chosen: list[int]) -> np.ndarray:
+    """Weights on the eigenvectors that give the chosen ones, rid of tied harmonics.
+
+    Where eigenvalues nearly tie, chance mixes a new direction with a harmonic, and maps
+    from the mixture are far harder to learn. The unpredictable parts show the shares.
+    """
+    spread, rows = basis.vectors.std(axis=0), spaced(len(basis.vectors), PROBES)
+    vectors, mixing = basis.vectors / spread, np.eye(len(spread))[:, chosen]
+    odds = np.log(basis.values.clip(1e-300) / (1 - basis.values).clip(1e-300))
+    for column, mode in list(enumerate(chosen))[1:]:
+        tied = np.setdiff1d(
+            np.flatnonzero(abs(odds - odds[mode]) < np.log(TIED)), chosen
+        )
+        if tied.size:
+            known = vectors @ mixing[:, :column]
+            errors = prediction_errors(known, vectors[:, [mode, *tied]], rows)
+            errors /= np.linalg.norm(errors, axis=1, keepdims=True).clip(min=1)
+            shares = np.linalg.lstsq(errors[:, :1], errors[:, 1:])[0][0]
+            mixing[tied, column] = shares * (abs(shares) > MIXED)
+    return mixing / spread[:, None]
+
+
 def fold(points: np.ndarray, coordinates: np.ndarray) -> float:
     """How far apart in the cloud the neighbours in these coordinates can be."""
     rows = spaced(len(points), PROBES)
@@ -93,10 +119,11 @@ def fold(points: np.ndarray, coordinates: np.ndarray) -> float:
 def chart(points: np.ndarray, basis: Eigenbasis, count: int) -> Chart:
     """The first `count` independent eigenvectors of this basis, scored."""
     chosen, residuals = select(basis.vectors, count)
-    coordinates = basis.vectors[:, chosen]
+    mixing = _unmixed(basis, chosen)
+    coordinates = basis.vectors @ mixing
     errors = prediction_errors(coordinates, points, spaced(len(points), PROBES))
     error = float(np.linalg.norm(errors, axis=1).clip(max=1).mean())
-    return Chart(basis, chosen, residuals, error, fold(points, coordinates))
+    return Chart(basis, chosen, mixing, residuals, error, fold(points, coordinates))
 
 
 def eigenbases(points: np.ndarray, alpha: float = 1) -> Iterator[Eigenbasis]:

@@ -9,6 +9,7 @@ from identframe.errors import InputError, suggest
 from identframe.numerics import views
 from identframe.numerics.harmonics import Harmonics
 from identframe.numerics.local import ranks, spaced, standardise
+from identframe.numerics.ranges import from_unit
 from identframe.plotting import BLUE, RED, figure, label
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 #: More points only blacken a panel, and more panels cannot be read.
 MOST_POINTS, MOST_PANELS = 2000, 4
+GRID = 50
 DOTS: dict[str, Any] = {"s": 6, "linewidths": 0, "rasterized": True}
 EFFECTIVE_COLOUR, REDUNDANT_COLOUR = RED, BLUE
 
@@ -176,6 +178,32 @@ def regimes(ds: xr.Dataset, parameters: Any = None, observation: int = -1) -> "F
         drawing.colorbar(dots, ax=axes, label=f"d {name} / d {by}")
         if theta.shape[1] == 2:
             _contours(axes, ds, columns, ds["effective"].values[:, 0])
+    return drawing
+
+
+def level_sets(ds: xr.Dataset, parameters: Any = None) -> "Figure":
+    """Level sets of the first effective and redundant coordinates over two parameters.
+
+    Any other parameters are held at the middle of their ranges.
+    """
+    ds = shown(ds)
+    drawing, (axes,) = panels()
+    columns = plane(ds, axes, parameters)
+    unit = np.zeros((GRID, GRID, ds.sizes["parameter"]))
+    unit[..., columns] = np.stack(np.meshgrid(*[np.linspace(-1, 1, GRID)] * 2), axis=-1)
+    theta = from_unit(unit, ds)
+    x, y = np.moveaxis(theta[..., columns], -1, 0)
+    for kind, colour in (
+        ("effective", EFFECTIVE_COLOUR),
+        ("redundant", REDUNDANT_COLOUR),
+    ):
+        values = ds.idf.transform(theta.reshape(GRID**2, -1), to=kind).values
+        if values.size:
+            # Of several, the coordinate that changes most over this plane.
+            z = values[:, values.std(axis=0).argmax()].reshape(GRID, GRID)
+            axes.contour(x, y, z, 12, colors=colour, linewidths=1, linestyles="-")
+            axes.plot([], [], color=colour, label=f"{kind} coordinate constant")
+    drawing.legend(loc="outside upper center", ncols=2, frameon=False, fontsize="small")
     return drawing
 
 

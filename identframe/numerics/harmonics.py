@@ -18,7 +18,7 @@ TRIAL, FINAL = (1000, 200), (8000, 600)
 CANDIDATES = 1500
 #: The leave-one-out error is taken over this many rows.
 CHECKED = 2500
-#: Eigenvalues (per row) at which the damping may set in: from rounding to heavy noise.
+#: Shares of the largest eigenvalue at which damping may set in: from rounding to noise.
 DAMPING = np.logspace(-16, -2, 15)
 #: The bandwidth moves by this factor, at most this many times either way.
 STEP, MOST_STEPS = 4.0, 7
@@ -97,11 +97,7 @@ def _search_bandwidth(x: np.ndarray, y: np.ndarray) -> float:
 def _filtered_fit(
     x: np.ndarray, y: np.ndarray, bandwidth: float, rows: int, rank: int
 ) -> _Fit:
-    """The fit on up to `rows` rows and `rank` landmarks.
-
-    Each target is expanded in the kernel's eigenvectors, which are damped from the
-    eigenvalue on that predicts best. So a noisy target is smoothed and a clean one not.
-    """
+    """The fit on up to `rows` rows and `rank` landmarks."""
     from scipy.linalg import solve_triangular
 
     x, y = x[:rows], y[:rows]
@@ -114,9 +110,19 @@ def _filtered_fit(
         overwrite_b=True,
         check_finite=False,
     ).T
+    weights, error = damped_weights(features, y)
+    return _Fit(landmarks, factor.weights(weights), bandwidth, error)
+
+
+def damped_weights(features: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Ridge regression, and the mean log of the targets' leave-one-out errors.
+
+    Each target is expanded in the features' eigenvectors, which are damped from the
+    eigenvalue on that predicts best. So a noisy target is smoothed and a clean one not.
+    """
     values, mixtures = np.linalg.eigh(features.T @ features)
     projected = mixtures.T @ (features.T @ y)
-    gains = 1 / (values.clip(0) + len(x) * DAMPING[:, None])
+    gains = 1 / (values.clip(0) + values[-1] * DAMPING[:, None])
 
     modes, checked = features[:CHECKED] @ mixtures, y[:CHECKED]
     leverages = np.minimum(gains @ np.square(modes).T, 1 - 1e-9)
@@ -126,6 +132,5 @@ def _filtered_fit(
             for gain, own in zip(gains, leverages, strict=True)
         ]
     )
-    weights = factor.weights(mixtures @ (gains[errors.argmin(axis=0)].T * projected))
-    error = float(np.log(errors.min(axis=0) + 1e-30).mean())
-    return _Fit(landmarks, weights, bandwidth, error)
+    weights = mixtures @ (gains[errors.argmin(axis=0)].T * projected)
+    return weights, float(np.log(errors.min(axis=0) + 1e-30).mean())

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 import xarray as xr
 
-from identframe.errors import IdentframeWarning, InputError
+from identframe.errors import IdentframeWarning, InputError, require
 from identframe.numerics.clouds import Cloud, Scaling
 from identframe.numerics.formulas import Points
 from identframe.numerics.local import spaced, standardise
@@ -57,6 +57,12 @@ def positive(options: Any, *names: str, whole: bool = False) -> None:
         if value is not None and not (isinstance(value, kinds) and 0 < value < np.inf):
             kind = "whole number" if whole else "number"
             raise InputError(f"{name} must be a positive {kind}, not {value!r}.")
+
+
+def require_networks() -> None:
+    """Say how to install what `identframe.numerics.training` needs, if it is absent."""
+    for library in ("flax", "optax"):
+        require(library, extra="neural")
 
 
 def layers(widths: Any) -> None:

@@ -1,22 +1,15 @@
 """Neural networks among coordinates, formulas and outputs."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 import identframe as idf
 from identframe.numerics import views
-from identframe.numerics.maps import Map, Maps
+from identframe.numerics.maps import Maps
+from identframe.numerics.networks import Network
 from identframe.numerics.packing import unpack
-
-
-def _network() -> Any:
-    for library in ("flax", "optax"):
-        idf.require(library, extra="neural")
-    from identframe.numerics.networks import Network
-
-    return Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +36,16 @@ class Neural(Maps):
         views.positive(self, "steps", whole=True)
         views.layers(self.widths)
 
-    def fit(self, x: np.ndarray, y: np.ndarray) -> Map:
-        widths = tuple(self.widths)
-        return _network().fit(x, y, widths=widths, steps=self.steps, seed=self.seed)
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Network:
+        views.require_networks()
+        from identframe.numerics.training import regress
 
-    def restore(self, state: np.ndarray) -> Map:
-        return unpack(_network(), state)
+        return regress(
+            x, y, widths=tuple(self.widths), steps=self.steps, seed=self.seed
+        )
+
+    def restore(self, state: np.ndarray) -> Network:
+        return unpack(Network, state)
 
 
 @idf.hookimpl

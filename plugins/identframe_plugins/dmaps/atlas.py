@@ -120,10 +120,10 @@ def _normalisation(
 
     Each coordinate rises with the first principal component that it follows strongly.
     """
-    chosen = chart.basis.vectors[:, chart.chosen]
+    chosen = chart.basis.vectors @ chart.mixing
     components = points - points.mean(axis=0)
     components /= components.std(axis=0) + 1e-300
     matrix = np.zeros((chart.basis.vectors.shape[1], width))
-    columns = np.arange(len(chart.chosen))
-    matrix[chart.chosen, columns] = signs(components.T @ chosen) / chosen.std(axis=0)
+    factors = signs(components.T @ chosen) / chosen.std(axis=0)
+    matrix[:, : len(factors)] = chart.mixing * factors
     return matrix, -chart.basis.vectors.mean(axis=0) @ matrix

@@ -1,0 +1,140 @@
+"""Functions that are smooth on every view (Dietrich et al. 2022), and those that are not."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from identframe.numerics.diffusion import BANDWIDTHS, MODES, fold, novelty, select
+from identframe.numerics.kernels import (
+    blocks,
+    gaussian,
+    median_squared_distance,
+    pivoted_cholesky,
+    sparse_eigenbasis,
+    wide_eigenbasis,
+)
+from identframe.numerics.local import ranks, standardise
+
+#: The kernel's bandwidth over the median squared distance.
+BANDWIDTH = 4.0
+#: A view has at most this many smooth functions, and at least this many runs for each.
+MOST_FUNCTIONS, RUNS_PER_FUNCTION = 100, 6
+#: Eigenvectors under this share of the first eigenvalue are too rough to count.
+ROUGHEST = 1e-7
+#: A canonical correlation must pass the largest that chance gives by this factor.
+OVER_CHANCE = 1.15
+#: It must also come this near to 1, or within twice the best one's distance of it.
+NEAR_ONE = 0.01
+#: A function with this novelty is a new variable, not a harmonic of earlier ones.
+NEW = 0.5
+#: Functions of the common variables taken out of a view, for each such variable.
+REMOVED_PER_VARIABLE = 20
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """Functions on one view, `gaussian(points, landmarks) @ weights + offsets`."""
+
+    landmarks: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+    bandwidth: float
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        parts = blocks(points, len(self.landmarks))
+        sums = [
+            gaussian(p, self.landmarks, self.bandwidth) @ self.weights for p in parts
+        ]
+        return np.concatenate(sums) + self.offsets
+
+    def combined(self, matrix: np.ndarray) -> Self:
+        """The functions `self(points) @ matrix`."""
+        mixed = self.weights @ matrix, self.offsets @ matrix
+        return type(self)(self.landmarks, *mixed, self.bandwidth)
+
+
+def smooth_basis(
+    points: np.ndarray, count: int, width: float = BANDWIDTH
+) -> tuple[Smooth, np.ndarray]:
+    """The centred kernel's leading eigenfunctions, of unit variance, and its eigenvalues."""
+    bandwidth = width * median_squared_distance(points)
+    factor = pivoted_cholesky(points, bandwidth, 3 * count)
+    mean = factor.columns.mean(axis=0)
+    centred = factor.columns - mean
+    values, mixtures = np.linalg.eigh(centred.T @ centred / len(points))
+    kept = np.flatnonzero(values > ROUGHEST * values[-1])[::-1][:count]
+    mixtures = mixtures[:, kept] / np.sqrt(values[kept])
+    landmarks = points[factor.pivots]
+    return Smooth(
+        landmarks, factor.weights(mixtures), -mean @ mixtures, bandwidth
+    ), values[kept]
+
+
+def common(
+    views: list[np.ndarray], dimension: int | None
+) -> tuple[list[Smooth], np.ndarray]:
+    """The variables that all views share, as functions on each, and all correlations.
+
+    With two views the correlations are the cosines between their spaces of smooth
+    functions. With more they are the root mean square over the first view's partners.
+    """
+    size = len(views[0])
+    count = min(MOST_FUNCTIONS, size // RUNS_PER_FUNCTION)
+    bases = [smooth_basis(view, count) for view in views]
+    first, *others = sampled = [
+        basis(view) for (basis, _), view in zip(bases, views, strict=True)
+    ]
+    products = np.hstack([first.T @ other / size for other in others])
+    directions, correlations, _ = np.linalg.svd(products, full_matrices=False)
+    correlations = (correlations / np.sqrt(len(others))).clip(max=1)
+
+    a, b = first.shape[1] / size, max(other.shape[1] for other in others) / size
+    chance = np.sqrt(a * (1 - b)) + np.sqrt(b * (1 - a))
+    shared = (correlations > min(OVER_CHANCE * chance, 1 - NEAR_ONE)) & (
+        1 - correlations <= max(NEAR_ONE, 2 * (1 - correlations[0]))
+    )
+    directions = directions[:, : max(shared.sum(), 3 * (dimension or 0))]
+    # Any rotation of these is as well shared, so put the smoothest first.
+    roughness = np.log(bases[0][1][0] / bases[0][1])
+    directions = directions @ np.linalg.eigh((directions.T * roughness) @ directions)[1]
+    functions = first @ directions
+    chosen = select(functions, dimension)[0] if dimension else _independent(functions)
+    functions = functions[:, chosen]
+    return [
+        basis.combined(values.T @ functions / size)
+        for (basis, _), values in zip(bases, sampled, strict=True)
+    ], correlations
+
+
+def _independent(functions: np.ndarray) -> list[int]:
+    """The functions that do not follow from earlier ones."""
+    chosen = [0] if functions.shape[1] else []
+    while chosen and (new := novelty(functions[:, chosen], functions) > NEW).any():
+        if (first := int(new.argmax())) in chosen:
+            break
+        chosen.append(first)
+    return chosen
+
+
+def uncommon(view: np.ndarray, shared: np.ndarray, count: int) -> np.ndarray:
+    """`count` coordinates that, with the shared variables, describe this view."""
+    removed = shared
+    if shared.shape[1]:
+        known = standardise(ranks(shared))
+        removed = smooth_basis(known, REMOVED_PER_VARIABLE * shared.shape[1], 1)[0](
+            known
+        )
+    tried = []
+    wide = BANDWIDTHS[0] * median_squared_distance(view)
+    for basis in (wide_eigenbasis(view, wide, MODES), sparse_eigenbasis(view, MODES)):
+        vectors = standardise(basis.vectors)
+        vectors -= removed @ (removed.T @ vectors) / len(view)
+        vectors = vectors[:, vectors.std(axis=0) > NEW]
+        found = vectors[:, select(vectors, count, shared)[0]]
+        if found.shape[1] == count:
+            tried.append((fold(view, np.hstack([shared, found])), found))
+    if not tried:
+        return view[:, :0]
+    least = min(folded for folded, _ in tried)
+    return standardise(next(found for folded, found in tried if folded <= 1.25 * least))
