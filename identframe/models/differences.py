@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from identframe.models.parameters import Parameter
+from identframe.models.roughness import REACH, residual, roughness
 
 EPSILON, TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 # The noise is what a smooth curve leaves of close runs along a line (Moré and Wild
@@ -88,7 +89,21 @@ class Differences:
         floor = noise * np.abs(y) / np.maximum(size, np.abs(y)).clip(TINY)
         floor += EPSILON * np.abs(y)
         moving = np.isin(np.arange(theta.shape[1]), self.moving)
-        return change + moving * floor[:, :, None] / self._steps(theta)[:, None]
+        units = self._units(theta)[:, None]
+        length = np.hypot.reduce(slopes * units, axis=2, keepdims=True)
+        drift = self._roughness * length / np.sqrt(len(self.moving)) / units
+        rounding = floor[:, :, None] / self._steps(theta)[:, None]
+        return change + moving * (rounding + drift)
+
+    @functools.cached_property
+    def _roughness(self) -> float:
+        # Within a narrow range a solver may never rearrange its steps.
+        reach = np.exp(REACH * (self.logarithmic & (self.upper < 2 * self.lower)))
+        lower = np.minimum(self.lower, np.maximum(self.lower / reach, self.bounds[0]))
+        upper = np.maximum(self.upper, np.minimum(self.upper * reach, self.bounds[1]))
+        return roughness(
+            self.evaluate, lower, upper, self.logarithmic, self.floor.noise
+        )
 
     def _slopes(
         self, theta: np.ndarray, y: np.ndarray, columns: np.ndarray, stretch: float
@@ -153,11 +168,10 @@ class Differences:
             if good.sum() < LINE_DEGREE + 3:
                 if self._granted(LINE_POINTS) < LINE_POINTS:
                     break
-                start = rng.uniform(self.lower, self.upper)
+                start = np.asarray(rng.uniform(self.lower, self.upper))
                 continue
-            y, basis = y[good], np.vander(2 * along[good] - 1, LINE_DEGREE + 1)
-            rest = (y - y[0]) - basis @ np.linalg.lstsq(basis, y - y[0])[0]
-            noise = np.sqrt((rest**2).sum(0) / (len(y) - LINE_DEGREE - 1))
+            y = y[good]
+            noise = residual(2 * along[good] - 1, y, LINE_DEGREE)
             rise = np.ptp(y, axis=0)
             ratio = noise[rise > 0] * length / rise[rise > 0]
             step = np.cbrt(3 * np.quantile(ratio, 0.75)) if len(ratio) else LONGEST_STEP

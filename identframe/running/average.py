@@ -52,7 +52,7 @@ def averaged(study: Study, points: np.ndarray) -> xr.Dataset:
     known = samples_of(study, points[pilot], runs)
     scaling = _Weights(known.isel(sample=known["ok"].values))
 
-    y, failure = np.empty((count, readings)), {}
+    y, failure = np.empty((count, readings)), dict[int, str]()
     factors = np.zeros((GROUPS, scaling.interest.sum(), scaling.interest.sum()))
     counts = np.zeros(GROUPS, int)
     with progress("Averaging", count) as advance:

@@ -4,6 +4,7 @@ import bisect
 
 from identframe.errors import InputError
 from identframe.models.differences import FLOOR_RUNS
+from identframe.models.roughness import ROUGHNESS_RUNS
 from identframe.running.study import Study
 
 # The Jacobian's error is measured at this many samples, and at no more than a quarter.
@@ -18,7 +19,7 @@ def cost(study: Study, count: int, jacobian: bool) -> int:
         return count + probes(count)
     beside = 2 * len(study.routed._differences.moving)
     floor = FLOOR_RUNS * ("floor" not in vars(study.routed._differences))
-    return count + beside * (count + probes(count)) + floor
+    return count + beside * (count + probes(count)) + floor + ROUGHNESS_RUNS
 
 
 def affordable(study: Study, most: int, jacobian: bool) -> int:

@@ -77,8 +77,8 @@ class Dispatcher:
                     errors.append(error)
             receive(blocks)
             busy += sum(block.seconds * len(block.rows) for block in blocks)
-            for error in errors:
-                raise error
+            if errors:
+                raise errors[0]
 
         try:
             while len(rows) or pending:

@@ -10,6 +10,7 @@ import xarray as xr
 from identframe import registry
 from identframe.errors import InputError
 from identframe.models.base import Model
+from identframe.numerics import surrogate
 from identframe.running.budget import affordable, cost
 from identframe.running.collecting import collect
 from identframe.running.designs import draw
@@ -23,10 +24,11 @@ MOST_JACOBIAN_BYTES = 2**29
 # Differences are taken at the first of these numbers of samples that is cheap. There
 # are only two, so that the time a run happens to take seldom changes a result.
 DIFFERENCED_SAMPLES, CHEAP_SECONDS = (128, 32), 120.0
-# With more noise than this, as a share of the readings, a surrogate sees further.
-MOST_NOISE = 1e-3
-# What a surrogate usually needs for each parameter, and the least that it is given.
-SURROGATE_RUNS_EACH, FEWEST_SURROGATE_RUNS, MOST_SURROGATE_RUNS = 25, 128, 2048
+# Where noise calls for longer steps than this (at about five digits), a surrogate sees
+# more directions than differences do.
+LONGEST_GOOD_STEP = 0.05
+# A surrogate is given at least the first of these, and the second if a budget allows.
+FEWEST_RUNS, BUDGETED_RUNS = 128, 2048
 TIMED_RUNS = 3
 NOTABLE_SECONDS = 60.0  # a study this long is announced even to those who did not ask
 
@@ -75,32 +77,46 @@ def _plan_exact(study: Study, n: int | None, seed: int) -> tuple[int, bool, list
 def _plan_differences(
     study: Study, n: int | None, seed: int
 ) -> tuple[int, bool, list[str]]:
+    counts = [n] if n else DIFFERENCED_SAMPLES
+    choices = [count for count in counts if cost(study, count, True) <= study.left]
+    plain = int(min(n or _surrogate_runs(study), study.left))
     size = len(study.model.parameters)
-    usual = max(FEWEST_SURROGATE_RUNS, SURROGATE_RUNS_EACH * (size + 1))
-    # A budget says how many runs their owner is ready to make.
-    plain = n or (usual if study.max_runs is None else max(usual, MOST_SURROGATE_RUNS))
-    choices = [
-        count
-        for count in ([n] if n else DIFFERENCED_SAMPLES)
-        if cost(study, count, True) <= study.left
-    ]
-    seconds = _timed(study, int(min([*choices, plain, study.left])), seed, False)
+    fewest = surrogate.FEWEST_RUNS_EACH * (size + 1)
+    if plain < fewest or size > surrogate.MAX_PARAMETERS:
+        if not (count := affordable(study, min(counts), True)):
+            least = cost(study, 1, True)
+            least = least if size > surrogate.MAX_PARAMETERS else min(least, fewest)
+            raise InputError(
+                f"max_runs={study.max_runs:,} is too few to tell anything of {size} "
+                f"parameters. Allow at least {least * study.calls_per_run:,}, or fix "
+                "some of them with model.fix."
+            )
+        _announce(study, _timed(study, count, seed, False), cost(study, count, True))
+        return count, True, []
+
+    seconds = _timed(study, min([*choices, plain]), seed, False)
     cheap = [c for c in choices if seconds * cost(study, c, True) <= CHEAP_SECONDS]
-    least = cost(study, n or min(DIFFERENCED_SAMPLES), True)
+    least = cost(study, min(counts), True)
     if not choices:
         why = f"would take {least * study.calls_per_run:,} calls"
     elif not cheap:
         why = f"would take {duration(seconds * least)} of the simulator's time"
     else:
-        needed = cost(study, cheap[0], True)
-        study.routed._differences.spare = study.left - needed
-        if (noise := study.routed.accuracy) <= MOST_NOISE:
+        needed, differences = cost(study, cheap[0], True), study.routed._differences
+        differences.spare = study.left - needed
+        if differences.floor.step <= LONGEST_GOOD_STEP:
             _announce(study, seconds, needed)
             return cheap[0], True, []
-        why = f"would be lost in its noise ({noise:.1%} of the readings)"
-    count = int(min(plain, study.left))
-    _announce(study, seconds, count)
-    return count, False, [f"Gradients are a surrogate's, since differences {why}."]
+        why = "would be lost in the noise or rounding of the outputs"
+        plain = int(min(n or max(plain, SAMPLES), study.left))
+    _announce(study, seconds, plain)
+    return plain, False, [f"Gradients are a surrogate's, since differences {why}."]
+
+
+def _surrogate_runs(study: Study) -> int:
+    usual = surrogate.ENOUGH_RUNS_EACH * (len(study.model.parameters) + 1)
+    # A budget says how many runs its owner is ready to make.
+    return max(usual, FEWEST_RUNS if study.max_runs is None else BUDGETED_RUNS)
 
 
 def _by_size(model: Model) -> int:

@@ -57,6 +57,7 @@ class OpenStore:
     """A store that one study holds, checked against its model.
 
     Every write is a transaction, so neither a kill nor a full disk leaves half of one.
+    `died` says whether a study ever ended without closing it.
     """
 
     def __init__(self, store: Store, model: Model, timeout: float | None) -> None:
@@ -71,6 +72,10 @@ class OpenStore:
             with self._explained():
                 self._prepare()
                 self._check_model(store.trust)
+                (self.died,) = self._file.execute("PRAGMA user_version").fetchone()
+            # Until it is closed, the file says that its study died.
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._file.execute("PRAGMA user_version = 1")
         except BaseException:
             self._file.close()
             raise
@@ -85,6 +90,7 @@ class OpenStore:
             self._file,
         ):
             self._file.executemany("DELETE FROM parts WHERE name = ?", changed)
+            self._file.execute(f"PRAGMA user_version = {self.died:d}")
 
     def adopt(self, theta: np.ndarray) -> np.ndarray:
         """The design as stored, once it is seen to be that one, longer or shorter."""
@@ -121,11 +127,12 @@ class OpenStore:
                 block = Block(np.array([i]), reason=reason, seconds=seconds)
                 if not reason:
                     y = np.frombuffer(y, _FLOAT)[None]
-                    slopes = np.frombuffer(slopes, _FLOAT) if jacobian else None
+                    if jacobian:
+                        slopes = np.frombuffer(slopes, _FLOAT).reshape(*y.shape, -1)
                     block = block._replace(
                         layout=tuple(map(tuple, json.loads(layout))),
                         y=y,
-                        jacobian=slopes.reshape(*y.shape, -1) if jacobian else None,
+                        jacobian=slopes if jacobian else None,
                     )
                 longer = timeout and (self.timeout or np.inf) > timeout
                 if longer and reason == TIMED_OUT.format(timeout):

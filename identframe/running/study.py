@@ -85,6 +85,10 @@ class Study:
         if store is not None:
             store = store if isinstance(store, Store) else Store(store)
             self._store = OpenStore(store, self.simulator, timeout)
+            # It may have been a run that ended the last study, and would end this one.
+            if self._store.died and not self.compiled:
+                with contextlib.suppress(ModelError):
+                    self._parcel.isolate = bool(self._parcel.packed)
 
     def __enter__(self) -> Self:
         return self
@@ -115,9 +119,9 @@ class Study:
                 self._tried[theta[row].tobytes(), jacobian] = block._replace(
                     rows=np.array([row]),
                     y=None if block.y is None else block.y[i : i + 1],
-                    jacobian=block.jacobian[i : i + 1]
-                    if jacobian and block.layout
-                    else None,
+                    jacobian=None
+                    if block.jacobian is None
+                    else block.jacobian[i : i + 1],
                 )
         return [self._tried[point.tobytes(), jacobian] for point in theta]
 
@@ -222,9 +226,13 @@ class _Routed(Model):
 
 
 def _check_options(store: Any, timeout: Any, max_runs: Any) -> None:
-    if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < 1e9):
+    if timeout is not None and not (
+        isinstance(timeout, Real) and 0 < float(timeout) < 1e9
+    ):
         raise InputError(f"timeout is {timeout!r}. Give a positive number of seconds.")
-    if max_runs is not None and not (isinstance(max_runs, Integral) and max_runs > 0):
+    if max_runs is not None and not (
+        isinstance(max_runs, Integral) and int(max_runs) > 0
+    ):
         raise InputError(f"max_runs is {max_runs!r}. Give a whole number from 1 up.")
     if not isinstance(store, str | os.PathLike | Store | None):
         raise InputError(f"store is {store!r}. Give the name of a file.")
