@@ -1,0 +1,122 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from identframe.cli import app
+
+DECAY = """
+import identframe as idf
+print("a script may chatter")
+model = idf.ODEModel(**dict(
+    rates={"x": "-a*b*x"}, initial={"x": 1}, outputs={"y": "x"},
+    parameters={"a": 1, "b": 1}, times=[0.5, 1, 2],
+) | %s)
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments, script=DECAY % "{}"):
+        (tmp_path / "decay.py").write_text(script)
+        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+    return invoke
+
+
+def test_the_answer_comes_first_and_the_files_are_written(run, tmp_path):
+    done = run("analyze", "two_compartment")
+    assert done.stdout.splitlines()[0] == (
+        "3 of 4 parameter directions matter: p10 + p12, p20 + p21, p12*p21"
+    )
+    folder = tmp_path / "identframe-results" / "two_compartment"
+    (folder / "report.html").unlink()
+    assert run("report", str(folder / "result.nc")).exit_code == 0
+    assert "two_compartment" in (folder / "report.html").read_text()
+
+
+def test_json_is_all_that_stdout_holds(run):
+    facts = json.loads(run("analyze", "decay.py", "--json", "--samples", "64").stdout)
+    assert facts["parameters"] == {"a": "combined", "b": "combined"}
+    assert facts["directions"] == {"determined": 1, "weak": 0, "null": 1}
+    assert (facts["dimension"], facts["formulas"], facts["complete"]) == (
+        1,
+        ["a*b"],
+        True,
+    )
+    assert facts["runs"] == {"total": 64, "failed": 0}
+    assert facts["methods"]["sfim"]["dimension"] == 1
+
+
+def test_data_are_fitted_and_profiled(run, tmp_path):
+    (tmp_path / "data.csv").write_text("time;y\n1;0,1353\n2;0,0183\n")
+    script = DECAY % '{"parameters": {"a": 1}, "constants": {"b": 1}}'
+    arguments = "analyze decay.py --data data.csv --noise 0.01 --json".split()
+    estimate = json.loads(run(*arguments, script=script).stdout)["estimates"]["a"]
+    assert estimate["value"] == pytest.approx(2, abs=1e-3)
+    assert estimate["intervals"][0]["ends"] == ["threshold", "threshold"]
+
+
+@pytest.mark.parametrize(("formula", "code"), [("a*b", 0), ("a + b", 1), ("a*c", 2)])
+def test_check_exits_with_its_verdict(run, formula, code):
+    assert run("check", "decay.py", formula).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (DECAY % '{"rates": {"x": "-a*bb*x"}}', "uses 'bb', which is not declared"),
+        (
+            DECAY % '{"initial": {"x": 1, "z": 1}}',
+            "'z' has an initial value but no rate",
+        ),
+        (DECAY % '{"parameters": {"a": (5, 2), "b": 1}}', "parameter 'a': its range"),
+        (DECAY % '{"times": [2, 1]}', "not in increasing order"),
+        (DECAY % '{"times": []}', "times is empty"),
+        (DECAY % '{"rates": {"x": "100*a*b*x^2"}}', "Every run of the model failed"),
+        ("x = 1", "does not define a model named `model`"),
+        ("x = (", "SyntaxError"),
+        ("\n1/0", "decay.py, line 2: ZeroDivisionError"),
+    ],
+)
+def test_a_faulty_model_gets_one_message(run, script, words):
+    done = run("analyze", "decay.py", script=script)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert done.stderr.count("Error: ") == 1 + ("Error" in words)
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("analyze mps", "Did you mean 'msp'"),
+        ("analyze missing.py", "no file 'missing.py'"),
+        ("analyze product --methods sfmi", "Did you mean 'sfim'"),
+        ("analyze product --samples 0", "whole number"),
+        ("analyze msp --samples 15000000", "limit is 4 GB"),
+        ("analyze msp --times 1,a", "--times"),
+        ("analyze product --out decay.py", "Give a folder"),
+        ("report decay.py", "not netCDF"),
+    ],
+)
+def test_a_faulty_command_gets_one_message(run, arguments, words):
+    done = run(*arguments.split())
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert words in done.stderr
+
+
+def test_a_name_cannot_drive_the_terminal(run):
+    script = (
+        "import identframe as idf\n"
+        "model = idf.AlgebraicModel(['`[red]\\x1b[2J`'], {'[red]\\x1b[2J': 1})"
+    )
+    printed = run("analyze", "decay.py", script=script).stdout
+    assert "[red]\\x1b[2J" in printed
+    assert "\x1b" not in printed
+
+
+def test_plugins_lists_every_kind(run):
+    listed = {tuple(line.split()[:2]) for line in run("plugins").stdout.splitlines()}
+    assert {("model", "msp"), ("sampler", "sobol"), ("reducer", "sfim")} <= listed
