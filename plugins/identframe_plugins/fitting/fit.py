@@ -1,0 +1,194 @@
+"""The `fit` sampler."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import identframe as idf
+from identframe.errors import listing
+from identframe.numerics.descent import Optimum
+from identframe_plugins.fitting import plots
+from identframe_plugins.fitting.multistart import (
+    AGREEMENT,
+    Fits,
+    checked_starts,
+    deadline_after,
+    multistart,
+)
+from identframe_plugins.fitting.objective import Misfit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Equally good fits whose coordinates differ by more than this (5%) disagree.
+SCATTERED = 0.05
+# Only fits this close to the best are compared so: looser ones differ by their error.
+TIED = 1e-4
+MOST_LISTED = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """Bounded maximum likelihood from many starts. The samples are the optima.
+
+    They come best first, and `best` repeats the first. No number of starts proves
+    that it is the global optimum; `agreed` counts those that reached it. Without data,
+    the fit aims at the nominal outputs. Priors, where parameters have them, steer the
+    fit but are left out of `log_likelihood`.
+
+    Parameters
+    ----------
+    starts
+        How many, of which the first is the nominal point; or the points themselves, in
+        any form that `model.evaluate` takes; or an earlier result.
+    starts_in
+        "range" or "bounds". By default half lie in the ranges and half reach up to 20
+        times beyond them.
+    iterations
+        The most runs of the model for one descent.
+    seconds
+        Stop after this long, compiling aside, with the best found so far.
+    """
+
+    name: ClassVar[str] = "fit"
+    space_filling: ClassVar[bool] = False
+    plots: ClassVar[tuple[str, ...]] = ("data", "starts")
+
+    starts: Any = 20
+    starts_in: str | None = None
+    seed: int = 0
+    iterations: int = 500
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "starts", checked_starts(self.starts))
+        if not isinstance(self.iterations, int | np.integer) or self.iterations < 1:
+            raise idf.InputError("iterations must be a whole number, 1 or more.")
+
+    def __call__(self, model: idf.Model) -> xr.Dataset:
+        misfit = Misfit(model)
+        fits = self._fits(misfit, deadline_after(self.seconds, misfit))
+        optima = fits.optima
+        return described(misfit, fits, optima).assign(
+            start=(("sample", "parameter"), misfit.coordinates.theta(fits.starts)),
+            iterations=("sample", [optimum.iterations for optimum in optima]),
+        )
+
+    def _fits(self, misfit: Misfit, deadline: float | None) -> Fits:
+        return multistart(
+            misfit, self.starts, self.starts_in, self.seed, self.iterations, deadline
+        )
+
+    def summary(self, result: xr.Dataset) -> str:
+        values = (f"{name} = {value:.4g}" for name, value in _estimates(result).items())
+        lines = [f"Best fit: {listing(values, MOST_LISTED)}.", quality(result)]
+        if (scattered := result["scattered"].values).any():
+            names = listing(result["parameter"].values[scattered])
+            lines.append(f"Equally good fits differ in {names}.")
+        if (on_bound := result["on_bound"].values).any():
+            lines.append(
+                f"On a bound: {listing(result['parameter'].values[on_bound])}."
+            )
+        return "\n".join(lines)
+
+    def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
+        return {
+            "log_likelihood": result["best_log_likelihood"],
+            "estimates": {
+                name: {"value": value, "intervals": []}
+                for name, value in _estimates(result).items()
+            },
+            "starts": result["starts"],
+            "agreed": result["agreed"],
+            "converged": result["best_converged"],
+        }
+
+    def table(self, result: xr.Dataset) -> pd.DataFrame:
+        """The estimates, and whether each is on a bound or differs between best fits."""
+        columns = ["best", "on_bound", "scattered"]
+        table = result.reset_coords()[columns].to_dataframe()
+        return table.rename(columns={"best": "estimate"})
+
+    def plot(self, result: xr.Dataset, kind: str | None = None) -> "Figure":
+        return plots.starts(result) if kind == "starts" else plots.data(result)
+
+
+def described(misfit: Misfit, fits: Fits, samples: Sequence[Optimum]) -> xr.Dataset:
+    """What fits and profiles both hold. The first of the `samples` is the best fit."""
+    model, coordinates, best = misfit.model, misfit.coordinates, fits.optima[0]
+    x = np.array([optimum.x for optimum in samples])
+    theta, log_prior = coordinates.theta(x), misfit.log_prior(x).sum(1)
+    values = np.array([optimum.value for optimum in samples])
+    log_likelihood = np.where(np.isinf(values), np.nan, -values) - log_prior
+    gaps = np.array([optimum.value for optimum in fits.optima]) - best.value
+    tied = [o.x for o, gap in zip(fits.optima, gaps, strict=True) if gap < TIED]
+    derived = [
+        coordinates.formula(formula, x[:1], model.constants)[0][0]
+        for formula in model.derived.values()
+    ]
+    return xr.Dataset(
+        {
+            "theta": (("sample", "parameter"), theta),
+            "log_likelihood": ("sample", log_likelihood),
+            "log_prior": ("sample", log_prior),
+            "converged": ("sample", [optimum.converged for optimum in samples]),
+            "best": ("parameter", theta[0]),
+            "best_derived": ("derived", np.array(derived, float)),
+            "best_log_likelihood": log_likelihood[0],
+            "best_converged": best.converged,
+            "on_bound": ("parameter", np.equal(best.x, misfit.box).any(0)),
+            "scattered": ("parameter", np.ptp(tied, axis=0) > SCATTERED),
+            "has_prior": ("parameter", np.isin(range(x.shape[1]), list(misfit.priors))),
+            "observed": ("observation", misfit.likelihood.values),
+            "censored": ("observation", misfit.likelihood.censored),
+            "has_data": model.data is not None,
+            "has_noise": misfit.likelihood.stated,
+            "starts": len(gaps),
+            "starts_planned": fits.planned,
+            "starts_redrawn": fits.redrawn,
+            "agreed": int((gaps < AGREEMENT).sum()),
+            **misfit.tally,
+        },
+        {"derived": np.array(list(model.derived), str)},
+    )
+
+
+def quality(result: xr.Dataset) -> str:
+    """How good the best fit is, and how far to trust that it is the best."""
+    return " ".join(_quality(result))
+
+
+def _quality(result: xr.Dataset) -> Iterator[str]:
+    starts, agreed = int(result["starts"]), int(result["agreed"])
+    reached = (
+        f"reached by {agreed} of {starts} starts" if starts > 1 else "from 1 start"
+    )
+    yield f"Log-likelihood {float(result['best_log_likelihood']):.3f}, {reached}."
+    if not result["best_converged"]:
+        yield (
+            "That fit ran out of iterations or time, or up against failed runs, so it "
+            "may not be an optimum."
+        )
+    elif agreed == 1 and result["has_data"]:
+        yield "There may be a better optimum: try more starts."
+    if starts < result["starts_planned"]:
+        yield f"Time ran out before {int(result['starts_planned']) - starts} more starts."
+    if redrawn := int(result["starts_redrawn"]):
+        yield f"Starts with no finite likelihood were drawn again ({redrawn} in all)."
+    if result["has_prior"].any():
+        names = listing(result["parameter"].values[result["has_prior"].values])
+        yield f"The priors on {names} count in the fit, but not in that figure."
+    if not result["has_data"]:
+        yield "With no data, the nominal outputs stand in for them."
+    if not result["has_noise"]:
+        yield "No noise is stated, so a standard deviation of 1 is assumed."
+
+
+def _estimates(result: xr.Dataset) -> dict[str, float]:
+    names = [*result["parameter"].values, *result["derived"].values]
+    values = [*result["best"].values, *result["best_derived"].values]
+    return {str(name): float(value) for name, value in zip(names, values, strict=True)}

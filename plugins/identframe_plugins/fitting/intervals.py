@@ -1,0 +1,170 @@
+"""A finished profile as facts, a table and words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sympy as sp
+import xarray as xr
+
+import identframe as idf
+from identframe.errors import listing
+from identframe_plugins.fitting.fit import quality
+from identframe_plugins.fitting.multistart import AGREEMENT
+from identframe_plugins.fitting.walk import FAILED, OPEN, OTHER_BOUND, THRESHOLD
+
+FINITE_ENDS = (THRESHOLD, OTHER_BOUND)
+MOST_LINES = 30
+# A combination is constant if it moves by under this share of the profiled parameter.
+STEADY, FEWEST_POINTS = 0.01, 4
+# Along a flat profile, χ² changes by less than this.
+FLAT = 0.2
+
+
+def estimates(result: xr.Dataset) -> dict[str, dict[str, Any]]:
+    found = {}
+    arrays = (result[name].values for name in ("reached", "reason", "set_by"))
+    for name, value, *pieces in zip(
+        result["quantity"].values.tolist(),
+        result["estimate"].values.tolist(),
+        *arrays,
+        strict=True,
+    ):
+        intervals = [
+            {
+                "lower": float(reached[0]) if reasons[0] in FINITE_ENDS else None,
+                "upper": float(reached[1]) if reasons[1] in FINITE_ENDS else None,
+                "ends": reasons.tolist(),
+                "reached": reached.tolist(),
+                "set_by": set_by.tolist(),
+            }
+            for reached, reasons, set_by in zip(*pieces, strict=True)
+            if reasons[0]
+        ]
+        found[name] = {"value": value, "intervals": intervals}
+    return found
+
+
+def table(result: xr.Dataset) -> pd.DataFrame:
+    missing = {"lower": None, "upper": None, "ends": ["not profiled"] * 2}
+    rows = [
+        {
+            "quantity": name,
+            "estimate": entry["value"],
+            "lower": piece["lower"],
+            "upper": piece["upper"],
+            "lower_end": piece["ends"][0],
+            "upper_end": piece["ends"][1],
+            "interval": _text(piece) if entry["intervals"] else "",
+        }
+        for name, entry in estimates(result).items()
+        for piece in entry["intervals"] or [missing]
+    ]
+    frame = pd.DataFrame(rows).astype({"lower": float, "upper": float})
+    return frame.set_index("quantity")
+
+
+def lines(result: xr.Dataset, level: float) -> Iterator[str]:
+    found = estimates(result)
+    done = {name: entry for name, entry in found.items() if entry["intervals"]}
+    if done:
+        yield f"Estimates with {100 * level:.4g}% profile intervals:"
+    for name, entry in list(done.items())[:MOST_LINES]:
+        pieces = " and ".join(map(_text, entry["intervals"]))
+        notes = "".join(f"; {note}" for note in _notes(entry["intervals"]))
+        yield f"  {name} = {entry['value']:.4g}  {pieces}{notes}"
+    if len(done) > MOST_LINES:
+        yield f"  and {len(done) - MOST_LINES} more, in .idf.table()"
+    if left := [name for name in found if name not in done]:
+        yield f"Time ran out before profiling {listing(left)}."
+    if steady := constant(result):
+        values = (f"{formula} = {value:.4g}" for formula, value in steady.items())
+        yield f"Where profiles are flat, the data still determine {listing(values)}."
+    if result["held"].any():
+        names = listing(result["parameter"].values[result["held"].values.any(0)])
+        yield f"These are subset profiles: they assume the estimates of some of {names}."
+    yield quality(result)
+    if result["delta_chi2"].min() < -2 * AGREEMENT:
+        yield "The profiles kept finding better fits, so these intervals are unreliable."
+    elif result["restarts"]:
+        yield "A profile found this optimum, which is better than the starts' best."
+
+
+def constant(result: xr.Dataset) -> dict[str, float]:
+    """Products and sums that keep their value along a profile with no true end."""
+    names, found = result["parameter"].values.tolist(), {}
+    profiled, rises = result["profiled"].values, result["delta_chi2"].values
+    for name, entry in estimates(result).items():
+        if name not in names or len(entry["intervals"]) != 1:
+            continue
+        theta, rise = result["theta"].values[profiled == name], rises[profiled == name]
+        # Where the data resist, the combination gives way as well.
+        theta = theta[rise < FLAT]
+        if (
+            entry["intervals"][0]["ends"] == [THRESHOLD] * 2
+            or len(theta) < FEWEST_POINTS
+        ):
+            continue
+        for of_logs in (True, False):
+            if steady := _steady(theta, names.index(name), names, of_logs):
+                found.setdefault(*steady)
+                break
+    return found
+
+
+@np.errstate(all="ignore")
+def _steady(
+    theta: np.ndarray, own: int, names: list[str], of_logs: bool
+) -> tuple[str, float] | None:
+    """The product, or else the sum, of `own` and the one parameter that offsets it."""
+    values = np.log(theta) if of_logs else theta
+    moves = values - values.mean(0)
+    lead = moves[:, own]
+    slopes = lead @ moves / (lead @ lead)
+    rounded = np.round(2 * slopes) / 2 if of_logs else np.round(slopes).clip(-1, 1)
+    straight = np.ptp(moves - lead[:, None] * rounded, axis=0) < STEADY * np.ptp(lead)
+    partners = np.flatnonzero(
+        straight & (rounded != 0) & (np.arange(len(names)) != own)
+    )
+    if len(partners) != 1:
+        return None
+    # Written the same way whichever of the two was profiled.
+    first, second = sorted([own, int(partners[0])])
+    ratio = sp.Rational(rounded[second]) / sp.Rational(rounded[first])
+    one, other = idf.symbol(names[first]), idf.symbol(names[second])
+    weights = int(ratio.p) * int(sp.sign(ratio)), -int(ratio.q) * int(sp.sign(ratio))
+    total = np.median(values[:, [first, second]] @ weights)
+    if of_logs:
+        return idf.to_text(one ** weights[0] * other ** weights[1]), float(
+            np.exp(total)
+        )
+    return idf.to_text(one * weights[0] + other * weights[1]), float(total)
+
+
+def _text(piece: dict[str, Any]) -> str:
+    lower, upper, reasons = piece["lower"], piece["upper"], piece["ends"]
+    digits = 3
+    if lower is not None and upper is not None and upper > lower:
+        # A narrow interval needs more digits to show its width.
+        digits = max(3, 2 + int(np.log10(max(-lower, upper) / (upper - lower))))
+    left = f"({reasons[0]}" if lower is None else f"[{lower:.{digits}g}"
+    right = f"{reasons[1]})" if upper is None else f"{upper:.{digits}g}]"
+    return f"{left}, {right}"
+
+
+def _notes(pieces: list[dict[str, Any]]) -> Iterator[str]:
+    for piece in pieces:
+        ends = zip(piece["ends"], piece["set_by"], piece["reached"], strict=True)
+        if piece["set_by"][0] and piece["set_by"][0] == piece["set_by"][1]:
+            yield f"both ends are set by the bounds of {piece['set_by'][0]}"
+            continue
+        for side, (reason, names, reached) in zip(
+            ("lower", "upper"), ends, strict=True
+        ):
+            if reason == OTHER_BOUND:
+                yield f"the {side} end is set by the bounds of {names}"
+            elif reason == FAILED:
+                yield f"runs or fits fail past {reached:.4g}"
+    if all(piece["ends"] == [OPEN, OPEN] for piece in pieces):
+        yield "not determined"

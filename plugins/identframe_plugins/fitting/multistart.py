@@ -1,0 +1,194 @@
+"""Fits from many starts."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+import identframe as idf
+from identframe.numerics.coordinates import latin_hypercube
+from identframe.numerics.descent import Optimum, Search, Task, run
+from identframe.numerics.trust import restricted
+from identframe_plugins.fitting.objective import Misfit
+
+# All in log-likelihood, in which the 95% threshold is 1.92.
+TOLERANCE = 1e-8
+TIE, AGREEMENT = 1e-6, 0.01
+MAX_STARTS = 100_000
+# Half the starts reach this far past the ranges: a factor of 20 on a log scale.
+BEYOND_RANGE = 3.0
+REDRAWS = 4
+# The search solves roughly, and gives up early on runs that blow up. Every optimum is
+# then polished at the model's own accuracy, for at least this many iterations.
+SEARCH_RTOL, SEARCH_STEPS, POLISH = 1e-5, 5000, 20
+# A direction is a plateau under this curvature, and worth leaving if Gauss-Newton,
+# which does not see the scale, expects this gain.
+PLATEAU_CURVATURE, PLATEAU_GAIN, LONGEST_LEAP = 1e-3, 0.02, 14.0
+
+# An optimum, its start, and how often that had to be drawn again.
+_Ended = tuple[Optimum, np.ndarray, int]
+
+
+class Fits(NamedTuple):
+    """The optima, best first, with where each began."""
+
+    optima: list[Optimum]
+    starts: np.ndarray
+    planned: int
+    redrawn: int
+
+
+def checked_starts(starts: Any) -> Any:
+    """A count, or points in a form that a result's record can hold."""
+    if isinstance(starts, xr.Dataset):
+        starts = starts["theta"].isel(sample=starts["ok"].values)
+    if isinstance(starts, xr.DataArray) and "parameter" in starts.indexes:
+        names = starts["parameter"].values.tolist()
+        return {name: starts.sel(parameter=name).values for name in names}
+    counted = isinstance(starts, int | np.integer) and 1 <= starts <= MAX_STARTS
+    if not (counted or isinstance(starts, Mapping) or np.ndim(starts)):
+        raise idf.InputError(
+            f"starts is {starts!r}. Give a whole number from 1 to {MAX_STARTS:,}, "
+            "sets of parameters, or the result of a fit."
+        )
+    return starts
+
+
+def deadline_after(seconds: float | None, misfit: Misfit) -> float | None:
+    if seconds is None:
+        return None
+    if not seconds > 0:
+        raise idf.InputError("seconds must be positive, or None for no limit.")
+    if not misfit.model.differenced:
+        # Compiling is not counted.
+        misfit.likelihood.score()
+    return time.monotonic() + seconds
+
+
+def multistart(
+    misfit: Misfit,
+    starts: Any,
+    starts_in: str | None,
+    seed: int,
+    iterations: int,
+    deadline: float | None,
+) -> Fits:
+    """Descend from each start. One at which the model fails is drawn again."""
+    rng = np.random.default_rng(seed)
+    if isinstance(starts, int | np.integer):
+        draws = [_draw(misfit, int(starts), starts_in, rng) for _ in range(1 + REDRAWS)]
+        draws[0][0] = misfit.coordinates.of(misfit.model.nominal)
+    else:
+        theta = misfit.model.batch(starts)[0]
+        if not len(theta) or not np.isfinite(theta).all():
+            raise idf.InputError("starts must hold at least one point, and no NaN.")
+        draws = [misfit.coordinates.of(theta)]
+
+    def search(choices: np.ndarray) -> Search[_Ended]:
+        for redrawn, start in enumerate(choices):  # noqa: B007
+            optimum = yield from descend(Task(start, TIE, iterations), misfit)
+            if np.isfinite(optimum.value):
+                break
+        return optimum, start, redrawn
+
+    searches, found = map(search, np.stack(draws, axis=1)), {}
+    rough = misfit.rougher(SEARCH_RTOL, SEARCH_STEPS)
+    with idf.progress("Fitting", len(draws[0])) as advance:
+        for place, result in run(rough, misfit.box, searches, misfit.width, deadline):
+            found[place] = result
+            advance(1)
+
+    def polish(optimum: Optimum, start: np.ndarray, redrawn: int) -> Search[_Ended]:
+        left = max(iterations - optimum.iterations, min(iterations, POLISH))
+        finer = yield Task(optimum.x, TOLERANCE, left)
+        total = optimum.iterations + finer.iterations
+        return finer._replace(iterations=total), start, redrawn
+
+    order = sorted(found, key=lambda place: found[place][0].value)
+    # A start that only the limit on steps has failed gets its chance if all did.
+    order = [place for place in order if np.isfinite(found[place][0].value)] or order
+    polishes = (polish(*found[place]) for place in order)
+    for rank, result in run(misfit, misfit.box, polishes, misfit.width, deadline):
+        found[order[rank]] = result
+    # On a flat ridge the earliest start wins, not whichever rounding favours.
+    floor = min((optimum.value for optimum, _, _ in found.values()), default=0) + TIE
+    order = sorted(found, key=lambda place: (max(found[place][0].value, floor), place))
+    if not order or np.isinf(found[order[0]][0].value):
+        raise idf.ModelError(_hopeless(misfit, draws[0][:1]))
+    optima, begun, redrawn = zip(*(found[place] for place in order), strict=True)
+    return Fits(list(optima), np.array(begun), len(draws[0]), sum(redrawn))
+
+
+def descend(task: Task, misfit: Misfit) -> Search[Optimum]:
+    """Minimise, and try once to get off any plateau on which that ends."""
+    first = yield task
+    leap = off_plateau(first, misfit, task.held) if first.converged else None
+    if leap is None:
+        return first
+    second = yield task._replace(start=leap)
+    best = second if second.value < first.value - task.tolerance else first
+    return best._replace(iterations=first.iterations + second.iterations)
+
+
+def off_plateau(
+    optimum: Optimum, misfit: Misfit, held: np.ndarray | bool
+) -> np.ndarray | None:
+    """A point at which parameters that have run off to extremes matter again, or None.
+
+    Out there their effect dies away exponentially, so its slope still says whether
+    the data want them back, and its size how far back they begin to count.
+    """
+    lower, upper = misfit.box
+    free = ~(held | pressing(optimum.x, optimum.gradient, misfit.box))
+    curvatures, axes = np.linalg.eigh(restricted(optimum.hessian, free))
+    curvatures = curvatures.clip(min=np.exp(-2 * LONGEST_LEAP))
+    slopes = (optimum.gradient * free) @ axes
+    inward = ((lower + upper) / 2 - optimum.x) @ axes * slopes < 0
+    wanted = (curvatures < PLATEAU_CURVATURE) & (
+        slopes**2 > 2 * PLATEAU_GAIN * curvatures
+    )
+    if not (chosen := wanted & inward).any():
+        return None
+    return optimum.x + free * (
+        axes @ (chosen * np.sign(slopes) * np.log(curvatures) / 2)
+    )
+
+
+def pressing(
+    x: np.ndarray, gradient: np.ndarray, box: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
+    """Which parameters lie on a bound and would cross it."""
+    return (x <= box[0]) & (gradient > 0) | (x >= box[1]) & (gradient < 0)
+
+
+def _draw(
+    misfit: Misfit, count: int, starts_in: str | None, rng: np.random.Generator
+) -> np.ndarray:
+    coordinates, (lower, upper) = misfit.coordinates, misfit.box
+    if starts_in not in (None, "range", "bounds"):
+        raise idf.InputError(f"starts_in is {starts_in!r}. Choose 'range' or 'bounds'.")
+    if starts_in == "bounds":
+        return lower + (upper - lower) * latin_hypercube(count, len(lower), rng)
+    x = coordinates.scatter(count, rng)
+    if starts_in is None:
+        least, most = coordinates.of(
+            np.transpose([p.range for p in coordinates.parameters.values()])
+        )
+        least = np.maximum(lower, least - BEYOND_RANGE)
+        most = np.minimum(upper, most + BEYOND_RANGE)
+        x[1::2] = least + (most - least) * latin_hypercube(count // 2, len(lower), rng)
+    return x
+
+
+def _hopeless(misfit: Misfit, first: np.ndarray) -> str:
+    failure = misfit.model.run(misfit.coordinates.theta(first), jacobian=True).failure
+    reason = failure.get(0) or (
+        "the data are impossible under the predictions, as is a positive count or a "
+        "lognormal reading where the model gives zero, or a prior is zero"
+    )
+    return (
+        f"No start of the fit has a finite likelihood. At the first: {reason}. Check "
+        "the nominal values and ranges, the initial values and the noise."
+    )

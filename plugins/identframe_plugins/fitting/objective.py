@@ -1,0 +1,95 @@
+"""What a fit minimises: the negative log-likelihood, less any log priors."""
+
+import copy
+from collections import Counter
+
+import numpy as np
+
+import identframe as idf
+from identframe.numerics.coordinates import Coordinates
+from identframe.numerics.descent import Local
+
+# Priors offer only `logpdf`, so they are differenced over this step in coordinates.
+PRIOR_STEP = 1e-5
+# A Laplace residual under this many widths is weighted as if it were this large.
+KINK = 1e-4
+_LAPLACE_BASES = {"laplace": None, "loglaplace": np.e, "log10laplace": 10.0}
+
+
+class Misfit:
+    """A model's misfit in `Coordinates`, with the Fisher information as its Hessian.
+
+    Attributes
+    ----------
+    tally
+        How many points have been evaluated, and at how many of them the model failed.
+    """
+
+    def __init__(self, model: idf.Model) -> None:
+        self.model, self.likelihood = model, model.likelihood
+        if np.isnan(self.likelihood.values).any():
+            raise idf.ModelError(
+                "Without data a fit aims at the nominal outputs, but the model fails "
+                "at its nominal values. Change them, or add data with with_data."
+            )
+        self.coordinates = Coordinates(model.parameters)
+        self.box = self.coordinates.box
+        self.width = self.coordinates.batch_width(2 * len(model.observations))
+        self.tally = Counter[str]()
+        priors = (getattr(p, "prior", None) for p in model.parameters.values())
+        self.priors = {j: prior for j, prior in enumerate(priors) if prior is not None}
+        kinds = np.array([noise.distribution for noise in self.likelihood.noises])
+        kinds[self.likelihood.censored != 0] = ""
+        self._laplace = {
+            base: rows
+            for kind, base in _LAPLACE_BASES.items()
+            if len(rows := np.flatnonzero(kinds == kind))
+        }
+
+    def rougher(self, rtol: float, max_steps: float = np.inf) -> "Misfit":
+        """The same misfit solved more quickly, if it is that of differential equations."""
+        model = self.model
+        if not isinstance(model, idf.ODEModel) or model.rtol >= rtol:
+            return self
+        rough = copy.copy(self)
+        rough.model = model.replace(
+            rtol=rtol, max_steps=min(model.max_steps, max_steps)
+        )
+        rough.likelihood = rough.model.likelihood
+        return self if np.isnan(rough.model.evaluate()).any() else rough
+
+    @np.errstate(all="ignore")
+    def __call__(self, x: np.ndarray) -> Local:
+        score = self.likelihood.score(self.coordinates.theta(x))
+        failed = int(np.isnan(score.log_likelihood).sum())
+        self.tally.update(evaluations=len(x), failed_evaluations=failed)
+        slopes = self.coordinates.slopes(x)
+        root = score.root * slopes[:, None]
+        # |z| lies under the parabola z²/(2|z₀|), whose curvature respects the kink.
+        for base, rows in self._laplace.items():
+            y, values = score.y[:, rows], self.likelihood.values[rows]
+            gaps = y - values if base is None else np.log(y / values) / np.log(base)
+            sizes = np.abs(gaps / score.sd[:, rows]).clip(min=KINK)
+            root[:, rows] /= np.sqrt(sizes)[..., None]
+        local = Local(-score.log_likelihood, -score.gradient * slopes, root.mT @ root)
+        if self.priors:
+            self._add_priors(local, x)
+        return local
+
+    def log_prior(self, x: np.ndarray) -> np.ndarray:
+        """(…, P): each parameter's log prior density, or zero."""
+        theta, terms = self.coordinates.theta(x), np.zeros(x.shape)
+        for j, prior in self.priors.items():
+            terms[..., j] = prior.logpdf(theta[..., j])
+        return terms
+
+    def _add_priors(self, local: Local, x: np.ndarray) -> None:
+        steps = np.array([-PRIOR_STEP, 0, PRIOR_STEP])[:, None, None]
+        inner = x.clip(self.box[0] + PRIOR_STEP, self.box[1] - PRIOR_STEP)
+        below, middle, above = -self.log_prior(inner + steps)
+        # Beside the edge of a prior's support, there is nothing to difference.
+        smooth = np.isfinite(below + above)
+        curvature = np.where(smooth, below - 2 * middle + above, 0) / PRIOR_STEP**2
+        local.value[:] -= self.log_prior(x).sum(1)
+        local.gradient[:] += np.where(smooth, above - below, 0) / (2 * PRIOR_STEP)
+        local.hessian[:] += curvature.clip(min=0)[:, None] * np.eye(x.shape[1])

@@ -1,0 +1,179 @@
+"""Plots of fits and profiles."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+import identframe as idf
+from identframe import plotting
+from identframe.errors import suggest
+from identframe_plugins.fitting.multistart import AGREEMENT
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_PANELS, MOST_CURVES = 24, 7
+# An axis that spans less than this factor reads better without logarithms.
+WIDE = 20.0
+# Other parameters are drawn if they move by this share of the one that moves most.
+NOTABLE_MOVE = 0.1
+
+
+def data(result: xr.Dataset) -> "Figure":
+    """The best fit against the readings: a panel per output, a colour per condition."""
+    table = (
+        result["observed"]
+        .to_dataframe()
+        .assign(fitted=result["y"].values[0], censored=result["censored"].values)
+    )
+    outputs = list(table.groupby("output", sort=False))[:MOST_PANELS]
+    figure, panels = _grid(len(outputs), (3.8, 2.8))
+    for axes, (output, rows) in zip(panels, outputs, strict=True):
+        conditions = list(rows.groupby("condition", sort=False))
+        timed = np.isfinite(rows["time"]).all() and rows["time"].nunique() > 1
+        for number, (condition, part) in enumerate(conditions):
+            colour = plotting.PALETTE[number % len(plotting.PALETTE)]
+            part = part.sort_values("time")
+            along = part["time" if timed else "fitted"]
+            if timed:
+                label = plotting.label(condition)
+                axes.plot(along, part["fitted"], ".-", color=colour, ms=3, label=label)
+            for side, marker in ((0, "o"), (-1, "v"), (1, "^")):
+                shown = part["censored"] == side
+                style = {"color": colour, "mfc": "none", "ms": 5}
+                axes.plot(along[shown], part["observed"][shown], marker, **style)
+        if not timed:
+            middle = rows["fitted"].mean()
+            axes.axline((middle, middle), slope=1, color=plotting.GREY, linewidth=1)
+        elif 1 < len(conditions) <= MOST_CURVES:
+            axes.legend(frameon=False, fontsize="small")
+        axes.set(xlabel="time" if timed else "fitted", ylabel=plotting.label(output))
+    return figure
+
+
+def starts(result: xr.Dataset) -> "Figure":
+    """How far each start ended from the best. A level stretch is one optimum."""
+    figure, (axes,) = plotting.figure()
+    aims = (result["log_likelihood"] + result["log_prior"]).values
+    gaps, numbers = aims[0] - aims, np.arange(1, len(aims) + 1)
+    agreed, converged = gaps < AGREEMENT, result["converged"].values
+    for label, shown, colour in (
+        ("best", agreed, plotting.BLUE),
+        ("other optima", ~agreed & converged, plotting.ORANGE),
+        ("not converged", ~agreed & ~converged, plotting.GREY),
+    ):
+        if shown.any():
+            axes.plot(numbers[shown], gaps[shown], "o", color=colour, label=label)
+    axes.set_yscale("symlog", linthresh=1)
+    axes.set(xlabel="start, best first", ylabel="log-likelihood below the best")
+    axes.set_ylim(-0.1, max(1, 2 * np.nanmax(gaps)))
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend(frameon=False)
+    return figure
+
+
+def profiles(
+    result: xr.Dataset, parameters: Sequence[str] | str | None = None
+) -> "Figure":
+    """Each profile with its threshold, and its interval shaded."""
+    names = _named(result, parameters)
+    figure, panels = _grid(len(names), (2.9, 2.3))
+    threshold = float(result["threshold"])
+    for axes, name in zip(panels, names, strict=True):
+        values, rise, _ = _path(result, name)
+        own = result[["reached", "estimate", "logarithmic"]].sel(quantity=name)
+        pieces = own["reached"].values[np.isfinite(own["reached"].values).all(1)]
+        # Nothing is known between two pieces, so no line is drawn there.
+        breaks = np.searchsorted(values, (pieces[1:, 0] + pieces[:-1, 1]) / 2)
+        curve = (np.insert(part, breaks, np.nan) for part in (values, rise))
+        axes.plot(*curve, ".-", color=plotting.BLUE, markersize=4)
+        for lower, upper in pieces:
+            axes.axvspan(lower, upper, color=plotting.SKY, alpha=0.15, linewidth=0)
+        axes.plot(own["estimate"], 0, "o", color=plotting.RED)
+        axes.axhline(threshold, color="black", linestyle=":", linewidth=1)
+        if own["logarithmic"] and values[0] > 0 and values[-1] > WIDE * values[0]:
+            axes.set_xscale("log")
+        else:
+            axes.locator_params(axis="x", nbins=4)
+            axes.ticklabel_format(axis="x", scilimits=(-2, 4))
+        axes.set_ylim(-0.05 * threshold, 1.5 * threshold)
+        axes.set(xlabel=plotting.label(name), ylabel="Δχ²")
+    return figure
+
+
+def relationships(
+    result: xr.Dataset, parameter: str | None = None, other: str | None = None
+) -> "Figure":
+    """The other parameters along one profile, by default the widest.
+
+    A straight line on the linear axes is a sum that the data determine; on the
+    logarithmic ones, a product of powers. Without `other`, those that move most are
+    drawn, each over its estimate.
+    """
+    names, best = result["parameter"].values.tolist(), result["best"].values
+    paths = {name: _path(result, name) for name in _named(result, parameter)}
+    if other is not None and other not in names:
+        raise idf.InputError(
+            f"There is no parameter {other!r}. {suggest(other, names)}"
+        )
+    if not paths:
+        return _grid(0, (4.6, 3.3))[0]
+    name = max(paths, key=lambda each: _moves(paths[each][0]))
+    values, rise, theta = paths[name]
+    inside = rise < float(result["threshold"]) + 2 * AGREEMENT
+    values, theta = values[inside], theta[inside]
+    moves = _moves(theta) * (np.array(names) != name)
+    order = np.argsort(-moves)[:MOST_CURVES]
+    shown = [j for j in order if moves[j] > NOTABLE_MOVE * moves.max()]
+    shown = shown if other is None else [names.index(other)]
+    if len(shown) > 1:
+        theta = theta / np.where(best != 0, best, 1)
+
+    figure, (linear, logarithmic) = plotting.figure(1, 2)
+    for j in shown:
+        style = {"marker": ".", "label": plotting.label(names[j])}
+        (line,) = linear.plot(values, theta[:, j], **style)
+        if (positive := (values > 0) & (theta[:, j] > 0)).any():
+            curve = values[positive], theta[positive, j]
+            logarithmic.loglog(*curve, color=line.get_color(), **style)
+    label = names[shown[0]] if len(shown) == 1 else "value / estimate"
+    for axes in (linear, logarithmic):
+        axes.set(xlabel=plotting.label(name), ylabel=plotting.label(label))
+    if len(shown) > 1:
+        linear.legend(frameon=False)
+    return figure
+
+
+def _moves(values: np.ndarray) -> Any:
+    """The span in logarithms or, for what changes sign, relative to the size."""
+    with np.errstate(all="ignore"):
+        spans = np.ptp(np.log(np.abs(values)), axis=0)
+    return np.where(np.abs(np.sign(values).mean(0)) == 1, spans, values.any(0))
+
+
+def _path(result: xr.Dataset, name: str) -> tuple[np.ndarray, ...]:
+    rows = result["profiled"].values == name
+    return tuple(
+        result[v].values[rows] for v in ("profile_value", "delta_chi2", "theta")
+    )
+
+
+def _named(result: xr.Dataset, given: Sequence[str] | str | None) -> list[str]:
+    done = list(dict.fromkeys(result["profiled"].values[1:].tolist()))
+    names = done if given is None else [given] if isinstance(given, str) else given
+    for name in set(names) - set(done):
+        raise idf.InputError(f"{name!r} was not profiled. {suggest(name, done)}")
+    return list(names)[:MOST_PANELS]
+
+
+def _grid(count: int, size: tuple[float, float]) -> tuple["Figure", list[Any]]:
+    columns = max(1, count if count <= 4 else min(4, math.ceil(math.sqrt(count))))
+    figure, panels = plotting.figure(max(1, math.ceil(count / columns)), columns, size)
+    for unused in panels[count:]:
+        unused.set_visible(False)
+    if not count:
+        figure.text(0.5, 0.5, "No profile was finished", ha="center")
+    return figure, panels[:count]

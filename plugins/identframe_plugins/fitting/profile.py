@@ -1,0 +1,198 @@
+"""The `profile` sampler."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import identframe as idf
+from identframe.numerics.descent import Optimum, Search, Task, minimise, run
+from identframe_plugins.fitting import intervals, plots, quantities, subsets
+from identframe_plugins.fitting.fit import Fit, described
+from identframe_plugins.fitting.multistart import TOLERANCE, Fits, deadline_after
+from identframe_plugins.fitting.objective import Misfit
+from identframe_plugins.fitting.walk import FAILED, BetterOptimum, End, Walker
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_RESTARTS = 10
+# Under a time limit, the first fit may take this share of it.
+SHARE_FOR_FIT = 0.3
+# Profiles are solved to this tolerance if that changes the log-likelihood by less.
+WALK_RTOL, WALK_ERROR = 1e-6, 1e-5
+
+Pieces = list[tuple[End, End]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile(Fit):
+    """Profile-likelihood intervals. The samples are the best fit and the profiles.
+
+    Each quantity is moved from its estimate while the other parameters are refitted.
+    Its interval is where the log-likelihood stays within the threshold, in as many
+    pieces as the fit's optima show. An end is "threshold", "open" (still inside at its
+    own bound), "other bound" (set by another parameter's) or "failed". A profile that
+    finds a better optimum starts all of them again from there.
+
+    Parameters
+    ----------
+    parameters
+        Parameters, derived quantities or formulas; by default all that are declared.
+    level, degrees_of_freedom
+        Of the χ² threshold. One degree of freedom gives each quantity's own interval;
+        as many as there are parameters give simultaneous ones.
+    subset
+        True holds, for each profile, as many other parameters as the sFIM's rank leaves
+        redundant, so that the rest trace their relationships. Names say which to leave
+        free. Intervals then hold only for those fixed values.
+    starts, starts_in, seed, iterations, seconds
+        As for `fit`, which runs first. Pass its result as `starts` to save the time.
+    """
+
+    name: ClassVar[str] = "profile"
+    plots: ClassVar[tuple[str, ...]] = ("profiles", "relationships", "data")
+
+    parameters: Sequence[str] | str | None = None
+    level: float = 0.95
+    degrees_of_freedom: int = 1
+    subset: bool | Sequence[str] = False
+
+    def __call__(self, model: idf.Model) -> xr.Dataset:
+        threshold, misfit = self._threshold(), Misfit(model)
+        chosen = quantities.chosen(misfit, self.parameters)
+        deadline = first = deadline_after(self.seconds, misfit)
+        if deadline and self.seconds:
+            first = deadline - (1 - SHARE_FOR_FIT) * self.seconds
+        fits = self._fits(misfit, first)
+        solved = _accurate_enough(misfit, fits.optima[0])
+
+        for restarts in range(MOST_RESTARTS + 1):
+            best = fits.optima[0]
+            inside = [o for o in fits.optima if 2 * (o.value - best.value) < threshold]
+            held = subsets.held(chosen, best, self.subset)
+            walkers = [
+                Walker(quantity, inside, threshold, fixed, restarts < MOST_RESTARTS)
+                for quantity, fixed in zip(chosen, held, strict=True)
+            ]
+            try:
+                pieces = _walk(walkers, solved, deadline)
+                break
+            except BetterOptimum as better:
+                task = Task(better.x, TOLERANCE, self.iterations)
+                refit = minimise(misfit, misfit.box, [task], 1, deadline)
+                fits = fits._replace(optima=[*refit, *fits.optima])
+        result = _assembled(misfit, fits, walkers, pieces)
+        return result.assign(
+            threshold=threshold,
+            restarts=restarts,
+            starts=result["starts"] - restarts,
+            held=(("quantity", "parameter"), held),
+        )
+
+    def _threshold(self) -> float:
+        from scipy.special import chdtri
+
+        if not (0 < self.level < 1 and self.degrees_of_freedom >= 1):
+            raise idf.InputError(
+                "level must lie between 0 and 1, as 0.95 does, and degrees_of_freedom "
+                "be 1 or more."
+            )
+        return float(chdtri(self.degrees_of_freedom, 1 - self.level))
+
+    def summary(self, result: xr.Dataset) -> str:
+        return "\n".join(intervals.lines(result, self.level))
+
+    def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
+        facts = super().to_dict(result)
+        return facts | {
+            "estimates": facts["estimates"] | intervals.estimates(result),
+            "level": self.level,
+            "threshold": result["threshold"],
+            "restarts": result["restarts"],
+            "constant": intervals.constant(result),
+        }
+
+    def table(self, result: xr.Dataset) -> pd.DataFrame:
+        """A row for each piece of each interval. An end that was not found is NaN."""
+        return intervals.table(result)
+
+    def plot(
+        self, result: xr.Dataset, kind: str | None = None, **options: Any
+    ) -> "Figure":
+        draw = {"data": plots.data, "relationships": plots.relationships}
+        return draw.get(str(kind), plots.profiles)(result, **options)  # type: ignore[operator]
+
+
+def _accurate_enough(misfit: Misfit, best: Optimum) -> Misfit:
+    """A quicker misfit if, at the best fit, it cannot be told from the model's own."""
+    rough = misfit.rougher(WALK_RTOL)
+    if rough is misfit or abs(rough(best.x[None]).value[0] - best.value) < WALK_ERROR:
+        return rough
+    return misfit
+
+
+def _walk(
+    walkers: list[Walker], misfit: Misfit, deadline: float | None
+) -> list[Pieces]:
+    """Each quantity's pieces; none for those that there was no time for."""
+    ends: list[dict[int, End]] = [{} for _ in walkers]
+    pieces: list[Pieces] = [[] for _ in walkers]
+
+    def search(place: int, sign: int) -> Search[None]:
+        walker, found = walkers[place], ends[place]
+        if not np.isfinite(walker.origin.position + walker.origin.slope):
+            pieces[place] = [(End(np.nan, FAILED), End(np.nan, FAILED))]
+            return
+        found[sign] = yield from walker.side(sign)
+        if len(found) == 2:
+            pieces[place] = yield from walker.further((found[-1], found[1]))
+
+    searches = (search(i, sign) for i in range(len(walkers)) for sign in (-1, 1))
+    with idf.progress("Profiling", 2 * len(walkers)) as advance:
+        if deadline is None or time.monotonic() < deadline:
+            for _ in run(misfit, misfit.box, searches, misfit.width, deadline):
+                advance(1)
+    return pieces
+
+
+def _assembled(
+    misfit: Misfit, fits: Fits, walkers: list[Walker], pieces: list[Pieces]
+) -> xr.Dataset:
+    samples: list[Optimum] = [fits.optima[0]]
+    profiled, values = [""], [np.nan]
+    shape = len(walkers), max(1, *map(len, pieces)), 2
+    reached, reasons = np.full(shape, np.nan), np.full(shape, "", object)
+    set_by = np.full(shape, "", object)
+    for place, (walker, found) in enumerate(zip(walkers, pieces, strict=True)):
+        points = {point.position: point for point in [walker.origin, *walker.points]}
+        for position in sorted(points) if found else ():
+            samples.append(points[position].optimum)
+            profiled.append(walker.quantity.name)
+            values.append(walker.quantity.value(position))
+        for piece, side in np.ndindex(len(found), 2):
+            end, at = found[piece][side], (place, piece, side)
+            reached[at] = walker.quantity.value(end.position)
+            reasons[at], set_by[at] = end.reason, ", ".join(end.bounds)
+
+    rise = np.array([optimum.value for optimum in samples]) - samples[0].value
+    dims = ("quantity", "piece", "end")
+    found_ends = np.isin(reasons, intervals.FINITE_ENDS)
+    estimates = [walker.quantity.value(walker.origin.position) for walker in walkers]
+    return described(misfit, fits, samples).assign(
+        quantity=[walker.quantity.name for walker in walkers],
+        end=["lower", "upper"],
+        profiled=("sample", profiled),
+        profile_value=("sample", values),
+        delta_chi2=("sample", 2 * rise),
+        estimate=("quantity", estimates),
+        logarithmic=("quantity", [w.quantity.logarithmic for w in walkers]),
+        interval=(dims, np.where(found_ends, reached, np.nan)),
+        reached=(dims, reached),
+        reason=(dims, reasons.astype(str)),
+        set_by=(dims, set_by.astype(str)),
+    )

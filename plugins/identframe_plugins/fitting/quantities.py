@@ -1,0 +1,134 @@
+"""What can be profiled: a parameter, or a formula in the parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+import identframe as idf
+from identframe.errors import suggest
+from identframe.numerics.coordinates import in_parameters
+from identframe.numerics.descent import Local, Objective
+from identframe_plugins.fitting.objective import Misfit
+
+# A formula is pulled to its target by a spring that a step's lag would stretch to a
+# misfit of 50, far over any threshold.
+STIFFNESS = 10.0
+# A formula that has come this far, a factor of 1e26, has no end.
+FORMULA_REACH = 60.0
+SIGN_PROBES = 256
+
+
+@dataclass(frozen=True)
+class Column:
+    """A parameter. Its position is its coordinate."""
+
+    name: str
+    misfit: Misfit
+    index: int
+
+    @property
+    def logarithmic(self) -> bool:
+        return bool(self.misfit.coordinates.logarithmic[self.index])
+
+    @property
+    def own(self) -> np.ndarray:
+        """Which parameters are held while it is profiled."""
+        return np.arange(len(self.misfit.box[0])) == self.index
+
+    def position(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        """Where `x` lies along the profile, and the gradient of that."""
+        return float(x[self.index]), self.own.astype(float)
+
+    def value(self, position: float) -> float:
+        x = np.full(len(self.own), position)
+        return float(self.misfit.coordinates.theta(x)[self.index])
+
+    def limits(self, position: float) -> tuple[float, float]:
+        return self.misfit.box[0][self.index], self.misfit.box[1][self.index]
+
+    def spring(self, target: float, step: float) -> Objective | None:
+        return None
+
+
+class Formula:
+    """A derived quantity. Its position is its logarithm, or asinh if it can be zero.
+
+    It is not held but pulled. Wherever that ends is still exactly a point of its
+    profile, since nothing with the same value fits better.
+    """
+
+    def __init__(self, name: str, misfit: Misfit, formula: sp.Expr) -> None:
+        self.name, self.misfit, self.formula = name, misfit, formula
+        lower, upper = misfit.box
+        self.own = np.zeros(len(lower), bool)
+        rng = np.random.default_rng(0)
+        near = self._evaluate(misfit.coordinates.scatter(SIGN_PROBES, rng))[0]
+        corners = np.where(rng.random((SIGN_PROBES, len(lower))) < 0.5, lower, upper)
+        values = np.concatenate([near, self._evaluate(corners)[0]])
+        signs = np.unique(np.sign(values[~np.isnan(values)]))
+        self.logarithmic = len(signs) == 1 and bool(signs[0])
+        sizes = np.abs(near[np.isfinite(near) & (near != 0)])
+        size = float(np.median(sizes)) if len(sizes) else 1.0
+        self._unit = size * signs[0] if self.logarithmic else size
+
+    @np.errstate(all="ignore")
+    def position(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = (part[0] / self._unit for part in self._evaluate(x[None]))
+        if self.logarithmic:
+            sign = np.sign(self._unit)
+            return sign * np.log(value), sign * gradient / value
+        return np.arcsinh(value), gradient / np.hypot(1, value)
+
+    def value(self, position: float) -> float:
+        if self.logarithmic:
+            return float(self._unit * np.exp(np.sign(self._unit) * position))
+        return float(self._unit * np.sinh(position))
+
+    def limits(self, position: float) -> tuple[float, float]:
+        return position - FORMULA_REACH, position + FORMULA_REACH
+
+    def spring(self, target: float, step: float) -> Objective | None:
+        def penalty(x: np.ndarray) -> Local:
+            position, gradient = self.position(x[0])
+            lag = STIFFNESS / step * np.array([position - target])
+            slope = STIFFNESS / step * gradient[None]
+            return Local(lag**2 / 2, lag * slope, slope[:, :, None] * slope[:, None])
+
+        return penalty
+
+    def _evaluate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        constants = self.misfit.model.constants
+        return self.misfit.coordinates.formula(self.formula, x, constants)
+
+
+Quantity = Column | Formula
+
+
+def chosen(misfit: Misfit, names: Sequence[str] | str | None) -> list[Quantity]:
+    """By default the parameters and derived quantities, and the nuisances last."""
+    model, parameters = misfit.model, misfit.coordinates.names
+    if names is None:
+        nuisances = [name for name in parameters if model.parameters[name].nuisance]
+        names = [name for name in parameters if name not in nuisances]
+        names += [*model.derived, *nuisances]
+    names = [names] if isinstance(names, str) else list(map(str, names))
+    if not names:
+        raise idf.InputError("parameters is empty. Name at least one to profile.")
+    return [
+        Column(name, misfit, parameters.index(name))
+        if name in parameters
+        else Formula(name, misfit, _formula(model, name))
+        for name in dict.fromkeys(names)
+    ]
+
+
+def _formula(model: idf.Model, text: str) -> sp.Expr:
+    known = [*model.parameters, *model.derived]
+    if text.isidentifier() and text not in known:
+        raise idf.InputError(
+            f"{text!r} is neither a parameter nor a derived quantity, so it has no "
+            f"profile. {suggest(text, known)}"
+        )
+    return model.derived[text] if text in known else in_parameters(model, text)

@@ -1,0 +1,305 @@
+"""One profile: from each optimum outwards, to the threshold or as far as it can go.
+
+Steps are sized in z, the square root of the rise in χ², which for a well-determined
+quantity is a straight line.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from identframe.numerics.descent import Optimum, Search, Task
+from identframe.numerics.trust import restricted
+from identframe_plugins.fitting.multistart import AGREEMENT, off_plateau, pressing
+from identframe_plugins.fitting.quantities import Quantity
+
+THRESHOLD, OPEN, OTHER_BOUND, FAILED = "threshold", "open", "other bound", "failed"
+
+TOLERANCE, ITERATIONS, RIVAL_ITERATIONS = 1e-6, 200, 40
+# A step aims to raise z by this share of its threshold, and a crossing is this close.
+RISE, CROSSING = 0.28, 2e-4
+# The longest step: 1, or this share of the way so far, but at most this share of all.
+STRIDE, STRIDE_OF_WAY, STRIDE_OF_BOX = 1.0, 0.3, 0.1
+# A step is taken again at half the length if its slopes miss its rise by this much:
+# it may have jumped over a barrier.
+SURPRISE = 0.4
+# Shares of the way so far, at which a jump or the edge of a failure is taken as found.
+JUMP, EDGE = 1e-4, 1e-2
+MOST_POINTS, MOST_RIVALS = 150, 2
+# Directions with less curvature than this do not follow the profile of their own accord.
+SLACK = 1e-2
+# A bound sets an end if a factor of e in it would move the log-likelihood by this.
+BINDING = 0.05
+# A quantity a factor of 1,000 from the middle of the bounds has run off.
+FAR = np.log(1e3)
+# A formula that follows under this share of a step has reached its extreme.
+STUCK = 0.1
+# Coordinates that differ by more than this belong to different optima.
+DISTINCT = 0.1
+
+
+class BetterOptimum(Exception):  # noqa: N818 (news, not an error)
+    """A profile fell below the best fit, which therefore was not the best."""
+
+    def __init__(self, x: np.ndarray) -> None:
+        self.x = x
+
+
+class Point(NamedTuple):
+    """An optimum for one value of the quantity, and the profile's slope there."""
+
+    optimum: Optimum
+    position: float
+    rise: float
+    slope: float
+    # What each parameter's bound costs per unit of its coordinate; zero off it.
+    pressure: np.ndarray
+
+    @property
+    def z(self) -> float:
+        return float(np.sqrt(2 * max(self.rise, 0)))
+
+
+class End(NamedTuple):
+    """How far a walk got, why it stopped, and whose bounds had a part in that."""
+
+    position: float
+    reason: str
+    bounds: tuple[str, ...] = ()
+
+
+class Walker:
+    """Profiles one quantity, keeping every point that it finds.
+
+    `optima` are those within the threshold, best first; `held` are parameters that
+    stay at their estimates.
+    """
+
+    def __init__(
+        self,
+        quantity: Quantity,
+        optima: list[Optimum],
+        threshold: float,
+        held: np.ndarray,
+        may_restart: bool,
+    ) -> None:
+        self.quantity, self.misfit, self.best = quantity, quantity.misfit, optima[0]
+        self.optima = optima[:1] if held.any() else optima
+        self.held, self.may_restart = held | quantity.own, may_restart
+        self.limit = float(np.sqrt(threshold))
+        self.origin = self.point(self.best)
+        self.limits = quantity.limits(self.origin.position)
+        self.points: list[Point] = []
+
+    def point(self, optimum: Optimum) -> Point:
+        position, normal = self.quantity.position(optimum.x)
+        lower, upper = self.misfit.box
+        inner = (optimum.x > lower) & (optimum.x < upper) & ~self.held
+        along = normal * (inner | self.quantity.own)
+        size = along @ along
+        slope = float(optimum.gradient @ along / size) if size > 0 else 0.0
+        rest = (optimum.gradient - slope * normal) * ~self.held
+        pressure = rest * pressing(optimum.x, rest, self.misfit.box)
+        return Point(
+            optimum, position, optimum.value - self.best.value, slope, pressure
+        )
+
+    def side(self, sign: int) -> Search[End]:
+        """The end below (-1) or above (1) of the piece that holds the best fit."""
+        return self._walk(self.origin, sign)
+
+    def further(self, first: tuple[End, End]) -> Search[list[tuple[End, End]]]:
+        """All pieces in order: the first, and those around optima outside it."""
+        pieces = [first]
+        for seed in map(self.point, self.optima[1:]):
+            margin = JUMP * (first[1].position - first[0].position)
+            covered = (
+                low.position - margin <= seed.position <= high.position + margin
+                for low, high in pieces
+            )
+            if np.isfinite(seed.position) and not any(covered):
+                self.points.append(seed)
+                ends = (
+                    (yield from self._walk(seed, -1)),
+                    (yield from self._walk(seed, 1)),
+                )
+                pieces = _joined([*pieces, ends])
+        return pieces
+
+    def _walk(self, seed: Point, sign: int) -> Search[End]:
+        inside, limit = seed, self.limits[sign > 0]
+        first = step = self._first_step(seed)
+        for _ in range(MOST_POINTS):
+            if inside.position == limit:
+                return End(limit, OPEN)
+            way = max(abs(inside.position - seed.position), first)
+            step = min(step, self._stride(way))
+            target = float(np.clip(inside.position + sign * step, *self.limits))
+            step = abs(target - inside.position)
+            point = yield from self._reach(inside, target)
+
+            if point is None:
+                if step < EDGE * way:
+                    break
+                step /= 3
+            elif point.z > self.limit:
+                found = yield from self._cross(inside, point, way)
+                if isinstance(found, End):
+                    return found
+                inside = found
+            elif sign * (point.position - inside.position) < STUCK * step:
+                if not point.optimum.converged:
+                    break
+                return End(point.position, OPEN)
+            elif _surprising(inside, point) and step > EDGE * way:
+                step /= 2
+            else:
+                self.points.append(inside := point)
+                climb = sign * point.slope / max(point.z, RISE * self.limit)
+                step = RISE * self.limit / max(climb, RISE * self.limit / (2 * step))
+        return End(inside.position, FAILED)
+
+    def _cross(self, inside: Point, outside: Point, way: float) -> Search[End | Point]:
+        """The end between two points, or a point inside from which to go on."""
+        beyond, latest = outside, outside
+        for _ in range(MOST_POINTS):
+            if abs(latest.z - self.limit) < CROSSING:
+                break
+            if abs(outside.position - inside.position) < JUMP * way:
+                # Perhaps the outer point only fell into a worse valley.
+                again = yield from self._reach(inside, outside.position)
+                if again is not None and again.z < self.limit - CROSSING:
+                    self.points.append(again)
+                    return again
+                latest = outside
+                break
+            target = self._between(inside, outside, latest)
+            point = yield from self._reach(inside, target)
+            if point is None:
+                return End(inside.position, FAILED)
+            latest = point
+            if point.z > self.limit:
+                outside = point
+            else:
+                self.points.append(inside := point)
+
+        rival = yield from self._challenge(latest, way)
+        if rival is not None:
+            self.points.append(rival)
+            return rival
+        self.points += [latest, beyond] if beyond.z < 2 * self.limit else [latest]
+        position = latest.position
+        if latest.slope and abs(latest.z - self.limit) < CROSSING:
+            rest = (self.limit**2 / 2 - latest.rise) / latest.slope
+            position += float(np.clip(rest, -EDGE * way, EDGE * way))
+        return self._end(latest, position)
+
+    def _between(self, inside: Point, outside: Point, latest: Point) -> float:
+        """Newton's step to the threshold if it stays well within the bracket."""
+        width = outside.position - inside.position
+        share = np.inf
+        if latest.slope * width > 0:
+            newton = latest.position + (self.limit - latest.z) * latest.z / latest.slope
+            share = (newton - inside.position) / width
+        # Slopes can mislead, as at a kink, and then the bracket must still shrink.
+        if not 0 < share < 1 or _surprising(inside, outside):
+            share = np.clip((self.limit - inside.z) / (outside.z - inside.z), 0.2, 0.8)
+        return inside.position + float(share) * width
+
+    def _challenge(self, crossing: Point, way: float) -> Search[Point | None]:
+        """A better fit at a crossing, from off a plateau or from another optimum."""
+        starts = [off_plateau(crossing.optimum, self.misfit, self.held)]
+        seen = [self.best.x]
+        for _ in range(MOST_RIVALS):
+            gaps = [min(np.abs(o.x - x).max() for x in seen) for o in self.optima]
+            if max(gaps) > DISTINCT:
+                seen.append(self.optima[int(np.argmax(gaps))].x)
+        for start in (start for start in [*starts, *seen[1:]] if start is not None):
+            rival = yield from self._solve(
+                start, crossing.position, EDGE * way, RIVAL_ITERATIONS
+            )
+            if rival and abs(lag := crossing.position - rival.position) < EDGE * way:
+                # A formula's fit lags a little, and must not win by that.
+                rise = rival.rise + max(0, lag * crossing.slope)
+                if rise < self.limit**2 / 2 - AGREEMENT:
+                    return rival
+        return None
+
+    def _end(self, crossing: Point, position: float) -> End:
+        # A bound that presses on the best fit just as hard leaves this interval alone.
+        extra = np.abs(crossing.pressure - self.origin.pressure)
+        binding = (extra > BINDING) & (crossing.pressure != 0)
+        if not binding.any():
+            return End(position, THRESHOLD)
+        # Where both have run off to what stands for infinity, it is chance whose
+        # bound comes first.
+        coordinates = self.misfit.coordinates
+        centre = self.quantity.position(np.mean(coordinates.box, axis=0))[0]
+        far = abs(position - centre) > FAR
+        if far and coordinates.unbounded[binding | self.quantity.own].all():
+            return End(position, OPEN)
+        return End(position, OTHER_BOUND, tuple(np.array(coordinates.names)[binding]))
+
+    def _reach(self, near: Point, target: float) -> Search[Point | None]:
+        """The profile at `target`, or None: only a finished fit can lie outside."""
+        step = target - near.position
+        guess = near.optimum.x + step * self._tangent(near)[0]
+        for start in (guess, near.optimum.x):
+            point = yield from self._solve(start, target, abs(step), ITERATIONS)
+            if point and (point.optimum.converged or point.z < self.limit):
+                return point
+        return None
+
+    def _solve(
+        self, start: np.ndarray, target: float, step: float, iterations: int
+    ) -> Search[Point | None]:
+        spring = self.quantity.spring(target, step)
+        start = np.where(self.quantity.own, target, start)
+        optimum = yield Task(start, TOLERANCE, iterations, self.held, spring)
+        if np.isinf(optimum.value):
+            return None
+        if spring:
+            value, gradient, hessian = (part[0] for part in spring(optimum.x[None]))
+            optimum = optimum._replace(
+                value=optimum.value - value,
+                gradient=optimum.gradient - gradient,
+                hessian=optimum.hessian - hessian,
+            )
+        if self.may_restart and optimum.value < self.best.value - AGREEMENT:
+            raise BetterOptimum(optimum.x)
+        return self.point(optimum)
+
+    def _tangent(self, point: Point) -> tuple[np.ndarray, float]:
+        """How the parameters move along the profile, and the standard error there."""
+        free = ~self.held & (point.pressure == 0) | self.quantity.own
+        normal = self.quantity.position(point.optimum.x)[1] * free
+        curvatures, axes = np.linalg.eigh(restricted(point.optimum.hessian, free))
+        curvatures = np.abs(curvatures) + SLACK
+        response = free * (axes @ (normal @ axes / curvatures))
+        variance = float(response @ normal)
+        if not variance > 0:
+            return np.zeros(len(free)), np.inf
+        return response / variance, float(np.sqrt(variance))
+
+    def _first_step(self, seed: Point) -> float:
+        return min(RISE * self.limit * self._tangent(seed)[1], self._stride(0))
+
+    def _stride(self, way: float) -> float:
+        span = self.limits[1] - self.limits[0]
+        return min(max(STRIDE, STRIDE_OF_WAY * way), STRIDE_OF_BOX * span)
+
+
+def _surprising(one: Point, other: Point) -> bool:
+    expected = (other.position - one.position) * (one.slope + other.slope) / 2
+    return abs(other.rise - one.rise - expected) > SURPRISE
+
+
+def _joined(pieces: list[tuple[End, End]]) -> list[tuple[End, End]]:
+    """In order, with those that overlap made one."""
+    joined: list[tuple[End, End]] = []
+    for low, high in sorted(pieces):
+        if joined and low.position <= joined[-1][1].position:
+            joined[-1] = joined[-1][0], max(high, joined[-1][1])
+        else:
+            joined.append((low, high))
+    return joined
