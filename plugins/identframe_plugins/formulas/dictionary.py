@@ -27,6 +27,8 @@ MOST_EXACT_TERMS = 12
 MOST_PRACTICAL_TERMS = 5
 #: With more fitted decimals than this, a sum is a series that imitates some function.
 MOST_DECIMALS = 2
+#: A weight may be rounded this far to a common number. Any other must be known this well.
+WIDEST_ROUNDING, UNCOMMON_DOUBT = 0.05, 1e-5
 #: Each search starts from this many of the cheapest terms.
 MOST_STARTS = 200
 #: Known dependencies hide new ones, so a list is searched again without them.
@@ -179,29 +181,32 @@ class _Block:
         self, terms: Terms, group: np.ndarray, columns: np.ndarray, scales: np.ndarray
     ) -> None:
         """Write out a dependency with simple numbers, and keep it if it still holds."""
-        weights = np.linalg.svd(columns, full_matrices=False)[2][-1] / scales
+        _, sizes, axes = np.linalg.svd(columns, full_matrices=False)
+        weights = axes[-1] / scales
         gradient = np.tensordot(weights, terms.gradients[group], axes=1)[:, None]
         # An identity among the terms, such as log(a*b) = log(a) + log(b), says nothing.
         parts = np.abs(weights) @ np.linalg.norm(terms.gradients[group], axis=-1)
-        if not self._is_news(gradient / parts[:, None, None]):
+        if not axes[-1].all() or not self._is_news(gradient / parts[:, None, None]):
             return
-        options = [self._round(weights / unit) for unit in weights[:3] if unit]
-        options = [option for option in options if len(option) == len(group)]
-        if options:
-            numbers = min(options, key=lambda option: sum(map(cost, option)))
-            self.accept(_sum_up(numbers, [terms.build(index) for index in group]))
-
-    def _round(self, weights: np.ndarray) -> list[sp.Expr]:
-        """The weights as simple numbers; none if they look like a fit, not a law."""
-        slack = min(10 * self.target.tolerance, 0.05)
-        numbers, prices = zip(
-            *(self.numbers.simplest(weight, slack) for weight in weights), strict=True
+        # A weight is known only as well as its term stands out from what is left over.
+        doubts = sizes[-1] / np.abs(axes[-1])
+        built = [terms.build(index) for index in group]
+        options = (
+            self._round(weights / weights[i], doubts + doubts[i])
+            for i in range(len(group))[:3]
         )
-        if self.target.exact:
-            is_law = sum(number.is_Float for number in numbers) <= MOST_DECIMALS
-        else:
-            is_law = max(prices) <= max(COMMON.values())
-        return list(numbers) if is_law else []
+        formulas = [_sum_up(numbers, built) for numbers in options if numbers]
+        if formulas:
+            self.accept(min(formulas, key=cost))
+
+    def _round(self, weights: np.ndarray, doubts: np.ndarray) -> list[sp.Expr]:
+        """The weights as simple numbers; none if they look like a fit, not a law."""
+        slacks = np.clip(10 * doubts, self.target.tolerance, WIDEST_ROUNDING)
+        numbers, prices = zip(*map(self.numbers.simplest, weights, slacks), strict=True)
+        uncommon = np.array(prices) > max(COMMON.values())
+        decimals = sum(number.is_Float for number in numbers)
+        is_fit = decimals > MOST_DECIMALS or (doubts[uncommon] > UNCOMMON_DOUBT).any()
+        return [] if is_fit else list(numbers)
 
 
 def _sum_up(weights: list[sp.Expr], terms: list[sp.Expr]) -> sp.Expr:

@@ -144,13 +144,11 @@ class Elimination:
         found = shapes_of(
             values, shapes.with_partner(), partners, points.values(partners)
         )
-        if self.target.exact:
-            plain = shapes_of(values, shapes.everyday())
-            found = [
-                own + self._fitted(index, values, rates, plain)
-                for index, own in enumerate(found)
-            ]
-        return found
+        plain = shapes_of(values, shapes.everyday())
+        return [
+            own + self._fitted(index, values, rates, plain)
+            for index, own in enumerate(found)
+        ]
 
     def _fitted(
         self, index: int, values: np.ndarray, rates: np.ndarray, plain: list[Shapes]
@@ -163,7 +161,7 @@ class Elimination:
                 with np.errstate(all="ignore"):
                     wanted = slope * rates[:, other] / rates[:, index]
                 for template, y in shapes.fitted_partners(value[:, 0], wanted):
-                    number, _ = self.numbers.simplest(y, self.target.budget)
+                    number, _ = self.numbers.simplest(y, 3 * self.target.floor)
                     column = self.target.points.values([number])
                     found += shapes_of(value, [template], [number], column)[0]
         return found

@@ -34,7 +34,7 @@ def cost(formula: sp.Expr) -> float:
     """About the number of symbols that it takes to write the formula."""
     if formula.is_Rational:
         size = max(abs(formula.p), formula.q)
-        return 0.0 if size == 1 else 0.5 + 0.25 * (formula.q > 1) + 0.25 * (size > 2)
+        return 0.0 if size == 1 else 0.5 + 0.1 * (formula.q > 1) + 0.25 * (size > 2)
     if formula.is_Atom:
         return DECIMAL_COST if formula.is_Float else 1.0
     inner = sum(map(cost, formula.args))
@@ -53,7 +53,7 @@ def cost(formula: sp.Expr) -> float:
             + NESTED_FRACTION_COST * nested
         )
     if formula.is_Pow:
-        is_function = bool(formula.exp.free_symbols)
+        is_function = not formula.exp.is_Rational
         return (
             inner
             + DIVISION_COST * _is_divisor(formula)
@@ -116,14 +116,13 @@ def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
         forms += [logarithm, *(_exponential(f, points) for f in (formula, logarithm))]
         forms = [form.replace(sp.exp, _exponential_of) for form in forms]
         forms += [sp.powsimp(form, force=True, combine="base") for form in forms]
-    if formula.is_Mul and formula.atoms(sp.Pow):
-        forms.append(_whole_powers(formula))
     if formula.has(sp.Add):
         forms += [sp.together(form, deep=True) for form in forms]
         forms += [sp.expand_mul(forms[-1]), sp.expand_mul(formula)]
         forms += [sp.factor_terms(form) for form in forms[-2:]]
         forms.append(sp.Add(*map(sp.together, sp.Add.make_args(formula))))
-    forms = [peel(form, points) for form in forms]
+    forms = [peel(form, points) for form in dict.fromkeys(forms)]
+    forms += [power for form in forms if form.is_Mul for power in _powers_of(form)]
     forms += [1 / form if form.is_Mul else -form for form in forms]
     usable = [form for form in dict.fromkeys(forms) if points.defined(form)]
     return min(usable or [formula], key=lambda form: _preference(form, points))
@@ -160,12 +159,14 @@ def _has_free_exponent(formula: sp.Expr) -> bool:
     return any(power.exp.free_symbols for power in formula.atoms(sp.Pow))
 
 
-def _whole_powers(product: sp.Expr) -> sp.Expr:
-    """The least power of a product in which its fractional exponents are whole."""
+def _powers_of(product: sp.Expr) -> list[sp.Expr]:
+    """The powers of a product in which one of its exponents is 1, or all are whole."""
     pairs = [factor.as_base_exp() for factor in product.args]
-    numbers = [power.as_coeff_Mul(rational=True)[0] for _, power in pairs]
-    scale = 1 / sp.gcd_list(numbers)
-    return sp.Mul(*(base ** (power * scale) for base, power in pairs))
+    numbers = [abs(power.as_coeff_Mul(rational=True)[0]) for _, power in pairs]
+    return [
+        sp.Mul(*(base ** (power / unit) for base, power in pairs))
+        for unit in sorted({*numbers, sp.gcd_list(numbers)} - {1})
+    ]
 
 
 def _preference(form: sp.Expr, points: Points) -> tuple[float, bool, bool]:

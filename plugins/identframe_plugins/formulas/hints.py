@@ -27,6 +27,8 @@ LONGEST_BLOCK = 7
 class Hints:
     """Expressions in the parameters and constants alone. None is taken on trust."""
 
+    #: The parameters and constants; and the parameters alone, in order.
+    symbols: set[sp.Symbol]
     parameters: list[sp.Expr]
     #: The largest such expressions. The model sees its parameters only through these.
     coefficients: list[sp.Expr] = field(default_factory=list)
@@ -38,14 +40,23 @@ class Hints:
     def short_parts(self) -> list[sp.Expr]:
         return [part for part in self.parts if cost(part) <= LONGEST_BLOCK]
 
+    def covers(self, formula: sp.Expr) -> bool:
+        """Whether the formula holds no other parameters than those hinted at."""
+        return formula.free_symbols <= self.symbols
+
     def within(self, points: Points) -> "Hints":
         """The hints that hold no other parameters than those of `points`."""
-        known = _symbols(points)
+        symbols = _symbols(points)
         parameters, coefficients, parts = (
-            [hint for hint in group if hint.free_symbols <= known]
+            [hint for hint in group if hint.free_symbols <= symbols]
             for group in (self.parameters, self.coefficients, self.parts)
         )
-        return Hints(parameters=parameters, coefficients=coefficients, parts=parts)
+        return Hints(
+            symbols=symbols,
+            parameters=parameters,
+            coefficients=coefficients,
+            parts=parts,
+        )
 
 
 def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
@@ -72,6 +83,7 @@ def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
         if isinstance(node, sp.Expr) and node.args and node.free_symbols <= known
     )
     return Hints(
+        symbols=known,
         parameters=[idf.symbol(name) for name in points.names],
         coefficients=usable(largest),
         parts=[part for part in usable(nodes) if part.args][:MOST_HINTS],

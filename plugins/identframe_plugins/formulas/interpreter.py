@@ -61,8 +61,7 @@ class Formulas:
             return tested.missed(formulas) if formulas else np.nan
 
         formulas = in_reading_order(answer.formulas, tested.points)
-        is_exact = bool(formulas) and answer.formulas == answer.exact
-        count = evidence.rank if is_exact else evidence.dimension
+        count = evidence.rank if answer.is_exact else evidence.dimension
         verdicts = judge_derived(evidence, getattr(model, "derived", {}))
         every = [*formulas, *answer.exact, *answer.sufficient, *answer.rough]
         held = {symbol.name for formula in every for symbol in formula.free_symbols}
@@ -72,7 +71,7 @@ class Formulas:
                 "formula": texts("term", formulas),
                 "formula_error": ("term", tested.leaks(formulas, count)),
                 "complete": answer.complete,
-                "exact": is_exact,
+                "exact": answer.is_exact,
                 "missing": count - len(formulas),
                 "angle": tested.angle(formulas, evidence.dimension),
                 "gradient_error": evidence.tilt,

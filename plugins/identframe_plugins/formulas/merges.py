@@ -20,9 +20,9 @@ from .target import Chart, rms
 #: some function always fits to a few percent, as a*b**0.4 does for a*b/(b + c). So only
 #: everyday shapes with common numbers may fit loosely, as a small correction does.
 STEADY, LOOSE = 2e-3, 0.3
-#: The dearest pair of shapes that is everyday, and that an approximation may join by an
-#: uncommon number.
-EVERYDAY_COST, PLAINEST_COST = 0.8, 0.2
+EVERYDAY_COST = 0.8
+#: With a free number as well, an approximation by any but plain shapes must be closer.
+STEADIER, PLAIN_COST = 2e-4, 1.2
 #: Pairs of shapes looked at closely, for each pair of variables.
 SHORTLIST = 4
 
@@ -60,8 +60,6 @@ class Merge:
                 formulas.append(first * second**-link.number)
             elif first_is_log:
                 formulas.append(first * sp.exp(-link.number * second))
-            elif second_is_log:
-                formulas.append(first - link.number * sp.log(second))
             else:
                 formulas.append(first - link.number * second)
         return formulas
@@ -182,7 +180,8 @@ class _Pairs:
             target.score(stake * misfit, costs + COMMON[2.0] * (nearest != 0)),
             np.inf,
         )
-        steady = (drift <= STEADY) & (target.exact | (costs <= PLAINEST_COST))
+        is_plain = target.exact | (costs <= PLAIN_COST)
+        steady = drift <= np.where(is_plain, STEADY, STEADIER)
         steady &= np.abs(logs) < np.log(np.finfo(float).max) / 2
         free_score = target.score(stake * drift, costs + DECIMAL_COST)
         best = np.minimum(rounded_score, np.where(steady, free_score, np.inf))
@@ -198,7 +197,9 @@ class _Pairs:
             slack = min(max(3 * drift[i], target.floor / stake), STEADY)
             ends, chosen = (one, other), (int(rows[i]), int(columns[i]))
             written = costs[i] + sum(cost(self.variables[end]) for end in ends)
-            for turn in (1, -1):
+            # With one logarithm, the number goes into the other shape's exponential.
+            first_is_log = self.shapes[one].is_log[chosen[0]]
+            for turn in [1 if first_is_log else -1] if mixed[i] else [1, -1]:
                 number, price = self.numbers.simplest(value**turn, slack)
                 score = float(target.score(error, written + price))
                 parts = ends[::turn], chosen[::turn], number, value**turn

@@ -1,6 +1,6 @@
 """The order in which the methods are tried: the cheapest first, until a set is found."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import sympy as sp
@@ -8,6 +8,7 @@ import sympy as sp
 from identframe.numerics.formulas import Points
 
 from . import shapes
+from .blocks import separate
 from .clock import Clock
 from .dictionary import look_up
 from .eliminate import Elimination
@@ -44,19 +45,28 @@ def default_starts(
 
 
 def search(
-    target: Target, starts: Sequence[list[sp.Expr]], hints: Hints, clock: Clock
+    target: Target, start: list[sp.Expr], hints: Hints, clock: Clock, thorough: bool
 ) -> Found:
-    """Formulas for the target, from variables (`starts`) that are known to suffice."""
-    return _Search(target, starts, hints, clock).run()
+    """Formulas for the target, block by block.
+
+    `start` may give variables that are known to suffice, besides the parameters. Unless
+    `thorough`, only the quick methods are tried.
+    """
+    determined, sufficient = [], []
+    for block, own in separate(target, hints):
+        given = [f for f in start if own.covers(f)]
+        is_enough = len(given) >= block.rank and block.error(given) <= block.budget
+        starts = default_starts(block.points, own, given if is_enough else [])
+        found = _Search(block, starts, own, clock).run(thorough)
+        determined += found.determined
+        sufficient += found.sufficient
+    # Blocks may share parameters that are determined alone.
+    return Found(*(independent(f, target.points) for f in (determined, sufficient)))
 
 
 class _Search:
     def __init__(
-        self,
-        target: Target,
-        starts: Sequence[list[sp.Expr]],
-        hints: Hints,
-        clock: Clock,
+        self, target: Target, starts: list[list[sp.Expr]], hints: Hints, clock: Clock
     ) -> None:
         self.target, self.hints, self.clock = target, hints, clock
         self.starts, self.ends = list(starts), list(starts)
@@ -68,14 +78,14 @@ class _Search:
         self.sets: list[list[sp.Expr]] = []
         self.fewest = min(starts, key=len)
 
-    def run(self) -> Found:
+    def run(self, thorough: bool) -> Found:
         target, hints = self.target, self.hints
-        self._learn([*hints.parameters, *hints.derived.values(), *hints.parts])
+        if target.rank == len(hints.parameters):
+            return Found(hints.parameters, hints.parameters)
+        self._learn([*hints.parameters, *hints.parts])
         self.ends = _distinct(sorted(map(self._eliminate, self.starts), key=len))
-        if (target.exact or target.has_gap) and not self._is_settled(
-            SHORT, strict=True
-        ):
-            for _ in self._harder_methods():
+        if (thorough or target.exact) and not self._is_settled(SHORT, strict=True):
+            for _ in self._harder_methods(thorough):
                 if self.clock.is_up():
                     break
 
@@ -85,23 +95,20 @@ class _Search:
         some = self.known if len(self.known) < target.rank else []
         return Found(*(polish(f, target.points, hints) for f in (some, self.fewest)))
 
-    def _harder_methods(self) -> Iterator[None]:
+    def _harder_methods(self, thorough: bool) -> Iterator[None]:
         """Runs the rest, pausing after each step, until a readable set is found."""
         # A merge can hide what another method would have seen, so each method also
         # gets the variables as they were at the start.
         origins = _distinct([*self.starts[::-1], *self.ends])
-        yield from self._one_at_a_time(origins[0], harder=False)
-        steps = [
-            *(self._dictionary(variables) for variables in self.ends),
-            *(self._one_at_a_time(variables, harder=True) for variables in origins),
-            *(self._with_partners(variables) for variables in self.ends),
-            *(self._dictionary(v) for v in self.starts if v not in self.ends),
-            *(
-                self._dictionary(v, rich=True)
-                for v in origins[::-1]
-                if self.target.exact
-            ),
-        ]
+        if thorough:
+            yield from self._one_at_a_time(origins[0], harder=False)
+        steps = [self._dictionary(variables) for variables in self.ends]
+        if thorough:
+            steps += [self._dictionary(v) for v in self.starts if v not in self.ends]
+            steps += [self._one_at_a_time(v, harder=True) for v in origins]
+            steps += [self._with_partners(v) for v in self.ends]
+        if thorough and self.target.exact:
+            steps += [self._dictionary(v, rich=True) for v in origins[::-1]]
         for step in steps:
             if self._is_settled(READABLE):
                 return

@@ -137,5 +137,5 @@ def _blends(formula: sp.Expr, other: sp.Expr, points: Points) -> list[sp.Expr]:
     return [
         tidy(option, points)
         for option in options
-        if cost(option) < cost(formula) - 0.5 and points.defined(option)
+        if cost(option) < cost(formula) - 0.1 and points.defined(option)
     ]

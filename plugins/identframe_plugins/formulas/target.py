@@ -30,7 +30,7 @@ ROUNDING = 1e-16
 NOISIEST_COLUMN = 1e-5
 #: If the directions left out are this strong beside the weakest one kept, the boundary
 #: between them turns from point to point, and no formula follows it.
-NO_GAP = 0.1
+NO_GAP = 0.03
 #: The share of the sensitivity that an approximation may miss. More lets in imitations.
 PRACTICAL_BUDGET = 0.003
 
@@ -56,21 +56,19 @@ class Target:
     tolerance: float
     #: Whether the formulas are identities, rather than approximations.
     exact: bool
+    #: The angle by which the Jacobian's error may have turned an approximation's basis.
+    tilt: float = 0.0
 
     @property
     def rank(self) -> int:
         return self.basis.shape[1]
 
     @property
-    def strengths(self) -> np.ndarray:
-        """The typical singular values of `rows`."""
-        return np.median(np.linalg.norm(self.rows, axis=-1), axis=0)
-
-    @property
     def has_gap(self) -> bool:
         """Whether the wanted directions stand clear of the weaker ones."""
-        weakest, next_weaker = np.append(self.strengths, 0)[self.rank - 1 :][:2]
-        return bool(next_weaker < NO_GAP * weakest)
+        sizes = np.pad(np.linalg.norm(self.rows, axis=-1), ((0, 0), (0, 1)))
+        is_clear = sizes[:, self.rank] < NO_GAP * sizes[:, self.rank - 1]
+        return bool(is_clear.mean() > 0.9)
 
     @property
     def allowance(self) -> float:
@@ -155,6 +153,7 @@ def practical_target(
         floor=min(max(tail, budget / 20), budget / 2),
         tolerance=COMPLETE_ANGLE / 2,
         exact=False,
+        tilt=tilt,
     )
 
 
@@ -209,7 +208,8 @@ class Chart:
 
     def nullity(self, block: list[int]) -> int:
         """How many directions within a block the outputs ignore."""
-        return round(float(np.median(self.ignored[:, block, block].sum(axis=1))))
+        shares = np.diagonal(self.ignored, axis1=1, axis2=2)[:, block]
+        return round(float(np.median(shares.sum(axis=1))))
 
     def bystanders(self, members: list[int], count: int) -> list[int]:
         """The variables determined alone that `members` likeliest share a formula with."""
