@@ -4,14 +4,15 @@ Start with `interpreter`, which takes the `evidence` from a reduction and asks f
 `answer`. That sets a `target`, and `search` tries three methods on it in turn:
 `eliminate` merges variables, `isolate` splits off one formula at a time, and
 `dictionary` combines terms. `hints` come from the model's equations; `forms` and `sets`
-rewrite what was found as a person would.
+rewrite what was found as a person would. `check` tests formulas that a user brings.
 """
 
 import identframe as idf
 
+from .check import Check
 from .interpreter import Formulas
 
 
 @idf.hookimpl
 def identframe_interpreters() -> list[type[idf.Interpreter]]:
-    return [Formulas]
+    return [Formulas, Check]

@@ -1,6 +1,7 @@
 """A verdict for each quantity that the user asked about."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -10,7 +11,7 @@ from identframe.numerics.formulas import COMPLETE_ANGLE, leaks, unit_rows
 from .evidence import Evidence
 
 
-def judge_derived(evidence: Evidence, derived: Mapping[str, sp.Expr]) -> dict[str, str]:
+def judge_derived(evidence: Evidence, derived: Mapping[Any, sp.Expr]) -> dict[Any, str]:
     """Each quantity's verdict.
 
     It is "identifiable" (locally) if the determined directions fix it, "weak" if it
