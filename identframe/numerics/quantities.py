@@ -1,0 +1,67 @@
+"""Named functions of a model's parameters, and the formulas that a result has found."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from identframe.errors import InputError, listing
+from identframe.numerics.coordinates import in_parameters
+from identframe.numerics.formulas import Points
+from identframe.symbolic.text import symbol
+
+if TYPE_CHECKING:
+    from identframe.models.base import Model
+
+
+class Quantities:
+    """Parameters, derived quantities and formulas, each given by its name or text."""
+
+    def __init__(self, model: "Model", texts: Iterable[str]) -> None:
+        self.names = list(dict.fromkeys(texts))
+        self.expressions = [
+            symbol(text) if text in model.parameters else in_parameters(model, text)
+            for text in self.names
+        ]
+        self._parameters = list(model.parameters)
+        self._constants = {
+            k: v for k, v in model.constants.items() if isinstance(v, int | float)
+        }
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        """(N, F), for `theta` of shape (N, P) or (P,)."""
+        return self._points(theta, 1.0).values(self.expressions)
+
+    def gradients(self, theta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """(N, F, P), by the coordinates z for which `slopes` is dθ/dz."""
+        return self._points(theta, slopes).gradients(self.expressions)
+
+    def _points(self, theta: np.ndarray, slopes: np.typing.ArrayLike) -> Points:
+        return Points(self._parameters, np.atleast_2d(theta), slopes, self._constants)
+
+
+def formulas_of(result: xr.Dataset, model: "Model") -> list[str]:
+    """The formulas that `result` holds, exact ones included.
+
+    If it holds none but has Jacobians, the interpreter `formulas` is run.
+    """
+    from identframe.pipeline import interpret
+
+    check_same_parameters(result, model)
+    if "formula" not in result and "jacobian" in result:
+        result = interpret(result, "formulas", model=model)
+    found = (result[name] for name in ("formula", "exact_formula") if name in result)
+    return list(dict.fromkeys(text for part in found for text in part.values.tolist()))
+
+
+def check_same_parameters(result: xr.Dataset, model: "Model") -> None:
+    sampled = result["parameter"].values.tolist()
+    if sampled != list(model.parameters):
+        raise InputError(
+            f"The samples have the parameters {listing(sampled)}, but the model has "
+            f"{listing(model.parameters)}. Pass the model that was sampled."
+        )
