@@ -217,8 +217,8 @@ class _Attempt:
             )
         if system.equations.goals:
             state = _seek(system, leg, state)
-        stuck = state.t + next_h == state.t
-        return state.fail(stuck | (next_h < 1e-30 * state.tick), Failure.STEP_SIZE)
+        shortest = lax.max(ROUNDING * abs(state.t), 1e-30 * state.tick)
+        return state.fail(next_h < shortest, Failure.STEP_SIZE)
 
 
 def _rest(

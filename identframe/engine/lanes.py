@@ -21,6 +21,9 @@ class Program:
 
     `advance(carry, lane, stop)` returns (carry, readings), and `finish(carry)` the
     lane's last words. `lane` and `stop` are flat lists of the given sizes.
+
+    A back end makes a kernel of it, which maps arrays (lane input, lane) and (stop,
+    stop input) to (stop, reading, lane) and (last word, lane).
     """
 
     carry: Any
@@ -28,10 +31,6 @@ class Program:
     stop_size: int
     advance: Callable[[Any, list[Scalar], list[Scalar]], tuple[Any, list[Scalar]]]
     finish: Callable[[Any], list[Scalar]]
-
-
-# (lane input, lane), (stop, stop input) -> (stop, reading, lane), (last word, lane)
-Kernel = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def choose(condition: Scalar, a: Tree, b: Tree) -> Tree:

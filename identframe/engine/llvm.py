@@ -47,6 +47,7 @@ class LLVMKernel:
             advance = jax.make_jaxpr(program.advance)(program.carry, lane, stop)
             finish = jax.make_jaxpr(program.finish)(program.carry)
         self.readings = len(advance.out_avals) - len(finish.in_avals)
+        self.lane_size = program.lane_size
         self.words = len(finish.out_avals)
         cpu, features = _host()
         # Vectors wider than the registers gain little, and take twice as long to compile.

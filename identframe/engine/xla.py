@@ -22,6 +22,7 @@ class XLAKernel:
             carry, readings = jax.lax.scan(advance, program.carry, stops)
             return readings, jnp.stack(program.finish(carry))
 
+        self.lane_size = program.lane_size
         self._run = jax.jit(jax.vmap(one_lane, in_axes=(1, None), out_axes=-1))
 
     def __call__(self, lanes: np.ndarray, stops: np.ndarray) -> Any:

@@ -13,7 +13,8 @@ import pandas as pd
 import sympy as sp
 
 from identframe.engine.equations import TIME, Begin, Equations, Jump
-from identframe.engine.solver import Schedule, Solver
+from identframe.engine.experiment import Schedule
+from identframe.engine.solver import Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION
 from identframe.models.declared import resolve

@@ -1,0 +1,64 @@
+"""Choosing where a program runs, and compiling it once."""
+
+import functools
+import os
+from typing import Any
+
+from identframe.engine.equations import Equations
+from identframe.errors import InputError
+
+# Work is lanes times steps times states, of which a core does about 1e8 a second.
+# Threads pay off from some milliseconds; a GPU from half a minute, its time to compile.
+THREADED_WORK, GPU_WORK = 5e5, 3e9
+
+
+def forced() -> str | None:
+    name = os.environ.get("IDENTFRAME_BACKEND") or None
+    if name not in (None, "llvm", "xla"):
+        raise InputError(f"IDENTFRAME_BACKEND is {name!r}. Set it to llvm or xla.")
+    return name
+
+
+def gpu_work() -> float:
+    """The least work that goes to a GPU, or infinity if none does."""
+    import jax
+
+    usable = forced() is None and jax.default_backend() == "gpu"
+    return GPU_WORK * threads() if usable else float("inf")
+
+
+def threads() -> int:
+    if chosen := os.environ.get("IDENTFRAME_THREADS"):
+        if not chosen.isdecimal() or not int(chosen):
+            raise InputError(f"IDENTFRAME_THREADS is {chosen!r}. Set it to 1 or more.")
+        return int(chosen)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@functools.lru_cache(maxsize=64)
+def compiled(equations: Equations, tangent: bool, backend: str | None) -> Any:
+    """A kernel from the named back end; by default LLVM, if it has every primitive."""
+    from identframe.engine.integrator import integrator
+    from identframe.engine.llvm import LLVMKernel
+    from identframe.engine.translate import UnsupportedPrimitive
+    from identframe.engine.xla import XLAKernel
+
+    program = integrator(_system(equations), tangent)
+    if backend != "xla":
+        try:
+            return LLVMKernel(program)
+        except UnsupportedPrimitive as missing:
+            if backend:
+                raise InputError(
+                    f"The llvm back end lacks {missing}. Unset IDENTFRAME_BACKEND."
+                ) from None
+    return XLAKernel(program)
+
+
+@functools.lru_cache(maxsize=8)
+def _system(equations: Equations) -> Any:
+    from identframe.engine.system import System
+
+    return System(equations)
