@@ -34,7 +34,8 @@ def _jacobian_error(study: Study, samples: xr.Dataset) -> xr.DataArray:
     )
     model = study.model
     own_way = type(model).jacobian_error is not Model.jacobian_error
-    measuring = model if own_way or model._rougher() is not model else study.routed
+    own_way |= model._rougher() is not model
+    measuring = model if own_way and model is study.simulator else study.routed
     with progress("Measuring the error"):
         error = measuring.jacobian_error(theta, Runs(y, slopes, {}))
     return xr.DataArray(error, {"probe": rows}, ("probe", "observation", "parameter"))

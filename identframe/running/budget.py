@@ -3,6 +3,7 @@
 import bisect
 
 from identframe.errors import InputError
+from identframe.models.cost import Cost
 from identframe.models.differences import FLOOR_RUNS
 from identframe.models.roughness import ROUGHNESS_RUNS
 from identframe.running.study import Study
@@ -13,13 +14,16 @@ PROBES, FEWEST_PROBES = 32, 8
 
 def cost(study: Study, count: int, jacobian: bool) -> int:
     """The most runs that `count` samples take, if none has to be replaced."""
+    # A cost needs the nominal readings and their shape, and repeats the probes.
+    misfit = any(isinstance(layer, Cost) for layer in study.layers)
     if not jacobian:
-        return count
+        return count + 2 * misfit
     if not study.model.differenced:
-        return count + probes(count)
-    beside = 2 * len(study.routed._differences.moving)
-    floor = FLOOR_RUNS * ("floor" not in vars(study.routed._differences))
-    return count + beside * (count + probes(count)) + floor + ROUGHNESS_RUNS
+        return count + 2 * misfit + (1 + misfit) * probes(count)
+    beside = 2 * len(study.differences.moving)
+    noise = ROUGHNESS_RUNS + FLOOR_RUNS * ("floor" not in vars(study.differences))
+    jacobians = count + misfit * probes(count)
+    return (1 + beside) * jacobians + beside * probes(count) + noise + 2 * misfit
 
 
 def affordable(study: Study, most: int, jacobian: bool) -> int:
@@ -43,7 +47,7 @@ def check_budget(study: Study, count: int, jacobian: bool) -> None:
             f"{study.max_runs:,}. {', or '.join(remedies).capitalize()}."
         )
     if study.model.differenced:
-        study.routed._differences.spare = study.left - needed
+        study.differences.spare = study.left - needed
 
 
 def probes(count: int) -> int:

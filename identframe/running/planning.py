@@ -102,7 +102,7 @@ def _plan_differences(
     elif not cheap:
         why = f"would take {duration(seconds * least)} of the simulator's time"
     else:
-        needed, differences = cost(study, cheap[0], True), study.routed._differences
+        needed, differences = cost(study, cheap[0], True), study.differences
         differences.spare = study.left - needed
         if differences.floor.step <= LONGEST_GOOD_STEP:
             _announce(study, seconds, needed)

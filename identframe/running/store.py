@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sqlite3
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,8 @@ NAME_IN_FOLDER = "runs.sqlite"
 # The same design on another machine may differ in the last digits of exp and log.
 SAME_POINT = 1e-12
 BUSY_SECONDS = 2.0  # a study that was just killed may still hold the file
+# A write outlives a kill at once, and a power cut once it is flushed, which is slow.
+FLUSH_SECONDS = 1.0
 _FLOAT = "<f8"
 
 _SCHEMA = f"""
@@ -64,7 +67,7 @@ class OpenStore:
         path = Path(store.path).expanduser()
         self.path = path / NAME_IN_FOLDER if path.is_dir() else path
         self.name, self.model, self.timeout = repr(str(self.path)), model, timeout
-        self._parts = fingerprint(model)
+        self._parts, self._flushed = fingerprint(model), time.monotonic()
         with self._explained():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._file = sqlite3.connect(self.path, timeout=BUSY_SECONDS)
@@ -156,10 +159,15 @@ class OpenStore:
             if block.reason != LOST
             for i, row in enumerate(block.rows)
         )
-        with self._explained(), self._file:
-            self._file.executemany(
-                "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows
-            )
+        with self._explained():
+            with self._file:
+                self._file.executemany(
+                    "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows
+                )
+            slow = any(block.seconds > FLUSH_SECONDS for block in blocks)
+            if slow or time.monotonic() - self._flushed > FLUSH_SECONDS:
+                self._file.execute("PRAGMA wal_checkpoint")
+                self._flushed = time.monotonic()
 
     def clear_if_all_failed(self) -> None:
         """Such a fault, like a missing licence, will be mended before the next try."""
@@ -178,6 +186,9 @@ class OpenStore:
             if self._file.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise sqlite3.DatabaseError("it is another program's database")
             self._file.executescript(_SCHEMA)
+        # Held exclusively, the log needs no shared memory, and so works over NFS.
+        self._file.execute("PRAGMA journal_mode = WAL")
+        self._file.execute("PRAGMA synchronous = NORMAL")
 
     def _check_model(self, trust: bool) -> None:
         stored = dict(self._file.execute("SELECT name, digest FROM parts"))

@@ -20,6 +20,7 @@ from identframe.models.base import (
     observation_table,
 )
 from identframe.models.blocks import Block, Layout, commonest, merge
+from identframe.models.cost import Cost
 from identframe.models.function import FunctionModel
 from identframe.models.view import View
 from identframe.progress import progress
@@ -38,6 +39,10 @@ class Study:
     routed
         A stand-in for the model. Whatever is asked of it, differences included, is run
         by the study.
+    differences
+        Those that `routed` takes, if it takes any.
+    simulator, layers
+        The model that does the work, and those around it, such as a cost.
     calls_per_run
         A simulator is called once for each condition.
     left
@@ -56,16 +61,22 @@ class Study:
         _check_options(store, timeout, max_runs)
         self.model, self.max_runs = model, max_runs
         self.executor = as_executor(executor)
-        self.simulator = model.base if isinstance(model, View) else model
+        self.layers = _layers(model)
+        self.simulator = self.layers.pop()
         self.simulator.nominal  # noqa: B018 (completes a subclass's parameters)
         self.compiled = is_compiled(self.simulator)
         self.plain = all(o is None for o in (executor, store, timeout, max_runs))
         by_condition = isinstance(self.simulator, FunctionModel)
-        self.calls_per_run = max(1, by_condition * len(model.conditions))
+        self.calls_per_run = max(1, by_condition * len(self.simulator.conditions))
         self.left = math.inf if max_runs is None else max_runs // self.calls_per_run
         self.routed: Model = _Routed(self)
-        if isinstance(model, View):
-            self.routed = dataclasses.replace(model, base=self.routed)
+        self.differences = self.routed._differences
+        for layer in reversed(self.layers):
+            if isinstance(layer, View):
+                self.routed = dataclasses.replace(layer, base=self.routed)
+                self.differences = self.routed._differences
+            else:
+                self.routed = Cost(self.routed)
 
         isolate = isinstance(self.executor, LocalWorkers)
         self._parcel = Parcel(self.simulator, timeout, isolate, retry=max_runs is None)
@@ -184,7 +195,16 @@ class Study:
             vars(self.simulator)["observations"] = table
 
     def _widened(self, theta: np.ndarray) -> np.ndarray:
-        return self.model.widened(theta) if isinstance(self.model, View) else theta
+        for layer in self.layers:
+            theta = layer.widened(theta) if isinstance(layer, View) else theta
+        return theta
+
+
+def _layers(model: Model) -> list[Model]:
+    """A model, and those that it wraps, down to the one that does the work."""
+    if isinstance(model, View) or (isinstance(model, Cost) and not is_compiled(model)):
+        return [model, *_layers(model.base)]
+    return [model]
 
 
 def all_failed(failure: dict[int, str]) -> ModelError:

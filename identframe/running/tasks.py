@@ -15,8 +15,10 @@ import numpy as np
 from identframe.errors import ModelError
 from identframe.models.base import Model
 from identframe.models.blocks import Block, RunFailed, failed, split
+from identframe.models.cost import Cost
 from identframe.models.function import FunctionModel
 from identframe.models.symbolic import SymbolicModel
+from identframe.models.view import View
 from identframe.running.guard import Guard
 from identframe.running.packing import pack
 
@@ -39,6 +41,8 @@ if hasattr(os, "register_at_fork"):
 
 def is_compiled(model: Model) -> bool:
     """Whether runs are made by our own compiled code: quick, in batches, and safe."""
+    if isinstance(model, Cost | View):
+        return is_compiled(model.base)
     return isinstance(model, SymbolicModel) or getattr(model, "jax", False) is True
 
 

@@ -56,7 +56,7 @@ ENGINES = {"local workers": lambda count: workers(count=count), "Dask": dask}
 
 
 def timed(function, n, stored=False, **options):
-    """Wall seconds of a study, guards' start included, and this process's CPU seconds."""
+    """Wall seconds of a study, and this process's CPU seconds."""
     model = idf.FunctionModel(function, PARAMETERS)
     idf.sample(model, n=8, **options)  # workers import identframe on their first task
     with tempfile.TemporaryDirectory() as folder:
@@ -79,7 +79,7 @@ def speedup():
         for function in (computing, waiting):
             one, two = seconds[function, 1], seconds[function, 2]
             print(
-                f"  {name:14} {function.__name__:10} {one:6.2f} {two:6.2f} {one / two:5.2f}"
+                f"  {name:14}{function.__name__:10}{one:7.2f}{two:7.2f}{one / two:6.2f}"
             )
 
 
@@ -88,11 +88,10 @@ def overhead():
 
     def row(name, **options):
         for stored in (False, True):
-            wall, cpu = timed(instant, QUICK_RUNS, stored, **options)
+            seconds = timed(instant, QUICK_RUNS, stored, **options)
+            wall, cpu = (1e3 * each / QUICK_RUNS for each in seconds)
             label = name + ", stored" * stored
-            print(
-                f"  {label:24} {1e3 * wall / QUICK_RUNS:6.3f} {1e3 * cpu / QUICK_RUNS:6.3f}"
-            )
+            print(f"  {label:24} {wall:6.3f} {cpu:6.3f}")
 
     row("serial")
     row("timeout", timeout=60)
@@ -148,7 +147,7 @@ def streaming():
     idf.sample(model, n=8, jacobian=True)
     seconds, peak = measured(lambda: idf.sample(model, n=count, jacobian="average"))
     print(
-        f"The averaged sFIM of {count:,} samples: {seconds:.1f} CPU s, peak {peak:.0f} MB."
+        f"The average of {count:,} samples: {seconds:.1f} CPU s, peak {peak:.0f} MB."
         f" theta and y take {count * 8 * 32 / 2**20:.0f} MB, and the Jacobians would"
         f" take {count * 8 * 240 / 2**20:.0f} MB."
     )

@@ -30,6 +30,14 @@ def test_the_average_is_that_of_the_jacobians_it_never_holds():
     assert averaged(streamed) == pytest.approx(held(whole), abs=1e-12)
 
 
+def test_active_reads_the_average():
+    streamed, whole = (
+        idf.reduce(idf.sample(MODEL, n=64, jacobian=j), "active")
+        for j in ("average", True)
+    )
+    np.testing.assert_allclose(streamed["spectrum"], whole["spectrum"], atol=1e-12)
+
+
 def test_later_chunks_count_as_much_as_the_first(monkeypatch):
     monkeypatch.setattr(average, "CHUNK_ENTRIES", 200)
     # One weight, whatever its error, scales the whole average: E[∇y∇yᵀ] in half-ranges.

@@ -72,7 +72,7 @@ class Subclass(idf.Model):
 
 @pytest.mark.parametrize(
     "make",
-    [closure, lambda: Subclass().fix("a"), lambda: idf.load("two_compartment")],
+    [closure, lambda: Subclass().fix("a"), lambda: idf.load("two_compartment").cost()],
     ids=["closure", "subclass", "equations"],
 )
 def test_results_do_not_depend_on_the_executor(executor, make):
@@ -184,7 +184,7 @@ def test_a_script_travels_with_its_neighbours(tmp_path, monkeypatch, holding):
     monkeypatch.setitem(sys.modules, "physics", None)
     del sys.modules["physics"]
     (tmp_path / "physics.py").write_text(
-        f"import threading\nHELD = {holding}\ndef area(a, b):\n    return (HELD, a * b)[1]"
+        f"import threading\nHELD = {holding}\narea = lambda a, b: (HELD, a * b)[1]"
     )
     (tmp_path / "model.py").write_text(
         "import identframe as idf, physics\n"

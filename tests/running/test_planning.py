@@ -38,11 +38,9 @@ def small(seen, seconds=0, **options):
 
 
 def test_300_runs_give_the_dimension_and_where_the_crashes_lie():
-    samples, notes = explore(twelve(seen := []), max_runs=300)
-    assert len(seen) == samples.sizes["sample"] == 300
-    assert "surrogate" in notes[0]
-    result = idf.reduce(samples, "sfim")
-    assert result["dimension"] == 3
+    result = idf.analyze(twelve(seen := []), max_runs=300)
+    assert len(seen) == 300
+    assert result.idf.to_dict()["dimension"] == 3
     assert "30 of 300 runs failed (10%), at large k5" in result.idf.summary()
 
 
@@ -66,6 +64,48 @@ def test_the_budget_is_never_passed(budget, jacobian, conditions):
         except idf.InputError:
             assert not seen
         assert len(seen) <= budget
+
+
+@pytest.mark.parametrize("jacobian", [False, True])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model.cost(),
+        lambda model: model.cost().fix("a"),
+        lambda model: model.with_data(pd.DataFrame({"time": [1], "y": [1.0]})).cost(),
+    ],
+)
+def test_the_budget_reaches_through_a_cost(wrap, jacobian):
+    def simulate(a, b):
+        seen.append(a)
+        return [a * b, a]
+
+    seen = []
+    model = wrap(idf.FunctionModel(simulate, {"a": 1, "b": 1}, [1, 2]))
+    seen.clear()
+    samples = idf.sample(model, jacobian=jacobian, max_runs=400)
+    assert 300 < len(seen) <= 400
+    np.testing.assert_array_equal(samples["y"], model.evaluate(samples["theta"].values))
+
+
+def test_a_fit_to_a_black_box_is_stored_and_counted(tmp_path):
+    def simulate(a, b):
+        seen.append(a)
+        return a * np.exp(-b * TIMES)
+
+    seen, data = [], pd.DataFrame({"time": TIMES, "y": 1.5 * np.exp(-0.8 * TIMES)})
+    model = idf.FunctionModel(simulate, {"a": 1, "b": 1}, TIMES, noise=0.1).with_data(
+        data
+    )
+    seen.clear()
+    with pytest.raises(idf.InputError, match="max_runs=30 ran out"):
+        idf.fit(model, max_runs=30)
+    assert len(seen) <= 30
+    for _ in range(2):
+        seen.clear()
+        best = idf.fit(model, store=tmp_path)["best"]
+    assert not seen
+    assert best.values == pytest.approx([1.5, 0.8], rel=1e-4)
 
 
 def test_a_design_over_the_budget_is_refused_with_one_that_fits():

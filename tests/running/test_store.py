@@ -106,7 +106,7 @@ def test_a_full_disk_leaves_the_store_and_the_result_whole(study, store):
     start, begun = study
     with start(16) as process:
         assert process.wait() == 0
-    with start(64, room=store.stat().st_size + 20_000) as process:
+    with start(64, room=store.stat().st_size + 30_000) as process:
         assert "Cannot write the store" in process.communicate()[1]
     check_result(store.with_name("result.nc"), 16)
     assert 16 < len(begun()) < 64
