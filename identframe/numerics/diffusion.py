@@ -22,11 +22,16 @@ from identframe.numerics.local import (
 #: Bandwidths to try, over the median squared distance. Wide kernels come first because
 #: their eigenvectors are smooth up to the edges, which makes later maps accurate.
 BANDWIDTHS = (16, 1, 1 / 4, 1 / 16)
+#: In more dimensions, a few thousand points are too sparse for any but the first.
+NARROW_UP_TO = 3
 #: A kernel that its low-rank factor misses by more is too narrow for that factor.
 FACTOR_ERROR = 1e-3
 #: A direction a thousand times thinner than the first lies behind many harmonics.
 MODES = 60
 PROBES = 300
+#: Known coordinates are blurred by this share of their spread. On a grid, a slightly
+#: tilted coordinate would otherwise tell the position along each line too.
+BLUR = 0.02
 #: Coordinates that rebuild the cloud to this share of its spread end the search. The
 #: second figure is the most that noise may excuse.
 GOOD, GOOD_WITH_NOISE = 0.002, 0.02
@@ -57,6 +62,7 @@ class Chart:
 def novelty(known: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """The share of each vector that the known coordinates do not predict, 0 to 1."""
     rows = spaced(len(known), PROBES)
+    known = standardise(known) + np.random.default_rng(0).normal(0, BLUR, known.shape)
     errors = np.abs(prediction_errors(known, standardise(vectors), rows))
     return np.minimum(np.quantile(errors, 0.75, axis=0), 1)
 
@@ -126,7 +132,9 @@ def chart(points: np.ndarray, basis: Eigenbasis, count: int) -> Chart:
     return Chart(basis, chosen, mixing, residuals, error, fold(points, coordinates))
 
 
-def eigenbases(points: np.ndarray, alpha: float = 1) -> Iterator[Eigenbasis]:
+def eigenbases(
+    points: np.ndarray, dimension: int, alpha: float = 1
+) -> Iterator[Eigenbasis]:
     """The kernels worth trying, widest first, each built when it is asked for."""
     scale = median_squared_distance(points)
     for width in BANDWIDTHS:
@@ -134,7 +142,9 @@ def eigenbases(points: np.ndarray, alpha: float = 1) -> Iterator[Eigenbasis]:
         if basis.error > FACTOR_ERROR and width < BANDWIDTHS[0]:
             break
         yield basis
-    yield sparse_eigenbasis(points, MODES, alpha)
+        if dimension > NARROW_UP_TO:
+            return
+    yield sparse_eigenbasis(points, MODES, dimension, alpha)
 
 
 def best_chart(
@@ -155,6 +165,7 @@ def best_chart(
         if charts[-1].error <= np.clip(3 * noise, GOOD, GOOD_WITH_NOISE):
             return charts[-1]
     best = _least_folded(charts)
+    may_add &= dimension <= NARROW_UP_TO
     if not may_add or best.fold < FOLDED or best.error < GOOD_WITH_NOISE:
         return best
     # Whitney: twice the dimension is always enough.

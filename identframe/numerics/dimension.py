@@ -41,7 +41,7 @@ FLAT = 0.75
 #: A residual within this factor of the resolution counts as on the line.
 MARGIN = 3.0
 #: Noise over this share of the spread could hide even a strong direction.
-LOUD = 0.1
+LOUD = 0.25
 
 Limit = Literal["resolution", "full", "noise", "loud", "samples", "none"]
 
@@ -163,7 +163,7 @@ def _levels(points: np.ndarray, parameters: np.ndarray | None) -> Iterator[_Leve
     sizes = sorted({min(size, count // 2) for size in SIZES})
     near = neighbours(points, spaced(count, ANCHORS), sizes[-1])
     if parameters is not None:
-        sizes = [size for size in sizes if _mixed(parameters, near[:, :size])]
+        sizes = [n for n in sizes[:-1] if _mixed(parameters, near[:, :n])] + sizes[-1:]
     patches = [_Patches(points[near[:, :size]]) for size in sizes]
     for dimension in range(1, min(ambient - 1, MOST_DIMENSIONS) + 1):
         patches = [p for p in patches if 2 * count_terms(dimension, 2) <= p.size]
@@ -183,10 +183,16 @@ def _levels(points: np.ndarray, parameters: np.ndarray | None) -> Iterator[_Leve
 
 
 def _mixed(parameters: np.ndarray, near: np.ndarray) -> bool:
-    """Whether typical neighbourhoods vary every parameter, as one line of a grid does not."""
-    overall = np.linalg.matrix_rank(parameters - parameters[0], rtol=1e-9)
-    local = np.linalg.matrix_rank(parameters[near] - parameters[near[:, :1]], rtol=1e-9)
-    return bool(np.median(local) >= min(overall, near.shape[1] // 2))
+    """Whether typical neighbourhoods hold more than a few lines of a grid.
+
+    A polynomial could zigzag along those, and so hide a dimension.
+    """
+
+    def levels(values: np.ndarray) -> np.ndarray:
+        return 1 + np.count_nonzero(np.diff(np.sort(values, axis=-2), axis=-2), axis=-2)
+
+    wanted = np.minimum(levels(parameters), HIGHEST_DEGREE + 1)
+    return bool((np.median(levels(parameters[near]), axis=0) >= wanted).all())
 
 
 class _Patches:

@@ -1,6 +1,6 @@
 """Geometric harmonics: smooth functions on a cloud, as sums of Gaussian kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -61,6 +61,10 @@ class Harmonics:
                 for block in blocks(x, len(self.landmarks))
             ]
         )
+
+    def targets(self, columns: slice) -> Self:
+        """The map to some of the targets."""
+        return replace(self, weights=self.weights[:, columns])
 
     def jacobian(self, x: np.ndarray) -> np.ndarray:
         """Exact derivatives of the fitted map, as (row, target, input)."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from identframe.numerics.local import spaced
+from identframe.numerics.local import neighbours, spaced
 
 #: Kernel matrices are evaluated in blocks of about this many entries, to stay in cache.
 BLOCK = 2**17
@@ -15,6 +15,8 @@ SMALLEST_EIGENVALUE = 1e-11
 #: The sparse kernel joins each point to this many others; its width at a point is the
 #: distance to the neighbour of the second number.
 NEIGHBOURS, WIDTH_AT = 24, 8
+#: Spacings beyond this many times the median are strays, and would own a mode each.
+UNEVEN = 3.0
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -144,37 +146,51 @@ def wide_eigenbasis(
     return Eigenbasis(values[kept], vectors, extension, factor.error)
 
 
-def sparse_eigenbasis(points: np.ndarray, count: int, alpha: float = 1) -> Eigenbasis:
+def sparse_eigenbasis(
+    points: np.ndarray, count: int, dimension: int, alpha: float = 1
+) -> Eigenbasis:
     """Diffusion eigenvectors on the neighbour graph, for sheets that lie close.
 
-    The kernel's width follows the local spacing (Zelnik-Manor and Perona 2004).
+    The kernel's width follows the local spacing, and is divided out again along with
+    the density (Berry and Harlim 2016), which takes the cloud's `dimension`.
     """
     from scipy import sparse
+    from scipy.sparse.csgraph import laplacian
     from scipy.sparse.linalg import eigsh
     from scipy.spatial import KDTree
 
     size = len(points)
     widths = KDTree(points).query(points, k=min(WIDTH_AT + 1, size))[0][:, -1]
     near, entries = _sparse_kernel(points, points, widths)
-    starts = np.arange(size + 1) * near.shape[1]
-    kernel = sparse.csr_array((entries.ravel(), near.ravel(), starts), (size, size))
-    kernel = kernel.maximum(kernel.T)
-    inverse_density = kernel.sum(axis=1) ** -alpha
-    degree = inverse_density * (kernel @ inverse_density)
-    scale = sparse.diags_array(inverse_density / np.sqrt(degree))
-    # The wanted eigenvalues crowd just under 1, where only shift-invert is quick.
-    values, vectors = eigsh(
-        (scale @ kernel @ scale).tocsc(),
+    kernel = _graph(near, entries)
+    spacing = widths[near].mean(axis=1)
+    spacing = (spacing / np.median(spacing)).clip(1 / UNEVEN, UNEVEN)
+    # Each point stands for a volume of spacing ** dimension.
+    volume = spacing ** (alpha * dimension)
+    scale = sparse.diags_array(np.sqrt(volume) / spacing)
+    stiffness = laplacian(scale @ kernel.maximum(kernel.T) @ scale)
+    mass = sparse.diags_array(volume * entries.sum(axis=1).mean())
+    # The wanted rates crowd just over zero, where only shift-invert is quick.
+    rates, vectors = eigsh(
+        stiffness.tocsc(),
         k=min(count + 1, size // 3 + 1),
-        sigma=1 + 1e-6,
+        M=mass.tocsc(),
+        sigma=-1e-6,
         v0=np.linspace(1, 2, size),
-        tol=1e-8,
+        tol=1e-6,
     )
-    kept = np.argsort(-values)[1:]
-    vectors = vectors[:, kept] / np.sqrt(degree)[:, None]
-    weights = np.column_stack([np.ones(size), vectors / values[kept]])
-    extension = Extension(points, weights * inverse_density[:, None], np.nan, widths)
-    return Eigenbasis(values[kept], extension(points), extension, 0.0)
+    kept = np.argsort(rates)[1:]
+    weights = np.column_stack([np.ones(size), vectors[:, kept]])
+    extension = Extension(points, weights, np.nan, widths)
+    return Eigenbasis(np.exp(-rates[kept]), extension(points), extension, 0.0)
+
+
+def _graph(near: np.ndarray, entries: np.ndarray) -> Any:
+    """The sparse matrix with these entries at each row's neighbours."""
+    from scipy.sparse import csr_array
+
+    starts = np.arange(len(near) + 1) * near.shape[1]
+    return csr_array((entries.ravel(), near.ravel(), starts), (len(near), len(near)))
 
 
 def _sparse_kernel(
@@ -190,16 +206,11 @@ def _sparse_kernel(
 
 
 def connected_pieces(points: np.ndarray) -> np.ndarray:
-    """A label for each point's piece of the neighbour graph, the largest piece first."""
-    from scipy import sparse
+    """Each point's piece of the neighbour graph, numbered from the largest."""
     from scipy.sparse.csgraph import connected_components
-    from scipy.spatial import KDTree
 
-    size = len(points)
-    near = (
-        KDTree(points).query(points, k=min(NEIGHBOURS + 1, size))[1].reshape(size, -1)
-    )
-    starts = np.arange(size + 1) * near.shape[1]
-    graph = sparse.csr_array((np.ones(near.size), near.ravel(), starts), (size, size))
-    labels = connected_components(graph, directed=False)[1]
+    if len(points) <= NEIGHBOURS:
+        return np.zeros(len(points), int)
+    near = neighbours(points, np.arange(len(points)), NEIGHBOURS)
+    labels = connected_components(_graph(near, np.ones(near.shape)), directed=False)[1]
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]

@@ -1,9 +1,18 @@
-"""Polynomial fits in small neighbourhoods of a cloud, many neighbourhoods at once."""
+"""Work in small neighbourhoods of a cloud, many neighbourhoods at once."""
 
 from itertools import combinations_with_replacement
 from math import comb
+from typing import Protocol
 
 import numpy as np
+
+
+class Map(Protocol):
+    """A fitted function of rows, with its derivatives as (row, output, input)."""
+
+    def __call__(self, x: np.ndarray) -> np.ndarray: ...
+
+    def jacobian(self, x: np.ndarray) -> np.ndarray: ...
 
 
 def count_terms(variables: int, degree: int) -> int:
@@ -64,3 +73,19 @@ def prediction_errors(
     normal = design.mT @ design + 1e-9 * np.eye(terms)
     weights = design @ np.linalg.solve(normal, np.eye(terms, 1))
     return (weights.mT @ values[near])[:, 0] - values[rows]
+
+
+def gauss_newton(
+    fitted: Map, y: np.ndarray, start: np.ndarray, steps: int
+) -> np.ndarray:
+    """For each row, the input near `start` whose output comes nearest to `y`."""
+    x, miss = start, fitted(start) - y
+    length = np.ones((len(x), 1))
+    for _ in range(steps):
+        inverse = np.linalg.pinv(np.nan_to_num(fitted.jacobian(x)))
+        moved = x - length * (inverse @ miss[..., None])[..., 0]
+        left = fitted(moved) - y
+        better = (np.square(left) - np.square(miss)).sum(axis=1, keepdims=True) < 0
+        x, miss = np.where(better, moved, x), np.where(better, left, miss)
+        length = np.where(better, 1, length / 4)
+    return x

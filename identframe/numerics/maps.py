@@ -6,7 +6,7 @@ The interpreters `harmonics` and `neural` differ only in what they fit.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ import xarray as xr
 from identframe.errors import InputError
 from identframe.numerics import figures, views
 from identframe.numerics.clouds import Cloud, Scaling
+from identframe.numerics.local import Map
 from identframe.numerics.packing import pack, unpack
 from identframe.symbolic.text import to_text
 
@@ -25,14 +26,6 @@ if TYPE_CHECKING:
 DIMS = {"effective": "component", "formulas": "term", "outputs": "observation"}
 WORDS = {"effective": "coordinates", "formulas": "formulas", "outputs": "outputs"}
 FEWEST_RUNS = 20
-
-
-class Map(Protocol):
-    """A fitted function between standardised spaces."""
-
-    def __call__(self, x: np.ndarray) -> np.ndarray: ...
-
-    def jacobian(self, x: np.ndarray) -> np.ndarray: ...
 
 
 def coordinates_of(reduction: xr.Dataset, method: str) -> np.ndarray:

@@ -61,18 +61,5 @@ class Network:
         rows = spaced(len(x), REFITTED_ROWS)
         return self.with_last_layer(damped_weights(self.features(x[rows]), y[rows])[0])
 
-    def solve(self, y: np.ndarray, start: np.ndarray, steps: int) -> np.ndarray:
-        """Inputs near `start` whose outputs come nearest to `y`, by Gauss-Newton."""
-        x, miss = start, self(start) - y
-        for _ in range(steps):
-            inverse = np.linalg.pinv(np.nan_to_num(self.jacobian(x)))
-            moved = x - (inverse @ miss[..., None])[..., 0]
-            left = self(moved) - y
-            better = np.square(left).sum(axis=1) < np.square(miss).sum(axis=1)
-            x, miss = (
-                np.where(better[:, None], *pair) for pair in ((moved, x), (left, miss))
-            )
-        return x
-
     def _hidden_layers(self) -> zip:
         return zip(self.weights[1:-2:2], self.weights[2:-2:2], strict=True)

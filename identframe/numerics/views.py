@@ -148,6 +148,8 @@ def read_formulas(
         for _ in range(2):  # A derived quantity may hold constants.
             values = {symbol(k): sp.sympify(v, strict=True) for k, v in known.items()}
             expression = expression.xreplace(values)
+        # NumPy has no coth, and sympy's stand-in for it overflows.
+        expression = expression.replace(sp.coth, lambda x: 1 / sp.tanh(x))
         undefined = ~np.isfinite(points.evaluate(expression)[0])
         if undefined.any():
             raise InputError(

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from identframe.numerics.local import spaced
+from identframe.numerics.local import gauss_newton, spaced
 from identframe.numerics.networks import Network
 
 #: Newton steps that make one network the exact inverse of another.
@@ -36,7 +36,9 @@ class Autoencoder:
             latent = encoder(x)
             predictor = predictor.refitted(latent[:, :dimension], targets)
             # The coordinates that predict each run best are a function of its outputs.
-            latent[:, :dimension] = predictor.solve(targets, latent[:, :dimension], 1)
+            latent[:, :dimension] = gauss_newton(
+                predictor, targets, latent[:, :dimension], 1
+            )
             encoder = encoder.refitted(x, latent)
         encoder = _squared_up(encoder, x, dimension)
         latent = encoder(x)
@@ -47,11 +49,13 @@ class Autoencoder:
 
     def decode(self, latent: np.ndarray) -> np.ndarray:
         """Scaled parameters at these coordinates."""
-        return self.encoder.solve(latent, self.decoder(latent), NEWTON_STEPS)
+        return gauss_newton(self.encoder, latent, self.decoder(latent), NEWTON_STEPS)
 
     def estimate(self, targets: np.ndarray) -> np.ndarray:
         """The effective coordinates that predict these outputs best."""
-        return self.predictor.solve(targets, self.estimator(targets), NEWTON_STEPS)
+        return gauss_newton(
+            self.predictor, targets, self.estimator(targets), NEWTON_STEPS
+        )
 
     def cosines(self, x: np.ndarray) -> np.ndarray:
         """|cosine| between the gradients of each pair of coordinates, (row, pair)."""

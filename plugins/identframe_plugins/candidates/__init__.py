@@ -17,7 +17,7 @@ from identframe.numerics.local import spaced
 from identframe.numerics.maps import coordinates_of
 from identframe.numerics.ranges import unit_slopes
 from identframe.numerics.subspaces import singular_directions
-from identframe_plugins.candidates.evidence import gather, judge
+from identframe_plugins.candidates.evidence import TIGHT, Runs, gather, judge
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,60 +62,58 @@ class Candidates:
 
         coordinates, dimension = _coordinates(reduction)
         scaling = Scaling.fit(values[train])
-        evidence = gather(
+        unit = views.unit_parameters(reduction)
+        outputs = views.output_cloud(reduction)(reduction["y"].values)
+        runs = Runs(
             scaling(values),
             Scaling.fit(coordinates[train], logs=False)(coordinates),
-            views.unit_parameters(reduction),
-            reduction["nuisance"].values,
-            train,
-            test,
+            # On a level set the outputs vary only by the error of the fits.
+            outputs[:, :0] if reduction.get("embedded") == "parameters" else outputs,
+            unit,
+            unit[:, reduction["nuisance"].values],
         )
+        evidence = gather(runs.take(train), runs.take(test))
         angle, exact_dimension = _angle(reduction, model, expressions)
         suffice = angle < scores.COMPLETE_ANGLE
-        verdict, reason = judge(evidence, texts, suffice)
+        verdict, reason = judge(evidence, suffice)
+        if np.isnan(angle):
+            suffice = verdict == "yes" or evidence.coordinate_error < TIGHT
+        else:
+            dimension = exact_dimension
+
+        count = len(texts)
         independent = scores.count_independent(
             _gradients(reduction.isel(sample=test), expressions)
         )
-        if independent < len(texts):
+        if independent < count:
             verdict, reason = (
                 "no",
-                f"only {independent} of these {len(texts)} are independent",
+                f"the formulas have only {independent} independent gradients",
             )
-        if np.isnan(angle):
-            suffice = not evidence.missing and (verdict == "yes" or evidence.exact)
-        else:
-            dimension = exact_dimension
-        if dimension != len(texts) and (verdict != "yes" or not np.isnan(angle)):
-            counts = f"{dimension} {'is' if dimension == 1 else 'are'} needed, not {len(texts)}"
-            reason = f"{counts}; {reason}" if reason else counts
+        elif dimension != count and verdict != "yes":
+            reason += f"; the dimension is {dimension}, not {count}"
 
-        def by_run(rows: np.ndarray) -> np.ndarray:
+        def by_run(rows: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
             every = np.full((len(values), *rows.shape[1:]), np.nan)
             every[test] = rows
-            return every
+            return ("sample", "term")[: rows.ndim], every
 
-        twins = np.where(
-            evidence.broken, reduction["sample"].values[evidence.partners], np.nan
-        )
         return xr.Dataset(
             {
                 "formula": ("term", texts),
                 "one_to_one": verdict == "yes",
-                "complete": suffice and independent == len(texts) == dimension,
+                "complete": suffice and independent == count == dimension,
                 "answer": verdict,
                 "reason": reason,
                 "angle": angle,
                 "formula_value": (("sample", "term"), values),
-                "predicted_formula": (
-                    ("sample", "term"),
-                    by_run(scaling.undo(evidence.predicted_formulas)),
-                ),
+                "predicted_formula": by_run(scaling.undo(evidence.predicted_formulas)),
                 "formula_error": ("term", evidence.formula_error),
-                "coordinate_error": evidence.coordinate_error.max(),
-                "determinant": ("sample", by_run(evidence.determinants)),
+                "coordinate_error": evidence.coordinate_error,
+                "determinant": by_run(evidence.determinants),
                 "flipped_share": evidence.flipped_share,
-                "twin": ("sample", by_run(twins)),
-                "broken_share": evidence.broken.mean(),
+                "twin": by_run(scaling.undo(evidence.twins)),
+                "twin_share": evidence.twin_share,
             }
         )
 
@@ -149,7 +147,7 @@ class Candidates:
             "angle",
             "coordinate_error",
         ]
-        names += ["formula_error", "flipped_share", "broken_share"]
+        names += ["formula_error", "flipped_share", "twin_share"]
         return {"formulas": ds["formula"].values.tolist()} | {
             name: ds[name].values.tolist() for name in names
         }

@@ -1,7 +1,7 @@
 """Diffusion maps: how many coordinates the runs need, and those coordinates."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ import identframe as idf
 from identframe.numerics import figures, views
 from identframe.numerics.clouds import Cloud, distinct
 from identframe.numerics.diffusion import FACTOR_ERROR, MODES, eigenbases
+from identframe.numerics.dimension import MOST_DIMENSIONS
 from identframe.numerics.harmonics import Harmonics
 from identframe.numerics.kernels import Eigenbasis, sparse_eigenbasis, wide_eigenbasis
 from identframe.numerics.packing import pack, unpack
@@ -89,12 +90,16 @@ class DiffusionMaps:
         on = self.on or views.default_side(samples)
         space, points, pieces = self._survey(samples, on, self.scaling or "log")
         logs = any(cloud.scaling.knee.any() for cloud in space.outputs)
-        if self.scaling is None and logs and not overall(pieces).resolved:
+        first = overall(pieces)
+        stuck = not first.resolved and first.dimension <= MOST_DIMENSIONS
+        if self.scaling is None and logs and stuck:
             # Logarithms magnify noise on readings that come close to zero.
             linear = self._survey(samples, on, "linear")
             if overall(linear[2]).resolved:
                 space, points, pieces = linear
         estimate = overall(pieces)
+        if views.split(samples)[0].sum() < 2:
+            estimate = replace(estimate, limit="samples")
         dimension = self.dimension or estimate.dimension
         result = xr.Dataset(
             {
@@ -150,7 +155,10 @@ class DiffusionMaps:
         return space, points, survey(points[rows], causes, self.resolution)
 
     def _kernels(self, piece: Piece, space: Space) -> Iterable[Eigenbasis]:
-        points = piece.points / piece.size
+        points, dimension = (
+            piece.points / piece.size,
+            self.dimension or max(piece.estimate.dimension, 1),
+        )
         if self.bandwidth is not None:
             unit = (piece.size * (space.outputs or space.parameters)[0].size) ** 2
             width = self.bandwidth / unit
@@ -166,8 +174,8 @@ class DiffusionMaps:
             return [basis]
         if space.outputs and space.parameters:
             # Only a narrow kernel sees that two runs of one output lie far apart.
-            return [sparse_eigenbasis(points, MODES, self.alpha)]
-        return eigenbases(points, self.alpha)
+            return [sparse_eigenbasis(points, MODES, dimension, self.alpha)]
+        return eigenbases(points, dimension, self.alpha)
 
     def transform(
         self, ds: xr.Dataset, theta: Any = None, y: Any = None

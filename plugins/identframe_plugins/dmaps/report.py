@@ -24,7 +24,7 @@ def summary(ds: xr.Dataset) -> str:
     coordinates = f"{count} coordinate{'s' * (count != 1)}"
     if limit == "none":
         lines = [f"Dimension: none found. The {side} cannot be told from noise."]
-    elif found == 0:
+    elif found == 0 and ds["resolved"]:
         lines = [f"The {side} do not vary: dimension 0."]
     elif limit in ("samples", "loud"):
         cause = (
@@ -58,9 +58,10 @@ def summary(ds: xr.Dataset) -> str:
         )
     if ds["embedded"] == "outputs" and ds["nuisance"].any():
         lines.append("The count includes the effect of the nuisance parameters.")
-    if ds["resolved"] and float(ds.get("chart_error", 0)) > POOR_CHART:
+    error = float(ds.get("chart_error", 0))
+    if ds["resolved"] and error > max(POOR_CHART, 2 * float(ds["unexplained"])):
         lines.append(
-            f"The coordinates give the runs back only to {float(ds['chart_error']):.0%} "
+            f"The coordinates give the runs back only to {error:.0%} "
             "of their spread; more runs would sharpen them."
         )
     return "\n".join(lines)

@@ -30,6 +30,8 @@ NEAR_ONE = 0.01
 NEW = 0.5
 #: Functions of the common variables taken out of a view, for each such variable.
 REMOVED_PER_VARIABLE = 20
+#: A weight on one of them is real if it is this many standard errors.
+SIGNIFICANT = 3.0
 
 
 @dataclass(frozen=True)
@@ -127,11 +129,18 @@ def uncommon(view: np.ndarray, shared: np.ndarray, count: int) -> np.ndarray:
         )
     tried = []
     wide = BANDWIDTHS[0] * median_squared_distance(view)
-    for basis in (wide_eigenbasis(view, wide, MODES), sparse_eigenbasis(view, MODES)):
+    for basis in (
+        wide_eigenbasis(view, wide, MODES),
+        sparse_eigenbasis(view, MODES, count + shared.shape[1]),
+    ):
         vectors = standardise(basis.vectors)
-        vectors -= removed @ (removed.T @ vectors) / len(view)
-        vectors = vectors[:, vectors.std(axis=0) > NEW]
-        found = vectors[:, select(vectors, count, shared)[0]]
+        weights = removed.T @ vectors / len(view)
+        rest = vectors - removed @ weights
+        kept = np.flatnonzero(rest.std(axis=0) > NEW)
+        kept = kept[select(rest[:, kept], count, shared)[0]]
+        # Taking out weights that are mere chance would add their noise.
+        weights *= np.abs(weights) > SIGNIFICANT / np.sqrt(len(view))
+        found = (vectors - removed @ weights)[:, kept]
         if found.shape[1] == count:
             tried.append((fold(view, np.hstack([shared, found])), found))
     if not tried:
