@@ -95,7 +95,9 @@ def analyze(
 
 
 class _Study:
-    def __init__(self, given: Any, n: int | None, seed: int, running: dict[str, Any]):
+    def __init__(
+        self, given: Any, n: int | None, seed: int, running: dict[str, Any]
+    ) -> None:
         self.n, self.seed, self.running = n, seed, running
         self.model = given if isinstance(given, Model) else None
         self.design: _Method | None = None
@@ -125,9 +127,11 @@ class _Study:
                 )
         self.run(_method("sfim"))
         self._try("formulas")
-        if model is not None and (model.data is not None or model.noise is not None):
-            if self.running["max_runs"] is None:
-                self._try("precision")
+        noisy = model is not None and (
+            model.data is not None or model.noise is not None
+        )
+        if noisy and self.running["max_runs"] is None:
+            self._try("precision")
         verdict = self.done["sfim"]
         if free and verdict.sizes["parameter"] <= MOST_FOR_TWINS:
             self._try("alternatives")

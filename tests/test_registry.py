@@ -69,7 +69,7 @@ def test_a_misspelt_plugin_or_option_gets_the_nearest_name():
     model = idf.load("product")
     with pytest.raises(idf.PluginError, match="Did you mean 'sobol'"):
         idf.sample(model, "sobel")
-    with pytest.raises(idf.PluginError, match="no option 'sead'. Did you mean 'seed'"):
+    with pytest.raises(idf.PluginError, match=r"no option 'sead'. Did you mean 'seed'"):
         idf.sample(model, "sobol", sead=1)
     with pytest.raises(idf.PluginError, match="not of the kind sampler"):
         idf.sample(model, "sfim")

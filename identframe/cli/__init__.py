@@ -7,7 +7,7 @@ import shlex
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -180,7 +180,11 @@ def plugins() -> None:
         print(printable(problem))
 
 
-Kind: Any = enum.StrEnum("Kind", registry.KINDS)  # type: ignore[misc]
+class Kind(enum.StrEnum):
+    model = enum.auto()
+    sampler = enum.auto()
+    reducer = enum.auto()
+    interpreter = enum.auto()
 
 
 @app.command()

@@ -99,7 +99,9 @@ def _outputs(text: str | None) -> Any:
     pairs = [re.fullmatch(r"(\w+)\s*=([^=].*)", name) for name in names or ()]
     if not names or not any(pairs):
         return names
-    return dict(p.groups() if p else (n, n) for p, n in zip(pairs, names, strict=True))
+    return {
+        p[1] if p else n: p[2] if p else n for p, n in zip(pairs, names, strict=True)
+    }
 
 
 def _times(text: str | None) -> list[float] | None:

@@ -81,7 +81,9 @@ class Experiment:
         schedule, net = self.schedule, self._net
         values = readings[schedule.stop, schedule.output + offset]
         if len(net):
-            values[net] -= readings[schedule.earlier[net], schedule.output[net] + offset]
+            values[net] -= readings[
+                schedule.earlier[net], schedule.output[net] + offset
+            ]
         return values
 
     def _lanes(self, theta: np.ndarray, width: int) -> np.ndarray:

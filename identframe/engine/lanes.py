@@ -1,6 +1,7 @@
 """What the back ends run, and the idioms that a program on scalars is written in."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from jax import lax
 from identframe.symbolic.arithmetic import Scalar
 
 Tree = TypeVar("Tree")
-NO = np.False_  # ~False is -1
+NO: Scalar = np.False_  # ~False is -1
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Program:
     finish: Callable[[Any], list[Scalar]]
 
 
-def choose(condition: Scalar, a: Tree, b: Tree) -> Tree:
+def choose(condition: Scalar, a: Any, b: Any) -> Any:
     """`a` where the condition holds and `b` elsewhere, leaf by leaf."""
     return jax.tree.map(lambda x, y: x if x is y else lax.select(condition, x, y), a, b)
 
@@ -48,12 +49,15 @@ def when(condition: Scalar, change: Callable[[Tree], Tree], value: Tree) -> Tree
 
 
 def any_of(flags: Iterable[Scalar]) -> Scalar:
-    return functools.reduce(lax.bitwise_or, flags, NO)
+    return functools.reduce(operator.or_, flags, NO)
 
 
 def largest(values: Iterable[Scalar]) -> Scalar:
     """The largest of some magnitudes, passing over any that is NaN."""
-    return functools.reduce(lambda a, b: lax.select(lax.gt(b, a), b, a), values, 0.0)
+    best: Scalar = 0.0
+    for value in values:
+        best = choose(value > best, value, best)
+    return best
 
 
 def push(function: Callable[..., Any], values: Any, tangents: Any) -> tuple[Any, Any]:

@@ -91,7 +91,7 @@ def rodas_step(system: System) -> Callable[..., tuple[Vector, Column, Column]]:
 
     @jax.jit
     def turnover(jacobian: Entries, x: Vector, h: Scalar) -> Column:
-        total = dict.fromkeys(flowing, 0.0)
+        total: Column = dict.fromkeys(flowing, 0.0)
         for (i, j), entry in jacobian.items():
             total[i] = lax.add(total[i], lax.abs(lax.mul(entry, x[j])))
         return {i: lax.mul(h, value) for i, value in total.items()}
@@ -105,7 +105,8 @@ def rodas_step(system: System) -> Callable[..., tuple[Vector, Column, Column]]:
         rate = 1 / h
         lu = factor(lax.stop_gradient(jacobian), rate * (1 / GAMMA))
         ks: list[Column] = []
-        point, extra = list(x), dict.fromkeys(flowing, 0.0)
+        point = list(x)
+        extra: Column = dict.fromkeys(flowing, 0.0)
         for stage, (node, d) in enumerate(zip(NODES, D, strict=True)):
             for i in flowing if stage else ():
                 earlier = [k[i] for k in ks]

@@ -15,6 +15,8 @@ from identframe.engine.experiment import Experiment, Schedule
 # Lanes per call on a CPU: enough to hide Python's overhead, few enough to stay in cache.
 FEWEST_LANES, MOST_LANES, MOST_READINGS = 16, 2048, 2**21
 GPU_LANES, GPU_READINGS = 2**18, 2**28
+# Steps go as this power of the tolerance, at worst.
+STEP_GROWTH = 0.25
 
 
 @dataclass(kw_only=True, eq=False)
@@ -39,11 +41,16 @@ class Solver:
     def at(self, rtol: float) -> "Solver":
         """The same with both tolerances scaled."""
         atol = self.atol and self.atol * rtol / self.rtol
-        return replace(self, rtol=rtol, atol=atol)
+        steps = int(self.max_steps * max(1, self.rtol / rtol) ** STEP_GROWTH)
+        return replace(self, rtol=rtol, atol=atol, max_steps=steps)
+
+    def work(self, jacobian: bool) -> float:
+        """Lanes times steps times states, for one sample."""
+        return self._prepare(jacobian, backends.forced())[1]
 
     def gpu_batch(self, jacobian: bool) -> float:
         """The fewest samples that go to a GPU, or infinity."""
-        return backends.gpu_work() / self._prepare(jacobian, backends.forced())[1]
+        return backends.gpu_work() / self.work(jacobian)
 
     def __call__(
         self, theta: np.ndarray, jacobian: bool
@@ -112,6 +119,6 @@ class Solver:
                 for schedule in self.schedules
             ]
             steps = sum(max(1, len(e.directions)) * e.steps for e in experiments)
-            work = max(1, steps * len(self.equations.states))
+            work = max(1, steps * sum(rate != 0 for rate in self.equations.rates))
             self._prepared[jacobian, backend] = experiments, work
         return self._prepared[jacobian, backend]

@@ -14,10 +14,8 @@ _COMPARISONS = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
 _COMPARISONS |= {"eq": "oeq", "ne": "une"}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
 _INTRINSICS |= {"max": "maximum", "min": "minimum"}
-_LIBM = set(
-    """exp log pow sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
-    erf erfc lgamma""".split()
-)
+_LIBM = {"exp", "log", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
+_LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma"}
 
 
 class UnsupportedPrimitive(Exception):
@@ -221,12 +219,14 @@ class Function:
                 return a
             case "convert_element_type" if a.type == real:
                 return (
-                    a if options["new_dtype"] != bool else apply("ne", a, constant(0.0))
+                    a
+                    if options["new_dtype"].kind != "b"
+                    else apply("ne", a, constant(0.0))
                 )
             case "convert_element_type":
                 return (
                     a
-                    if options["new_dtype"] == bool
+                    if options["new_dtype"].kind == "b"
                     else self.emit(real, f"uitofp {a} to {real}")
                 )
         raise UnsupportedPrimitive(name)

@@ -78,10 +78,9 @@ class Model:
     def jacobian(self, theta: Theta = None) -> np.ndarray:
         """The readings' derivatives, (M, P) or (N, M, P), in the user's own units."""
         batch, shape = self.batch(theta)
-        if type(self).run is Model.run:
-            slopes = self._differences.jacobian(batch, self.run(batch).y)
-        else:
-            slopes = self.run(batch, jacobian=True).jacobian
+        own = type(self).run is not Model.run
+        runs = self.run(batch, jacobian=own)
+        slopes = runs.jacobian if own else self._differences.jacobian(batch, runs.y)
         assert slopes is not None
         return slopes.reshape(*shape, *slopes.shape[1:])
 
@@ -177,7 +176,7 @@ class Model:
             if isinstance(theta, Mapping | pd.DataFrame | pd.Series):
                 given = {str(name): column for name, column in theta.items()}
                 self._check_names(list(given))
-                columns = map(given.get, self.parameters, nominal)
+                columns: Any = map(given.get, self.parameters, nominal)
                 theta = np.stack(np.broadcast_arrays(*columns), axis=-1)
             array = np.asarray(nominal if theta is None else theta, float)
         except InputError:

@@ -1,7 +1,7 @@
 """What is done to a system: conditions, events and measured inputs."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from sympy.logic.boolalg import Boolean
 
 from identframe.errors import ModelError, suggest
 from identframe.models.declared import by_name, time_list
-from identframe.symbolic.text import Expression, parse
+from identframe.symbolic.text import parse
 
 Assignments = Mapping[str, Any]
 
@@ -93,7 +93,7 @@ class Event:
 
     set: Assignments
     when: Any = None
-    at: Sequence[Any] | Expression | None = None
+    at: Any = None
     read_after: bool = False
     at_start: bool = False
     priority: Any = 0

@@ -96,7 +96,9 @@ def around(parameter: Parameter, value: float) -> Parameter:
         lower, upper = value - half, value + half
     moved = max(lower, least), min(upper, most)
     scale = parameter.scale if moved[0] > 0 else "linear"
-    return replace(parameter, value=min(max(value, least), most), range=moved, scale=scale)
+    return replace(
+        parameter, value=min(max(value, least), most), range=moved, scale=scale
+    )
 
 
 def _pair(given: Any, what: str) -> tuple[float, float]:
@@ -155,7 +157,9 @@ def _complete(given: Parameter) -> dict[str, Any]:
     if given.bounds is not None:
         bounds = _pair(given.bounds, "bounds")
     else:
-        reach = BOUNDS_FACTOR * max(abs(value), upper - lower if lower <= 0 <= upper else 0)
+        reach = BOUNDS_FACTOR * max(
+            abs(value), upper - lower if lower <= 0 <= upper else 0
+        )
         near = value / BOUNDS_FACTOR
         bounds = (
             min(lower, max(near, 0)) if lower >= 0 else min(lower, -reach),

@@ -87,7 +87,9 @@ class _Plan:
         self.model = model
         self.conditions = model.conditions or {DEFAULT_CONDITION: Condition()}
         self.states = [symbol(name) for name in model.rates]
-        self.constants = {symbol(k): sp.sympify(v) for k, v in model.constants.items()}
+        self.constants: Values = {
+            symbol(k): sp.sympify(v) for k, v in model.constants.items()
+        }
         self.choices = {s: _Choice(s, "value") for s in (*self.constants, *self.states)}
         self.outputs = list(model.outputs)
 
@@ -247,8 +249,8 @@ class _Plan:
         if event.at is None:
             conditions = [self._trigger(event)]
         else:
-            late = [t for t in event.at if not t.is_number]  # type: ignore[union-attr]
-            conditions = [setting("event", index)] * (len(late) < len(event.at))  # type: ignore[arg-type]
+            late = [t for t in event.at if not t.is_number]
+            conditions = [setting("event", index)] * (len(late) < len(event.at))
             for gap in (self.clock - self.prepare(t) for t in late):
                 conditions.append(1 - Step(-gap) if event.read_after else Step(gap))
         for condition in conditions:

@@ -1,15 +1,17 @@
 """Models declared as equations."""
 
 import functools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import sympy as sp
 
 from identframe.engine.equations import REASONS
+from identframe.engine.solver import STEP_GROWTH, Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import Model, Runs, blanked, check_memory
 from identframe.models.declared import (
@@ -21,38 +23,40 @@ from identframe.models.declared import (
     measured,
     planned,
 )
+from identframe.models.describing import describe
 from identframe.models.differences import EPSILON
 from identframe.models.experiment import Condition, Event, Table
 from identframe.models.features import Feature, Peak, Period
 from identframe.models.reactions import rates_from_reactions
 from identframe.symbolic.canonical import canonical
-from identframe.symbolic.text import parse, symbol, to_text
-
-if TYPE_CHECKING:
-    from identframe.engine.solver import Solver
+from identframe.symbolic.text import parse, symbol
 
 MAX_STATES = 500
 # Tighter than this, rounding in stiff models outweighs what is gained.
 FINE_RTOL = 1e-11
+FINE_WORK = 3e6  # no model is refined until a Jacobian takes more: a tenth of a second
 ROUGHER = 3
 
 
+class _Dynamics:
+    """Fields of an `ODEModel`, which an `AlgebraicModel` holds as empty."""
+
+    rates: Any
+    initial: Any
+    outputs: Any
+    times: Any
+    events: Any
+    rtol: float
+    atol: float | None
+    max_steps: int
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class SymbolicModel(Declared):
+class SymbolicModel(Declared, _Dynamics):
     """What `ODEModel` and `AlgebraicModel` share. Expressions are held as sympy."""
 
     conditions: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, Table] = field(default_factory=dict)
-
-    if TYPE_CHECKING:
-        rates: Any = field(init=False)
-        initial: Any = field(init=False)
-        outputs: Any = field(init=False)
-        times: Any = field(init=False)
-        events: Any = field(init=False)
-        rtol: float = field(init=False)
-        atol: float | None = field(init=False)
-        max_steps: int = field(init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -147,47 +151,23 @@ class SymbolicModel(Declared):
         failed = np.flatnonzero(codes).tolist()
         return blanked(y, slopes, {i: REASONS[codes[i]] for i in failed})
 
+    def work(self, jacobian: bool) -> float:
+        """The cost of one run, in steps of one state. A core does some 10⁸ a second."""
+        return self._solver.work(jacobian)
+
+    def least_batch(self, count: int, jacobian: bool) -> int:
+        """How many of `count` runs to make at once, so that a GPU is worth using."""
+        needed = self._solver.gpu_batch(jacobian)
+        return math.ceil(needed) if needed <= count else 1
+
     @functools.cached_property
-    def _solver(self) -> "Solver":
+    def _solver(self) -> Solver:
         from identframe.models.plan import solver_for
 
         return solver_for(self)
 
     def describe(self) -> dict[str, list[str]]:
-        def text(value: Any) -> str:
-            return to_text(value) if isinstance(value, sp.Basic) else str(value)
-
-        def rows(values: Mapping[str, Any], form: str = "{}") -> list[str]:
-            return [f"{form.format(k)} = {text(v)}" for k, v in values.items()]
-
-        def joined(values: Mapping[str, Any]) -> str:
-            return ", ".join(rows(values)) or "as declared"
-
-        def event_row(event: Event) -> str:
-            times = ", ".join(map(text, event.at or ()))  # type: ignore[arg-type]
-            cause = f"when {text(event.when)}" if event.at is None else f"at {times}"
-            return f"{cause}: {joined(event.set)}"
-
-        def condition_row(name: str, c: Condition) -> str:
-            parts = [
-                joined(c.set),
-                *(f"at {t:g} {joined(v)}" for t, v in c.changes.items()),
-            ]
-            if c.preequilibrate is not None:
-                parts.append(f"after rest with {joined(c.preequilibrate)}")
-            return f"{name}: {'; '.join(parts)}"
-
-        sections = {
-            "Rates": rows(self.rates, "d{}/dt"),
-            "Initial values": rows(self.initial, "{}(0)"),
-            "Outputs": rows(self.outputs),
-            "Constants": rows(self.constants),
-            "Inputs": [f"{k}: {len(v.times)} values" for k, v in self.inputs.items()],
-            "Events": [event_row(event) for event in self.events],
-            "Conditions": [condition_row(*item) for item in self.conditions.items()],
-            "Derived quantities": rows(self.derived),
-        }
-        return {heading: lines for heading, lines in sections.items() if lines}
+        return describe(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -325,7 +305,9 @@ class ODEModel(SymbolicModel):
         return self.rtol
 
     def refined(self) -> Model:
-        return self._at(min(self.rtol, FINE_RTOL))
+        room = max(1, FINE_WORK / self.work(jacobian=True))
+        decades = math.floor(math.log10(room) / STEP_GROWTH)
+        return self._at(min(self.rtol, max(FINE_RTOL, self.rtol / 10.0**decades)))
 
     def _rougher(self) -> Model:
         return self._at(ROUGHER * self.rtol)
@@ -337,7 +319,7 @@ class ODEModel(SymbolicModel):
         model = object.__new__(type(self))
         solver = self._solver.at(rtol)
         model._set(**self.__getstate__() | {"rtol": rtol, "atol": solver.atol})
-        model._set(_solver=solver)
+        model._set(max_steps=solver.max_steps, _solver=solver)
         return model
 
 

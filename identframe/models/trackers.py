@@ -16,7 +16,7 @@ from identframe.symbolic.canonical import Select, Step
 # A maximum closes a cycle if the states are this near those of the marked one.
 NEAR = 1e-3
 # The cycle is stable once states and period repeat within these multiples of rtol.
-STATES_REPEAT, PERIOD_REPEATS = 300, 5
+STATES_REPEAT, PERIOD_REPEATS = 300, 2
 # Maxima in one cycle, in all, and before the approach must be seen to be geometric.
 MOST_PER_CYCLE, MOST_MAXIMA, PATIENCE = 8, 1000, 40
 SLOWEST_APPROACH = 0.985

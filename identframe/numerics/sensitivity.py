@@ -207,7 +207,7 @@ def _above_rounding(samples: xr.Dataset) -> np.ndarray:
     large = np.maximum(np.abs(theta), unit_slopes(theta, samples))
     change = np.sqrt(np.einsum("nmp,nmp,np->nm", jacobian, jacobian, large**2))
     floor = min(ROUNDING, float(samples.get("accuracy", 0)))
-    return (change > floor * np.abs(samples["y"].values)).any(0)
+    return np.array(np.any(change > floor * np.abs(samples["y"].values), axis=0))
 
 
 def _logarithmic(samples: xr.Dataset, outputs: str) -> np.ndarray:

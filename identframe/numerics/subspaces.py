@@ -12,7 +12,7 @@ def singular_directions(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         padding = np.zeros((*batch, columns - rows, columns))
         matrices = np.concatenate([matrices, padding], axis=-2)
     elif rows > 2 * columns:
-        matrices = np.linalg.qr(matrices, mode="r")
+        matrices = np.asarray(np.linalg.qr(matrices, mode="r"))
     _, values, transposed = np.linalg.svd(matrices, full_matrices=False)
     return values, transposed.mT
 

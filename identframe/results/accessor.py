@@ -51,7 +51,7 @@ class Accessor:
         """A matplotlib figure of the given kind; by default the method's first."""
         if kind is None:
             return self._call("plot", **options)
-        kinds = []
+        kinds: list[str] = []
         for plugin, dataset in self._able("plot"):
             kinds += getattr(plugin, "plots", [kind])
             if kind in kinds:

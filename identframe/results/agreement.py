@@ -36,13 +36,14 @@ def _why(found: int, result: xr.Dataset, sfim: xr.Dataset) -> str:
     dimension, spectrum = int(sfim["dimension"]), sfim["spectrum"].values
     strengths = np.sqrt(spectrum / (spectrum[0] or 1))
     if found < dimension:
-        share = f"{100 * strengths[found]:.2g}%"
-        faint = strengths[found] < VISIBLE * float(result.get("unexplained", np.inf))
-        if faint:
-            return f"it misses a direction with {share} of the strongest effect, which derivatives show"
-        return f"it scales the readings in another way, and misses a direction with {share} of the strongest effect"
+        missed = (
+            f"a direction with {100 * strengths[found]:.2g}% of the strongest effect"
+        )
+        if strengths[found] < VISIBLE * float(result.get("unexplained", np.inf)):
+            return f"it misses {missed}, which derivatives show"
+        return f"it scales the readings in another way, and misses {missed}"
     # Methods that work with flat subspaces of the parameters or of the outputs.
-    if "directions" in result or "spectrum" in result and "unexplained" not in result:
+    if "directions" in result or ("spectrum" in result and "unexplained" not in result):
         return "it counts straight directions, and a curved combination takes several"
     if sfim["nuisance"].any():
         return "it also counts what the nuisance parameters do"

@@ -99,7 +99,12 @@ def assemble(
         "condition": ("observation", observations["condition"].to_numpy(str)),
         "time": ("observation", observations["time"].to_numpy(float)),
     }
-    about = {"name": model, "kind": "table", "derivatives": "none", "equations": {}}
+    about: dict[str, Any] = {
+        "name": model,
+        "kind": "table",
+        "derivatives": "none",
+        "equations": {},
+    }
     if isinstance(model, Model):
         derivatives = "differences" if model.differenced else "exact"
         about = {"name": model.name, "kind": type(model).__name__}

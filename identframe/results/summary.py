@@ -72,10 +72,11 @@ def failures(samples: xr.Dataset) -> str:
     failed, reasons = ~samples["ok"].values, record.read(samples)["reasons"]
     counts = np.bincount(samples["failure"].values[failed])
     why = reasons[counts.argmax() - 1].splitlines()[0][:200].rstrip(".")
+    why = f"mostly, {why}" if counts.max() < failed.sum() else why
+    share = f"{100 * failed.mean():.{2 + (failed.mean() > 0.99)}g}%"
     return (
-        f"{failed.sum():,} of {len(failed):,} runs failed ({100 * failed.mean():.2g}%), "
-        f"{locate(failed, samples)}: {'mostly, ' if counts.max() < failed.sum() else ''}{why}. "
-        "The result covers only the rest."
+        f"{failed.sum():,} of {len(failed):,} runs failed ({share}), "
+        f"{locate(failed, samples)}: {why}. The result covers only the rest."
     )
 
 

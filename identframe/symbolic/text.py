@@ -5,7 +5,7 @@ import cmath
 import operator
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -14,7 +14,7 @@ from sympy.printing.str import StrPrinter
 
 from identframe.errors import ModelError, suggest
 
-Expression = str | float | sp.Basic
+Expression: TypeAlias = str | float | sp.Basic
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 60

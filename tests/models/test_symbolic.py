@@ -81,7 +81,7 @@ def test_theta_may_be_an_array_a_batch_or_a_mapping():
     assert model.jacobian(np.empty((0, 2))).shape == (0, 1, 2)
     with pytest.raises(idf.InputError, match="2 parameters: a, b"):
         model.evaluate([1, 2, 3])
-    with pytest.raises(idf.InputError, match="no parameter 'A'. Did you mean 'a'"):
+    with pytest.raises(idf.InputError, match=r"no parameter 'A'. Did you mean 'a'"):
         model.evaluate({"A": 1})
 
 

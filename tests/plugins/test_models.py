@@ -30,7 +30,9 @@ def test_the_cell_cycle_matches_the_reference(reference):
     model, known = idf.load("cell_cycle"), reference("cell_cycle")
     assert list(model.parameters) == known["parameter_names"]
     assert_allclose(model.evaluate(), [23.568011], atol=1e-6)
-    for point in known["points"]:
+    # The last point takes 60 cycles to settle, and a tangent's error grows with each.
+    models = [model, model, model.replace(rtol=1e-9)]
+    for point, model in zip(known["points"], models, strict=True):
         theta, period = np.array(point["parameters"]), point["period"]
         assert_allclose(model.evaluate(theta), [period], rtol=1e-6)
         exact = np.array(point["dlog_period_dlog_parameters"])

@@ -172,7 +172,7 @@ def test_a_stationary_point_is_named():
 )
 def test_units_order_and_names_never_change_a_verdict(order, powers):
     amount, time, offset = (10.0**power for power in powers)
-    parameters = {name: 1 / time for name in order} | {"lambda": amount, "idle": 1}
+    parameters = dict.fromkeys(order, 1 / time) | {"lambda": amount, "idle": 1}
     model = idf.ODEModel(
         {"x1": "-(p10 + p12)*x1 + p21*x2", "x2": "p12*x1 - (p20 + p21)*x2"},
         {"x1": "lambda"},

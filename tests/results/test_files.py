@@ -54,5 +54,5 @@ def test_a_file_that_cannot_be_read_says_why(result, tmp_path):
     with pytest.raises(idf.InputError, match="not saved by identframe"):
         idf.load(path)
     result["sfim"].to_dataset().assign_attrs(format_version=99).idf.save(path)
-    with pytest.raises(idf.InputError, match="format 99.*Upgrade"):
+    with pytest.raises(idf.InputError, match=r"format 99.*Upgrade"):
         idf.load(path)

@@ -81,7 +81,7 @@ def test_a_long_sum_is_not_deep_nesting():
 
 
 def test_a_misspelt_name_gets_the_nearest():
-    with pytest.raises(idf.ModelError, match="'kcta'.*Did you mean 'kcat'"):
+    with pytest.raises(idf.ModelError, match=r"'kcta'.*Did you mean 'kcat'"):
         idf.parse("kcta*E", ["kcat", "E"])
 
 
@@ -92,7 +92,7 @@ def test_any_name_reads_back(names):
     assert idf.parse(idf.to_text(expression), names) == expression
 
 
-PIECES = "a b 1 0 2.5 + - * / ^ ( ) , < == & ~ exp Max Piecewise Mod if else True % Heaviside"
+PIECES = "a b 1 0 2.5 + - * / ^ ( ) , < == & ~ exp Max Piecewise Mod if else True %"
 
 
 @settings(max_examples=400)

@@ -137,7 +137,7 @@ def _lost_to_narrow_ranges(
     cut: float,
     counts: np.ndarray,
 ) -> tuple[np.ndarray, int]:
-    """The narrow ranges, and how many more directions they would give if as wide as the rest."""
+    """The narrow ranges, and how many directions they would add if as wide as any."""
     middle = ((samples["lower"] + samples["upper"]) / 2).values
     with np.errstate(divide="ignore"):
         widths = np.minimum(np.abs(unit_slopes(middle, samples) / middle), 1)[

@@ -51,56 +51,61 @@ def lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
     yield f"From {where}, with the parameters {sides[parameters]}{note}."
 
 
-def _directions(count: int, verb: str = "") -> str:
-    singular, _, plural = verb.partition("/")
-    return f"{count} {'direction' if count == 1 else 'directions'} {singular if count == 1 else plural}".strip()
+def _directions(count: int, singular: str = "is", plural: str = "are") -> str:
+    return f"1 direction {singular}" if count == 1 else f"{count} directions {plural}"
 
 
 def _rest(result: xr.Dataset) -> Iterator[str]:
     """What there is to say of the directions that do not matter."""
-    dimension, weak, null = counts(result).values()
-    cut, readings = (
-        f"{100 * float(result['resolution']):.2g}%",
-        int(result["used"].sum()),
-    )
-    if not readings:
+    _, weak, null = counts(result).values()
+    readings = int(result["used"].sum())
+    if not readings and result.sizes["sample"] == 1:
         yield (
             "No output changes here. If this is a stationary point, such as the minimum "
             "of a cost, sample around it or analyse the outputs themselves."
-            if result.sizes["sample"] == 1
-            else "No output changes measurably anywhere in the ranges."
         )
-        return
-    if "surrogate" in result and weak + null:
-        yield f"This is a lower bound: the runs cannot resolve effects under {cut} of the strongest."
+    elif not readings:
+        yield "No output changes measurably anywhere in the ranges."
     elif weak + null:
-        if weak:
-            yield f"{_directions(weak, 'is/are')} weak, under {cut} of the strongest."
-        if null:
-            yield f"{_directions(null, 'leaves/leave')} the outputs unchanged, to the solver's accuracy."
-        if weak and null and result["rank_margin"] < DOUBTFUL_MARGIN:
-            yield "No gap parts the two, so null may be merely very weak."
-        if weak and result["marginal"].any() and result["sloppiness"] > SLOPPY_DECADES:
-            yield f"The model is sloppy: its eigenvalues span {float(result['sloppiness']):.0f} decades."
-    if weak + null and int(result["rank"]) == readings:
-        yield f"There {'is only 1 informative reading' if readings == 1 else f'are only {readings} informative readings'}, which caps the count."
+        yield from _unresolved(result, weak, null)
+        if int(result["rank"]) == readings:
+            only = "is only 1" if readings == 1 else f"are only {readings}"
+            noun = "informative reading" + "s" * (readings > 1)
+            yield f"There {only} {noun}, which caps the count."
     if lost := int(result["lost_to_range"]):
         narrow = listing(result["parameter"].values[result["narrow"].values])
-        yield f"{_directions(lost, 'is/are')} lost only to the narrow range of {narrow}."
+        yield f"{_directions(lost)} lost only to the narrow range of {narrow}."
+
+
+def _unresolved(result: xr.Dataset, weak: int, null: int) -> Iterator[str]:
+    faint = f"under {100 * float(result['resolution']):.2g}% of the strongest"
+    if "surrogate" in result:
+        yield f"This is a lower bound: the runs cannot resolve effects {faint}."
+        return
+    if weak:
+        yield f"{_directions(weak)} weak, {faint}."
+    if null:
+        some = _directions(null, "leaves", "leave")
+        yield f"{some} the outputs unchanged, to the solver's accuracy."
+    if weak and null and result["rank_margin"] < DOUBTFUL_MARGIN:
+        yield "No gap parts the two, so null may be merely very weak."
+    decades = float(result["sloppiness"])
+    if weak and result["marginal"].any() and decades > SLOPPY_DECADES:
+        yield f"The model is sloppy: its eigenvalues span {decades:.0f} decades."
 
 
 def _marginal(result: xr.Dataset) -> Iterator[str]:
     if len(modes := np.flatnonzero(result["marginal"])):
         dimension = int(result["dimension"])
-        least, most = min(modes[0], dimension), max(modes[-1] + 1, dimension)
-        yield f"{_directions(len(modes), 'is/are')} marginal: a cut 3× away would count {least} to {most}."
+        span = f"{min(modes[0], dimension)} to {max(modes[-1] + 1, dimension)}"
+        yield f"{_directions(len(modes))} marginal: a cut 3× away would count {span}."
 
 
 def _variation(result: xr.Dataset) -> Iterator[str]:
-    good = result.isel(sample=result["ok"].values) if not result["ok"].all() else result
+    good = result if result["ok"].all() else result.isel(sample=result["ok"].values)
     local, dimension = good["local_dimension"].values, int(result["dimension"])
-    for word, chosen in (("fewer", local < dimension), ("more", local > dimension)):
+    for word, chosen in (("lower", local < dimension), ("higher", local > dimension)):
         if chosen.mean() >= NOTABLE_SHARE and not chosen.all():
-            found = np.unique(local[chosen]).astype(int)
+            found, where = np.unique(local[chosen]).astype(int), locate(chosen, good)
             count = str(found[0]) if len(found) == 1 else word
-            yield f"In {chosen.mean():.0%} of the runs the count is {count}, {locate(chosen, good)}."
+            yield f"In {chosen.mean():.0%} of the runs the count is {count}, {where}."

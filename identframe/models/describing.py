@@ -1,0 +1,52 @@
+"""A symbolic model's declaration as lines of text."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import sympy as sp
+
+from identframe.models.experiment import Condition, Event
+from identframe.symbolic.text import to_text
+
+if TYPE_CHECKING:
+    from identframe.models.symbolic import SymbolicModel
+
+
+def describe(model: "SymbolicModel") -> dict[str, list[str]]:
+    sections = {
+        "Rates": _rows(model.rates, "d{}/dt"),
+        "Initial values": _rows(model.initial, "{}(0)"),
+        "Outputs": _rows(model.outputs),
+        "Constants": _rows(model.constants),
+        "Inputs": [f"{k}: {len(v.times)} values" for k, v in model.inputs.items()],
+        "Events": [_event(event) for event in model.events],
+        "Conditions": [f"{k}: {_condition(v)}" for k, v in model.conditions.items()],
+        "Derived quantities": _rows(model.derived),
+    }
+    return {heading: lines for heading, lines in sections.items() if lines}
+
+
+def _text(value: Any) -> str:
+    return to_text(value) if isinstance(value, sp.Basic) else str(value)
+
+
+def _rows(values: Mapping[str, Any], form: str = "{}") -> list[str]:
+    return [f"{form.format(name)} = {_text(value)}" for name, value in values.items()]
+
+
+def _joined(values: Mapping[str, Any]) -> str:
+    return ", ".join(_rows(values)) or "as declared"
+
+
+def _event(event: Event) -> str:
+    if event.at is None:
+        return f"when {_text(event.when)}: {_joined(event.set)}"
+    return f"at {', '.join(map(_text, event.at))}: {_joined(event.set)}"
+
+
+def _condition(condition: Condition) -> str:
+    parts = [_joined(condition.set)]
+    parts += [f"at {time:g} {_joined(new)}" for time, new in condition.changes.items()]
+    if condition.preequilibrate is not None:
+        parts.append(f"after rest with {_joined(condition.preequilibrate)}")
+    return "; ".join(parts)
