@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import sympy as sp
 
-from identframe.numerics.formulas import COMPLETE_ANGLE, leaks
+from identframe.numerics.formulas import COMPLETE_ANGLE, Points, leaks
 
 from .clock import Clock
 from .evidence import Evidence
@@ -13,8 +13,11 @@ from .forms import total_cost
 from .hints import Hints
 from .rough import rough_set
 from .search import default_starts, search
-from .sets import with_derived
+from .sets import functions_of, with_derived
 from .target import Target
+
+#: The share of the sensitivity that a rough answer may miss.
+ROUGH_ERROR = 0.05
 
 
 @dataclass(kw_only=True)
@@ -65,12 +68,22 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
         shares = len(answer.exact) / evidence.rank, len(answer.determined) / target.rank
         answer.is_exact = bool(answer.exact) and shares[0] >= shares[1]
 
+    # Noise hides what tells a formula from its imitations, so they get less room.
+    budget = ROUGH_ERROR if evidence.is_sharp else COMPLETE_ANGLE
+    if answer.sufficient and evidence.tested.missed(answer.sufficient) > budget:
+        answer.sufficient = []
     best = answer.determined if answer.complete else answer.sufficient
-    rough = rough_set(target, default_starts(points, hints, best), hints, clock)
-    # Half a symbol, since two ways of writing the same formula differ by less.
-    if not answer.complete or total_cost(rough) < total_cost(best) - 0.5:
+    rough = rough_set(target, default_starts(points, hints, best), budget, hints, clock)
+    is_news = not answer.complete or _is_simpler(rough, best, points)
+    if is_news and evidence.tested.missed(rough) <= budget:
         answer.rough = rough
     return answer
+
+
+def _is_simpler(rough: list[sp.Expr], best: list[sp.Expr], points: Points) -> bool:
+    """Whether `rough` is shorter because it leaves something out, and not just in form."""
+    same = {*functions_of(rough, best, points), *rough}
+    return total_cost(rough) < total_cost(best) - 0.5 and not same.issuperset(best)
 
 
 def _identities(

@@ -45,7 +45,8 @@ def cost(formula: sp.Expr) -> float:
     if formula.is_Mul:
         sums = [factor for factor in formula.args if factor.as_base_exp()[0].is_Add]
         is_fraction = any(map(_is_divisor, formula.args))
-        nested = is_fraction and any(map(_is_sum_of_fractions, sums))
+        above = [factor for factor in sums if not _is_divisor(factor)]
+        nested = is_fraction and any(map(_is_sum_of_fractions, above))
         return (
             inner
             + PRODUCT_COST
@@ -53,6 +54,8 @@ def cost(formula: sp.Expr) -> float:
             + NESTED_FRACTION_COST * nested
         )
     if formula.is_Pow:
+        if _is_divisor(formula) and _is_sum_of_fractions(formula):
+            inner += NESTED_FRACTION_COST + BRACKET_COST
         is_function = not formula.exp.is_Rational
         return (
             inner
@@ -99,10 +102,28 @@ def peel(formula: sp.Expr, points: Points) -> sp.Expr:
     return formula
 
 
-def positive(formula: sp.Expr, points: Points) -> sp.Expr:
-    """A sum with the sign that makes it mostly positive. Anything else stays as it is."""
-    is_negative = formula.is_Add and np.median(points.evaluate(formula)[0]) < 0
-    return -formula if is_negative else formula
+def upright(formula: sp.Expr, points: Points) -> sp.Expr:
+    """The formula without needless minus signs, and not as one over something.
+
+    A difference, alone or as a factor, gets the sign that makes it mostly positive.
+    """
+    if formula.is_Add:
+        excess = 2 * _minus_signs(formula) - len(formula.args)
+        is_negative = (
+            excess > 0 if excess else np.median(points.evaluate(formula)[0]) < 0
+        )
+        return -formula if is_negative else formula
+    if not formula.is_Mul:
+        return formula
+    pairs = [factor.as_base_exp() for factor in formula.args]
+    turn = -1 if all(map(_is_divisor, formula.args)) else 1
+    return sp.Mul(
+        *(
+            (upright(base, points) if base.is_Add and power.is_Integer else base)
+            ** (power * turn)
+            for base, power in pairs
+        )
+    )
 
 
 def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
@@ -121,7 +142,7 @@ def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
         forms += [sp.expand_mul(forms[-1]), sp.expand_mul(formula)]
         forms += [sp.factor_terms(form) for form in forms[-2:]]
         forms.append(sp.Add(*map(sp.together, sp.Add.make_args(formula))))
-    forms = [peel(form, points) for form in dict.fromkeys(forms)]
+    forms = [upright(peel(form, points), points) for form in dict.fromkeys(forms)]
     forms += [power for form in forms if form.is_Mul for power in _powers_of(form)]
     forms += [1 / form if form.is_Mul else -form for form in forms]
     usable = [form for form in dict.fromkeys(forms) if points.defined(form)]

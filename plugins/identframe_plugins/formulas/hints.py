@@ -10,7 +10,7 @@ import sympy as sp
 import identframe as idf
 from identframe.numerics.formulas import Points
 
-from .forms import cost, parameters_in, peel, positive
+from .forms import cost, parameters_in, peel, upright
 
 #: A product of sums is multiplied out only up to this many terms.
 MOST_TERMS = 64
@@ -66,7 +66,7 @@ def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
     def usable(found: Iterable[sp.Expr]) -> list[sp.Expr]:
         short = (f for f in dict.fromkeys(found) if cost(f) <= LONGEST_HINT)
         moving = (peel(f, points) for f in short if parameters_in(f, points))
-        signed = (positive(f, points) for f in moving if points.defined(f))
+        signed = (upright(f, points) for f in moving if points.defined(f))
         return sorted(dict.fromkeys(signed), key=cost)
 
     wanted = {

@@ -18,8 +18,8 @@ from .target import Chart, rms
 
 #: How far the ratio of two shapes' rates may stray from one number. On a narrow range
 #: some function always fits to a few percent, as a*b**0.4 does for a*b/(b + c). So only
-#: everyday shapes with common numbers may fit loosely, as a small correction does.
-STEADY, LOOSE = 2e-3, 0.3
+#: everyday shapes may fit loosely, as a small correction does, or fairly with a 2.
+STEADY, FAIR, LOOSE = 2e-3, 0.02, 0.3
 EVERYDAY_COST = 0.8
 #: With a free number as well, an approximation by any but plain shapes must be closer.
 STEADIER, PLAIN_COST = 2e-4, 1.2
@@ -175,8 +175,9 @@ class _Pairs:
         common = np.log(list(COMMON))
         nearest = common[np.abs(logs[:, None] - common).argmin(axis=1)]
         misfit = np.hypot(drift, logs - nearest)
+        leeway = np.where(nearest == 0, LOOSE, FAIR)
         rounded_score = np.where(
-            misfit <= np.where(costs <= EVERYDAY_COST, LOOSE, STEADY),
+            misfit <= np.where(costs <= EVERYDAY_COST, leeway, STEADY),
             target.score(stake * misfit, costs + COMMON[2.0] * (nearest != 0)),
             np.inf,
         )

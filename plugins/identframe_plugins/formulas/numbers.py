@@ -59,13 +59,12 @@ class Numbers:
         for common, cost in COMMON.items():
             if math.isclose(value, common, rel_tol=slack):
                 return sp.Rational(common), cost
-        if len(FRACTIONS) * slack < ACCIDENT:
-            for fraction in FRACTIONS:
-                if math.isclose(value, fraction, rel_tol=slack):
-                    return sp.Rational(fraction), 1.0 + 0.25 * (
-                        fraction.denominator > 1
-                    )
-        for factors in range(1, MOST_FACTORS + 1):
+        if (constant := self._product(value, slack, 1)) is not None:
+            return constant, 1.0
+        for fraction in FRACTIONS if len(FRACTIONS) * slack < ACCIDENT else ():
+            if math.isclose(value, fraction, rel_tol=slack):
+                return sp.Rational(fraction), 1.0 + 0.25 * (fraction.denominator > 1)
+        for factors in range(2, MOST_FACTORS + 1):
             if (product := self._product(value, slack, factors)) is not None:
                 return product, 0.5 + 0.5 * factors
         for digits in itertools.count(1):
@@ -80,7 +79,7 @@ class Numbers:
         """`value` as a product of this many constants or their inverses, if it is one."""
         known = self._known.copy()
         if factors == 1:
-            known |= {name: abs(value) for name, value in self._logs.items()}
+            known = {name: abs(value) for name, value in self._logs.items()} | known
         length = math.comb(len(known), factors) * 2**factors
         if length > LONGEST_TABLE or length * slack >= ACCIDENT:
             return None

@@ -1,5 +1,6 @@
 """The order in which the methods are tried: the cheapest first, until a set is found."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -24,6 +25,8 @@ from .target import Target
 SHORT, READABLE = 6.0, 16.0
 #: Elimination's approximation is final if it misses at most this multiple of the noise.
 NEAR_THE_FLOOR = 3
+#: Single formulas that get the dearer methods; each takes about a tenth of a second.
+MOST_HARD_PARTS = 20
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,8 @@ class _Search:
 
     def _one_at_a_time(self, variables: list[sp.Expr], harder: bool) -> Iterator[None]:
         known = self._readable(READABLE if harder else SHORT)
-        for part, own in isolated(self.target, variables, known):
+        parts = isolated(self.target, variables, known)
+        for part, own in itertools.islice(parts, MOST_HARD_PARTS if harder else None):
             found = Elimination(part, self.shapes, self.clock).path(own)[-1]
             if harder and len(found) > part.rank:
                 left = Elimination(part, self.shapes, self.clock, self.hints).path(
@@ -191,7 +195,9 @@ class _Search:
             and target.error(best) > NEAR_THE_FLOOR * target.floor
         ):
             return False
-        return max(map(cost, best)) <= dearest
+        long = [formula for formula in best if cost(formula) > dearest]
+        # A long formula that took a search to find is probably as short as they come.
+        return not (long if dearest < READABLE else set(long) & set(self.hints.parts))
 
 
 def _distinct(sets: Iterable[list[sp.Expr]]) -> list[list[sp.Expr]]:

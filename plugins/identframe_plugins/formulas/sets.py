@@ -15,12 +15,13 @@ from identframe.numerics.formulas import (
     unit_rows,
 )
 
-from .forms import LONGEST_REARRANGED, cost, parameters_in, tidy
+from .forms import LONGEST_REARRANGED, cost, parameters_in, peel, tidy, upright
 from .hints import Hints
 from .target import PROBES, Target
 
 #: The model's own way of writing a formula wins unless it is longer by more than this.
-HINT_DISCOUNT = 1.5
+#: For a product of powers, that only decides which way up it stands.
+HINT_DISCOUNT, ORIENTATION_DISCOUNT = 1.5, 0.2
 #: Rewriting stops after this many sweeps over the pairs of a set.
 MOST_SWEEPS = 3
 
@@ -73,11 +74,14 @@ def determined_set(formulas: Iterable[sp.Expr], target: Target) -> list[sp.Expr]
 def polish(formulas: Sequence[sp.Expr], points: Points, hints: Hints) -> list[sp.Expr]:
     """A set that says exactly the same, as briefly and familiarly as can be found."""
     given = functions_of(formulas, [*hints.parameters, *hints.parts], points)
+    given += [_without(part, given, points) for part in given if part.is_Mul]
     familiar = {*given, *hints.parts}
 
     def price(formula: sp.Expr) -> float:
-        discounted = max(cost(formula) - HINT_DISCOUNT, 1 + cost(formula) / 100)
-        return min(cost(formula), discounted if formula in familiar else np.inf)
+        is_plain = not formula.has(sp.Add, sp.Function)
+        discount = ORIENTATION_DISCOUNT if is_plain else HINT_DISCOUNT
+        least = min(cost(formula), 1 + cost(formula) / 100)
+        return max(cost(formula) - discount * (formula in familiar), least)
 
     # Given forms come first, so that they win ties: k/m stays k/m and not m/k.
     pool = sorted([*given, *formulas], key=price)
@@ -94,10 +98,19 @@ def polish(formulas: Sequence[sp.Expr], points: Points, hints: Hints) -> list[sp
         before = list(chosen)
         for i, j in itertools.permutations(range(len(chosen)), 2):
             options = _blends(chosen[i], chosen[j], points)
-            chosen[i] = min([chosen[i], *options], key=price)
+            # To lose a parameter is worth more than to be familiar.
+            held = len(parameters_in(chosen[i], points))
+            fewer = [f for f in options if len(parameters_in(f, points)) < held]
+            chosen[i] = min(fewer or [chosen[i], *options], key=price)
         if chosen == before:
             break
     return chosen
+
+
+def _without(product: sp.Expr, known: list[sp.Expr], points: Points) -> sp.Expr:
+    """A product without its factors that hold only parameters among `known`."""
+    kept = (f for f in product.args if not set(parameters_in(f, points)) <= set(known))
+    return sp.Mul(*kept)
 
 
 def with_derived(
@@ -135,7 +148,7 @@ def _blends(formula: sp.Expr, other: sp.Expr, points: Points) -> list[sp.Expr]:
     if formula.is_Add:
         options += [sp.expand_mul(formula * other), sp.expand_mul(formula / other)]
     return [
-        tidy(option, points)
+        min(upright(peel(option, points), points), tidy(option, points), key=cost)
         for option in options
         if cost(option) < cost(formula) - 0.1 and points.defined(option)
     ]
