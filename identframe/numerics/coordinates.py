@@ -31,8 +31,8 @@ class Coordinates:
 
     Attributes
     ----------
-    box
-        The lower and upper limits, in these coordinates.
+    box, ranges
+        The lower and upper limits, and the ends of the ranges, in these coordinates.
     unbounded
         Which parameters have bounds so wide that they only stand in for infinity.
 
@@ -60,6 +60,7 @@ class Coordinates:
         self._sign = np.where(upper < 0, -1.0, 1.0)
         self._middle, self._half = (low + high) / 2, (high - low) / 2
         self.box = self.of(self.limits[0]), self.of(self.limits[1])
+        self.ranges = self.of([low, high])
         self.unbounded = self.box[1] - self.box[0] > np.log(UNBOUNDED_RATIO)
 
     def of(self, theta: np.typing.ArrayLike) -> np.ndarray:

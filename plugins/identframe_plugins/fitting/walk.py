@@ -38,7 +38,7 @@ STUCK = 0.1
 DISTINCT = 0.1
 
 
-class BetterOptimum(Exception):  # noqa: N818 (news, not an error)
+class BetterOptimum(Exception):
     """A profile fell below the best fit, which therefore was not the best."""
 
     def __init__(self, x: np.ndarray) -> None:

@@ -1,0 +1,108 @@
+"""Plots of an active subspace, one function for each kind."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+import identframe as idf
+from identframe import plotting
+from identframe.errors import suggest
+from identframe.numerics import spectra
+from identframe.numerics.figures import DOTS, labels, shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_BARS = 30
+
+
+def spectrum(result: xr.Dataset) -> "Figure":
+    """The eigenvalues with their intervals, and the stable ones if they differ."""
+    figure = spectra.ladder(result)
+    (axes,), modes = figure.axes, np.arange(result.sizes["mode"]) + 1
+    floor = spectra.LOWEST * (float(result["spectrum"][0]) or 1)
+    ends = result["spectrum_interval"].values.clip(floor).T
+    axes.vlines(modes, *ends, "black", linewidth=1, label="95% interval")
+    if result.get("dominated"):
+        stable = result["stable_spectrum"].values.clip(floor)
+        axes.plot(modes, stable, ".", color=plotting.RED, label="without steep runs")
+    axes.legend(frameon=False)
+    return figure
+
+
+def loadings(result: xr.Dataset, stable: bool = False) -> "Figure":
+    if stable:
+        result = result.assign(directions=_stable(result, "directions"))
+    return spectra.loadings(result)
+
+
+def activity(result: xr.Dataset) -> "Figure":
+    """Each parameter's share of the activity (Constantine and Diaz 2017)."""
+    scores = result["activity"].to_series().dropna()
+    shares = (scores / (scores.sum() or 1)).nlargest(MOST_BARS)[::-1]
+    figure, (axes,) = plotting.figure(size=(4.6, 1.2 + 0.19 * len(shares)))
+    axes.barh(list(map(plotting.label, shares.index)), shares)
+    axes.set_xlabel("share of the activity")
+    return figure
+
+
+def summary(result: xr.Dataset, against: Any = None, stable: bool = False) -> "Figure":
+    """A reading over the first active variable. A thin curve means that one suffices."""
+    variables, values, name = _points(result, against, stable)
+    figure, (axes,) = plotting.figure()
+    axes.scatter(variables[:, 0], values, **DOTS)
+    axes.set(xlabel="active variable 1", ylabel=name)
+    return figure
+
+
+def summary2(result: xr.Dataset, against: Any = None, stable: bool = False) -> "Figure":
+    """A reading, as colour, over the first two."""
+    variables, values, name = _points(result, against, stable)
+    if variables.shape[1] < 2:
+        return summary(result, against, stable)
+    figure, (axes,) = plotting.figure()
+    dots = axes.scatter(*variables[:, :2].T, c=values, **DOTS | {"s": 12})
+    axes.set(xlabel="active variable 1", ylabel="active variable 2")
+    figure.colorbar(dots, label=name)
+    return figure
+
+
+def _points(
+    result: xr.Dataset, against: Any, stable: bool
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """`against` is an output's name, a reading's number, or a model such as a cost.
+
+    Of several readings, the one that varies most is taken.
+    """
+    result = shown(result)
+    variables = np.hstack([result["effective"].values, result["redundant"].values])
+    if stable:
+        variables = _stable(result, "effective").values
+    if isinstance(against, idf.Model):
+        y = against.evaluate(result["theta"].to_pandas())
+        column = int(np.nanstd(y, axis=0).argmax())
+        name = against.observations["output"].iloc[column]
+        return variables, y[:, column], plotting.label(name)
+
+    y, outputs = result["y"].values, result["output"].values
+    by_number = isinstance(against, int | np.integer)
+    chosen = np.arange(len(outputs)) == against if by_number else outputs == against
+    if against is not None and not chosen.any():
+        raise idf.InputError(
+            f"against={against!r} is no output or number of a reading. "
+            f"{suggest(against, dict.fromkeys(outputs.tolist()))} For the cost, give "
+            "against=model.cost()."
+        )
+    column = int(np.where(chosen | (against is None), y.std(0), -1).argmax())
+    return (
+        variables,
+        y[:, column],
+        plotting.label(labels(result, "observation")[column]),
+    )
+
+
+def _stable(result: xr.Dataset, name: str) -> xr.DataArray:
+    if f"stable_{name}" not in result:
+        raise idf.InputError("stable=True needs samples taken with jacobian=True.")
+    return result[f"stable_{name}"]
