@@ -25,7 +25,11 @@ BUILT_IN = [
 # What a method cannot do without, and the least work that still exercises it.
 OPTIONS = {
     "candidates": {"formulas": ["a*b", "c"]},
+    "check": {"formulas": ["a*b", "c"]},
     "neural": {"steps": 50},
+    "cae": {"steps": 50},
+    "gplearn": {"population": 30, "generations": 2},
+    "level_set": {"n": 64},
 }
 
 

@@ -33,10 +33,15 @@ def answer(result: Result) -> Answer:
         headline = headline.partition(": ")[0]  # the formulas are set beneath it
     leader = leading_step(result)
     lines = leader["summary"].splitlines() if leader else []
-    counts = (("parameter", "parameter"), ("observation", "reading"), ("sample", "run"))
+    counts = {
+        "parameter": int((~samples["nuisance"]).sum()),
+        "nuisance parameter": int(samples["nuisance"].sum()),
+        "reading": samples.sizes["observation"],
+        "run": samples.sizes["sample"],
+    }
     return Answer(
         name=record.read(samples)["model"]["name"],
-        scope=" · ".join(_counted(samples.sizes[size], noun) for size, noun in counts),
+        scope=" · ".join(_counted(n, noun) for noun, n in counts.items() if n),
         headline=headline,
         facts=facts,
         lines=[line for line in lines if summary.printable(line) != headline],
@@ -79,4 +84,4 @@ def equations(described: Mapping[str, Sequence[str]]) -> dict[str, list[Markup]]
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,}\N{NO-BREAK SPACE}{noun}{'s' * (count != 1)}"

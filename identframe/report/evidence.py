@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import pandas as pd
 import xarray as xr
 
 from identframe import registry
@@ -70,15 +71,22 @@ def _section(step: Step, dataset: xr.Dataset, lines: list[str]) -> Section:
                 )
         if hasattr(plugin, "table"):
             with _optional(section, "table"):
-                section.table = grid(plugin.table(dataset))
+                section.table = grid(_news(plugin.table(dataset)))
     if section.table is None or not step["summary"]:
         facts = ((name, cell(value)) for name, value in step["facts"].items())
         section.facts = {
-            name.replace("_", " "): text
+            name.replace("_", " "): text or "none"
             for name, text in facts
-            if text not in ("", cell(None)) and len(text) <= LONGEST_FACT
+            if text != cell(None) and len(text) <= LONGEST_FACT
         }
     return section
+
+
+def _news(table: pd.DataFrame) -> pd.DataFrame:
+    """Less the parameters' declarations, which the page lists under the model."""
+    declared = ["nominal", "lower", "upper", "scale"]
+    repeats = table.index.name == "parameter" and set(declared) < set(table.columns)
+    return table.drop(columns=declared) if repeats else table
 
 
 def _purpose(plugin: type) -> str:

@@ -13,6 +13,7 @@ from identframe.report.cells import Grid, Picture, grid, picture
 from identframe.results import record
 
 MOST_REASONS, LONGEST_REASON = 8, 300
+WIDE = 20  # over less than this factor, a logarithmic axis has no round ticks
 MOST_POINTS = 3_000  # of each kind; more only blacken the plot
 
 
@@ -50,7 +51,8 @@ def _map(samples: xr.Dataset) -> Picture:
     points = np.column_stack([theta[:, chosen], samples["sample"].values])
     names = samples["parameter"].values[chosen]
     labels = [*map(plotting.label, names), "run"]
-    scales = [*samples["scale"].values[chosen], "linear"]
+    wide = (samples["scale"] == "log") & (samples["upper"] > WIDE * samples["lower"])
+    scales = [*np.where(wide[chosen], "log", "linear"), "linear"]
 
     figure, (axes,) = plotting.figure()
     for rows, label, colour, marker in (

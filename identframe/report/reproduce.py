@@ -42,9 +42,10 @@ def _calls(result: Result) -> list[str]:
     samples = summary.explored(result)
     from_table = record.read(samples)["model"]["kind"] == "table"
     source = "samples" if from_table else "model"
+    calls = [f"# {source}: as described above, from your script or idf.load"]
     if isinstance(result, xr.DataTree) and result.children:
-        return [_call("analyze", source, record.read(result).get("arguments", {}))]
-    calls = []
+        arguments = record.read(result).get("arguments", {})
+        return [*calls, _call("analyze", source, arguments)]
     for step in record.steps(result):
         options = dict(step["options"])
         if (
@@ -53,10 +54,10 @@ def _calls(result: Result) -> list[str]:
             and "surrogate" not in samples
         ):
             options["jacobian"] = True
-        arguments = f"{source}, {_literal(step['plugin'])}"
+        given = f"{source}, {_literal(step['plugin'])}"
         if step["kind"] == "interpreter" and not from_table:
-            arguments += ", model=model"
-        calls.append(_call(_VERBS[step["kind"]], arguments, options))
+            given += ", model=model"
+        calls.append(_call(_VERBS[step["kind"]], given, options))
         source = "result"
     return calls
 
