@@ -9,6 +9,8 @@ import numpy as np
 DEPTH = 1e-6
 # A run whose state peaks this far below the expected size is repeated at its own.
 MISJUDGED = 1e-3
+# So is one that reads log(x) with x this far below its floor, with all floors lowered.
+DEEP = 1e-2
 MAX_REPEATS, REPEAT_STEPS = 4, 20_000
 
 
@@ -54,7 +56,7 @@ class Experiment:
         self._floors = np.full(size, DEPTH if atol is None else atol / rtol)
         self._expected = MISJUDGED / DEPTH * self._floors[:, None]
         _, words, hopeless = self._run(self._lanes(nominal[None], 1))
-        self.steps, peaks, noisy = float(words[1, 0]), words[2:, 0], hopeless[:, 0]
+        self.steps, peaks, noisy = float(words[1, 0]), words[3:, 0], hopeless[:, 0]
         known = (peaks > 0) & ~noisy
         if self._scaled and not words[0, 0] and known.any():
             self._floors = DEPTH * np.where(known, peaks, peaks[known].max())
@@ -96,16 +98,19 @@ class Experiment:
     def _run(self, lanes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Readings, last words, and the states that turned out to have no scale."""
         readings, words = self.kernel(lanes, self._stops)
-        peaks = words[2:]
+        dip, peaks = words[2], words[3:]
         hopeless = np.zeros(peaks.shape, bool)
-        small = (peaks < self._expected) & (peaks > 0)
-        for _ in range(MAX_REPEATS if self._scaled and small.any() else 0):
-            again = np.flatnonzero(small.any(0) & (words[0] == 0))
+        small, deep = (peaks < self._expected) & (peaks > 0), dip < DEEP
+        for _ in range(
+            MAX_REPEATS if self._scaled and (small.any() or deep.any()) else 0
+        ):
+            again = np.flatnonzero((small.any(0) | deep) & (words[0] == 0))
             if not len(again):
                 break
             finer, stops = lanes[:, again], self._stops.copy()
             floors = finer[-len(peaks) :]
             np.copyto(floors, DEPTH * peaks[:, again], where=small[:, again])
+            floors *= np.where(deep[again], DEEP * dip[again].clip(min=DEPTH**3), 1)
             stops[:, 2] = stops[:, 2].clip(max=REPEAT_STEPS)
             new_readings, new_words = self.kernel(finer, stops)
             # A state that is all rounding error meets no tolerance of its own size.
@@ -116,4 +121,5 @@ class Experiment:
             readings[..., kept] = new_readings[..., fine]
             small[:, again] &= fine & (peaks[:, again] < MISJUDGED / DEPTH * floors)
             small &= peaks > 0
+            deep[again] = fine & (dip[again] < DEEP)
         return readings, words, hopeless

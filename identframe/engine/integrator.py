@@ -38,7 +38,7 @@ def integrator(system: System, tangent: bool) -> Program:
     A lane is (direction, seed, *parameters, *floors): its tangent is `seed` times the
     derivative by parameter number `direction`. A stop is a `Tolerance` and a `Stop`.
     The readings are the outputs, then their tangents; the last words are the failure,
-    the steps taken and each state's peak.
+    the steps taken, the dip and each state's peak.
     """
     equations = system.equations
     size, count = len(equations.states), len(equations.parameters)
@@ -58,6 +58,10 @@ def integrator(system: System, tangent: bool) -> Program:
         leg = Leg(stop, tolerance, *coefficients)
         if size:
             state = _travel(system, attempt, leg, state, lane[2 + count :])
+            floors = state.context(state.floors)
+            for value, floor in system.depths(state.x, leg.coefficients, floors):
+                lower = (value > 0) & (value < state.dip * floor)
+                state = state._replace(dip=choose(lower, value / floor, state.dip))
         else:
             state = state._replace(t=stop.time)
         outputs, tangents = _evaluate(system.outputs, leg, state)
@@ -65,15 +69,19 @@ def integrator(system: System, tangent: bool) -> Program:
 
     zeros = [0.0] * size
     before = State(
-        *(0.0, zeros, zeros if tangent else None, 0.0, 0.0, zeros, zeros),
-        *(0.0, 0.0, False, 0.0, switches.idle(system) if size else None),
+        **dict.fromkeys(("t", "h", "tick", "drift", "steps", "failure"), 0.0),
+        **dict.fromkeys(("x", "floors", "peaks"), zeros),
+        dx=zeros if tangent else None,
+        dip=1.0,
+        done=False,
+        switching=switches.idle(system) if size else None,
     )
     return Program(
         carry=before,
         lane_size=2 + count + size,
         stop_size=head + len(equations.settings),
         advance=advance,
-        finish=lambda state: [state.failure, state.steps, *state.peaks],
+        finish=lambda state: [state.failure, state.steps, state.dip, *state.peaks],
     )
 
 

@@ -44,6 +44,7 @@ class State(NamedTuple):
     tick: Scalar  # the first step: the shortest time that the model cares about
     floors: Vector
     peaks: Vector
+    dip: Scalar  # the least that a magnified quantity was read at, over its floor
     drift: Scalar  # how far from rest the last step was
     steps: Scalar
     done: Scalar

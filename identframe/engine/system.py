@@ -72,6 +72,7 @@ class System:
         self.slopes = self._function((jacobian, drift))
         self.starts = self._function(starts)
         self.outputs = self._function(outputs)
+        self.depths = self._function([self._depth(a) for a in _magnified(outputs)])
         self.conditions = self._function(conditions)
         self.values = self._function(values)
         self.priorities = self._function(priorities)
@@ -148,6 +149,9 @@ class System:
         """How much an expression changes if every state changes by its own size."""
         return sp.Add(*(_size(slope) * self._sizes[v] for v, slope in gradient.items()))
 
+    def _depth(self, expression: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        return _size(expression), self._spread(self._gradient(expression))
+
     def _watch_pulses(self, rates: Sequence[sp.Expr]) -> None:
         """Land on the centre of exp(-(t - a)**2) and its kin, lest a step clear it."""
         for node in sp.ordered(sp.Tuple(*rates).atoms(sp.Pow, *_FRONTS)):
@@ -186,6 +190,14 @@ def _derivative(term: sp.Expr, variable: sp.Symbol) -> sp.Expr:
     if holding == [variable]:
         return sp.Mul(*(factor for factor in factors if factor != variable))
     return term.diff(variable)
+
+
+def _magnified(outputs: Sequence[sp.Expr]) -> list[sp.Expr]:
+    """What the outputs take the logarithm of or divide by, however small it is."""
+    nodes = sp.Tuple(*outputs).atoms(sp.log, sp.Pow)
+    return list(
+        sp.ordered({n.args[0] for n in nodes if not n.is_Pow or n.exp.is_negative})
+    )
 
 
 def _size(expression: sp.Expr) -> sp.Expr:

@@ -90,6 +90,11 @@ def test_a_run_far_below_the_nominal_scale_is_as_accurate():
     assert_allclose(model.evaluate([1e-15]), 1e-15 * np.sin(20) / 20, rtol=RTOL)
 
 
+def test_a_logarithm_is_right_far_down_a_decay():
+    model = idf.ODEModel({"x": "-k*x"}, {"x": 1}, ["log(x)"], {"k": 1}, [1, 100])
+    check(model, [-1, -100], [-1, -100])
+
+
 def test_a_tiny_seed_grows_accurately():
     model = idf.ODEModel({"x": "r*x*(1 - x)"}, {"x": 1e-14}, ["x"], {"r": 1}, [32])
     assert_allclose(model.evaluate(), 1 / (1 + (1e14 - 1) * np.exp(-32)), rtol=RTOL)
