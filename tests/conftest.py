@@ -17,6 +17,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Compiled code comes from this run of the tests, and stays out of the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IDENTFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public data and reference values, which is not ours to ship."""

@@ -19,12 +19,10 @@ def forced() -> str | None:
     return name
 
 
-def gpu_work() -> float:
-    """The least work that goes to a GPU, or infinity if none does."""
+def has_gpu() -> bool:
     import jax
 
-    usable = forced() is None and jax.default_backend() == "gpu"
-    return GPU_WORK * threads() if usable else float("inf")
+    return forced() is None and jax.default_backend() == "gpu"
 
 
 def threads() -> int:
@@ -40,15 +38,22 @@ def threads() -> int:
 @functools.lru_cache(maxsize=64)
 def compiled(equations: Equations, tangent: bool, backend: str | None) -> Any:
     """A kernel from the named back end; by default LLVM, if it has every primitive."""
+    from identframe.engine import cache, native
+
+    name = cache.key(equations, tangent, vars(native.host()))
+    if backend != "xla" and (code := cache.read(name)):
+        return native.NativeKernel(code)
+
     from identframe.engine.integrator import integrator
-    from identframe.engine.llvm import LLVMKernel
+    from identframe.engine.llvm import compile_program
     from identframe.engine.translate import UnsupportedPrimitive
     from identframe.engine.xla import XLAKernel
 
     program = integrator(_system(equations), tangent)
     if backend != "xla":
         try:
-            return LLVMKernel(program)
+            cache.write(name, code := compile_program(program))
+            return native.NativeKernel(code)
         except UnsupportedPrimitive as missing:
             if backend:
                 raise InputError(

@@ -48,9 +48,10 @@ class Solver:
         """Lanes times steps times states, for one sample."""
         return self._prepare(jacobian, backends.forced())[1]
 
-    def gpu_batch(self, jacobian: bool) -> float:
-        """The fewest samples that go to a GPU, or infinity."""
-        return backends.gpu_work() / self.work(jacobian)
+    def gpu_batch(self, count: int, jacobian: bool) -> int | None:
+        """The fewest samples that go to a GPU, if there is one and `count` is enough."""
+        fewest = backends.GPU_WORK * backends.threads() / self.work(jacobian)
+        return math.ceil(fewest) if count >= fewest and backends.has_gpu() else None
 
     def __call__(
         self, theta: np.ndarray, jacobian: bool
@@ -94,7 +95,7 @@ class Solver:
         experiments, work = self._prepare(jacobian, backends.forced())
         threads = backends.threads() if count * work > backends.THREADED_WORK else 1
         most, room = MOST_LANES, MOST_READINGS
-        if count * work >= backends.GPU_WORK and count >= self.gpu_batch(jacobian):
+        if self.gpu_batch(count, jacobian):
             experiments, _ = self._prepare(jacobian, "xla")
             threads, most, room = 1, GPU_LANES, GPU_READINGS
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend.core import Literal
 
+from identframe.engine.native import LIBM
+
 _ARITHMETIC = {"add": "fadd", "add_any": "fadd", "sub": "fsub", "mul": "fmul"}
 _ARITHMETIC |= {"div": "fdiv"}
 _COMPARISONS = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
 _COMPARISONS |= {"eq": "oeq", "ne": "une"}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
 _INTRINSICS |= {"max": "maximum", "min": "minimum"}
-_LIBM = {"exp", "log", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
-_LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma"}
 
 
 class UnsupportedPrimitive(Exception):
@@ -33,11 +33,9 @@ class Value(NamedTuple):
 class Module:
     """The text of an LLVM module."""
 
-    def __init__(
-        self, width: int, vectorised: Callable[[str, int], str | None]
-    ) -> None:
+    def __init__(self, width: int, vectorised: dict[str, str]) -> None:
         self.width = width
-        self.vectorised = vectorised  # the symbol of a libm function on whole vectors
+        self.vectorised = vectorised  # the symbols of libm functions on whole vectors
         self.real, self.flag = f"<{self.width} x double>", f"<{self.width} x i1>"
         self.declarations: set[str] = set()
         self._functions: list[str] = []
@@ -185,9 +183,9 @@ class Function:
             )
         if name == "pow" and rest[0] == constant(0.5):
             return apply("sqrt", a)
-        if name in _LIBM:
+        if name in LIBM:
             # The vector forms are some ulps off: fine for a step, but not for 2**3 == 8.
-            if self._in_while and (symbol := module.vectorised(name, 1 + len(rest))):
+            if self._in_while and (symbol := module.vectorised.get(name)):
                 return self.call(real, symbol, a, *rest)
             return self._lane_by_lane(name, a, *rest)
         match name:

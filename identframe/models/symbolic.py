@@ -157,8 +157,7 @@ class SymbolicModel(Declared, _Dynamics):
 
     def least_batch(self, count: int, jacobian: bool) -> int:
         """How many of `count` runs to make at once, so that a GPU is worth using."""
-        needed = self._solver.gpu_batch(jacobian)
-        return math.ceil(needed) if needed <= count else 1
+        return self._solver.gpu_batch(count, jacobian) or 1
 
     @functools.cached_property
     def _solver(self) -> Solver:
