@@ -64,7 +64,10 @@ MECHANISMS = {
         ["a*exp(-b/(R*T))*g/(f + g)"],
     ),
     "order": (["A -> U; a*W**b", "U -> B; f"], ["a*W**b"]),
-    "diffusion": (["A -> U; a*sqrt(b)", "U -> A; f", "U -> B; g"], ["a*sqrt(b)*g/(f + g)"]),
+    "diffusion": (
+        ["A -> U; a*sqrt(b)", "U -> A; f", "U -> B; g"],
+        ["a*sqrt(b)*g/(f + g)"],
+    ),
 }
 
 
@@ -126,7 +129,10 @@ def _exact(rng, size):
 def _draw_names(rng, count, taken):
     old = [str(name) for name in rng.permutation(list(taken))]
     new = (f"p{i}" for i in itertools.count(len(taken) + 1))
-    return [old.pop() if old and rng.uniform() < SHARING else next(new) for _ in range(count)]
+    return [
+        old.pop() if old and rng.uniform() < SHARING else next(new)
+        for _ in range(count)
+    ]
 
 
 def _approximate(rng, size):
@@ -147,7 +153,9 @@ def _approximate(rng, size):
             source, product = (f"{step[place]}{index}" for place in (0, 5))
             rate = idf.to_text(law.xreplace(renaming))
             reactions.append(f"{source} -> {product}; ({rate})*{source}")
-        formulas += [idf.parse(f, [*letters, *CONSTANTS]).xreplace(renaming) for f in slow]
+        formulas += [
+            idf.parse(f, [*letters, *CONSTANTS]).xreplace(renaming) for f in slow
+        ]
         kinds += [kind] * len(slow)
         initial[f"A{index}"] = 1
         outputs[f"y{index}"] = f"B{index}"

@@ -22,7 +22,7 @@ MINUS_COST = 0.3
 BRACKET_COST = 0.3
 FUNCTION_COST = 1.0
 LOGARITHM_COST = 1.5
-NESTED_FRACTION_COST = 1.25
+NESTED_FRACTION_COST = 2.0
 DECIMAL_COST = 2.0
 
 #: Longer formulas are not rearranged: expanding them can take without bound.
@@ -67,6 +67,13 @@ def cost(formula: sp.Expr) -> float:
 
 def total_cost(formulas: Sequence[sp.Expr]) -> float:
     return sum(map(cost, formulas))
+
+
+def content(formulas: Sequence[sp.Expr]) -> float:
+    """The cost of their symbols, numbers and functions, however these are arranged."""
+    nodes = [node for formula in formulas for node in sp.preorder_traversal(formula)]
+    atoms = total_cost([node for node in nodes if node.is_Atom])
+    return atoms + FUNCTION_COST * sum(node.is_Function for node in nodes)
 
 
 def _minus_signs(formula: sp.Expr) -> int:

@@ -13,7 +13,7 @@ from .blocks import separate
 from .clock import Clock
 from .dictionary import look_up
 from .eliminate import Elimination
-from .forms import cost, total_cost
+from .forms import content, cost
 from .hints import Hints
 from .isolate import isolated
 from .sets import determined_set, independent, polish
@@ -183,7 +183,7 @@ class _Search:
 
     def _quality(self, formulas: list[sp.Expr]) -> float:
         error = 0.0 if self.target.exact else self.target.error(formulas)
-        return float(self.target.score(error, total_cost(formulas)))
+        return float(self.target.score(error, content(formulas)))
 
     def _is_settled(self, dearest: float, strict: bool = False) -> bool:
         if not self.sets:

@@ -74,7 +74,12 @@ def determined_set(formulas: Iterable[sp.Expr], target: Target) -> list[sp.Expr]
 def polish(formulas: Sequence[sp.Expr], points: Points, hints: Hints) -> list[sp.Expr]:
     """A set that says exactly the same, as briefly and familiarly as can be found."""
     given = functions_of(formulas, [*hints.parameters, *hints.parts], points)
-    given += [_without(part, given, points) for part in given if part.is_Mul]
+    known = [*given, *formulas]
+    given += [
+        _without(part, known, points)
+        for part in known
+        if part.is_Mul and part in hints.parts
+    ]
     familiar = {*given, *hints.parts}
 
     def price(formula: sp.Expr) -> float:
