@@ -20,6 +20,8 @@ CANDIDATES = 1500
 CHECKED = 2500
 #: Shares of the largest eigenvalue at which damping may set in: from rounding to noise.
 DAMPING = np.logspace(-16, -2, 15)
+#: A row's leverage must stay this far under 1, or its error is lost in rounding.
+FREEDOM = 1e-7
 #: The bandwidth moves by this factor, at most this many times either way.
 STEP, MOST_STEPS = 4.0, 7
 
@@ -129,12 +131,11 @@ def damped_weights(features: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, flo
     gains = 1 / (values.clip(0) + values[-1] * DAMPING[:, None])
 
     modes, checked = features[:CHECKED] @ mixtures, y[:CHECKED]
-    leverages = np.minimum(gains @ np.square(modes).T, 1 - 1e-9)
-    errors = np.array(
-        [
-            (1 / (1 - own)) @ np.abs(modes @ (gain[:, None] * projected) - checked)
-            for gain, own in zip(gains, leverages, strict=True)
-        ]
-    )
+    errors = np.empty((len(gains), y.shape[1]))
+    for level, free in enumerate(1 - gains @ np.square(modes).T):
+        misses = np.abs(modes @ (gains[level, :, None] * projected) - checked)
+        # A row that the fit passes through whatever its value counts as missed.
+        known = free > FREEDOM
+        errors[level] = (1 / free[known]) @ misses[known] + np.sum(~known)
     weights = mixtures @ (gains[errors.argmin(axis=0)].T * projected)
     return weights, float(np.log(errors.min(axis=0) + 1e-30).mean())

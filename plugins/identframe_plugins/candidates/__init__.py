@@ -171,7 +171,9 @@ class Candidates:
         determinants = tested["determinant"].values
         low, high = np.quantile(determinants, [0.005, 0.995])
         drawing, (axes,) = figures.panels()
-        axes.hist(determinants, 60, (1.05 * min(low, 0), 1.05 * max(high, 0)))
+        axes.hist(
+            determinants, bins=60, range=(1.05 * min(low, 0), 1.05 * max(high, 0))
+        )
         axes.axvline(0, color="black", linewidth=1, linestyle=":")
         axes.set(
             xlabel="Jacobian determinant of coordinates by formulas",
