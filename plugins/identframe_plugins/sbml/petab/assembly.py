@@ -213,7 +213,8 @@ class _Assembly:
 
     def _only_in(self, widths: set[sp.Expr]) -> set[sp.Symbol]:
         """The symbols that the noise depends on and no prediction can."""
-        stated, values = self.stated, defaultdict(list)
+        stated = self.stated
+        values: dict[sp.Symbol, list[sp.Expr]] = defaultdict(list)
         tables = [o for c in self.conditions.values() for o in c.overrides()]
         tables += [self.network.starts, stated.rules, stated.rate_rules]
         for symbol, value in (item for table in tables for item in table.items()):
