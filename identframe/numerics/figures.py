@@ -129,7 +129,7 @@ def predicted(true: np.ndarray, guessed: np.ndarray, names: list[str]) -> "Figur
 
 
 def plane(ds: xr.Dataset, axes: "Axes", parameters: Any = None) -> list[int]:
-    """Label the axes with two parameters, by default the most telling; give their columns."""
+    """The columns of two parameters, by default the most telling; labels the axes."""
     names = [str(name) for name in ds["parameter"].values]
     if len(names) < 2 or (parameters is not None and len(parameters) != 2):
         raise InputError("This plot needs two parameters, as in parameters=('a', 'b').")

@@ -18,12 +18,15 @@ TRIAL, FINAL = (1000, 200), (8000, 600)
 CANDIDATES = 1500
 #: The leave-one-out error is taken over this many rows.
 CHECKED = 2500
+TARGETS_AT_ONCE = 16
 #: Shares of the largest eigenvalue at which damping may set in: from rounding to noise.
 DAMPING = np.logspace(-16, -2, 15)
 #: A row's leverage must stay this far under 1, or its error is lost in rounding.
 FREEDOM = 1e-7
 #: The bandwidth moves by this factor, at most this many times either way.
 STEP, MOST_STEPS = 4.0, 7
+#: One step narrower takes about this many times the landmarks.
+GROWTH = 2.5
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Harmonics:
         best = _filtered_fit(x, y, width, *FINAL)
         # All the rows and landmarks can afford a narrower kernel than the trials could.
         for _ in range(0 if bandwidth else MOST_STEPS):
-            if 2 * len(best.landmarks) > FINAL[1]:
+            if GROWTH * len(best.landmarks) > FINAL[1]:
                 break
             narrower = _filtered_fit(x, y, best.bandwidth / STEP, *FINAL)
             if narrower.error >= best.error:
@@ -131,11 +134,19 @@ def damped_weights(features: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, flo
     gains = 1 / (values.clip(0) + values[-1] * DAMPING[:, None])
 
     modes, checked = features[:CHECKED] @ mixtures, y[:CHECKED]
+    free = 1 - gains @ np.square(modes).T
+    # A row that the fit passes through whatever its value counts as missed.
+    known = free > FREEDOM
+    inflation = np.divide(1, free, out=np.zeros_like(free), where=known)
     errors = np.empty((len(gains), y.shape[1]))
-    for level, free in enumerate(1 - gains @ np.square(modes).T):
-        misses = np.abs(modes @ (gains[level, :, None] * projected) - checked)
-        # A row that the fit passes through whatever its value counts as missed.
-        known = free > FREEDOM
-        errors[level] = (1 / free[known]) @ misses[known] + np.sum(~known)
+    for part in np.array_split(
+        np.arange(y.shape[1]), -(-y.shape[1] // TARGETS_AT_ONCE)
+    ):
+        damped = (gains[:, None] * projected.T[part]).reshape(-1, len(values))
+        fits = (damped @ modes.T).reshape(len(gains), len(part), -1)
+        errors[:, part] = (np.abs(fits - checked.T[part]) @ inflation[..., None])[
+            ..., 0
+        ]
+    errors += np.sum(~known, axis=1, keepdims=True)
     weights = mixtures @ (gains[errors.argmin(axis=0)].T * projected)
     return weights, float(np.log(errors.min(axis=0) + 1e-30).mean())

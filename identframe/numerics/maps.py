@@ -203,7 +203,7 @@ class Maps(ABC):
         return "\n".join(lines)
 
     def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
-        """Predicted against true on held-out runs, for `source` and `to`; or coordinates."""
+        """Predicted against true, for `source` and `to`; or the coordinates."""
         if kind == "coordinates":
             return figures.coordinates(ds, **options)
         source = options.get("source", "effective")

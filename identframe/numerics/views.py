@@ -27,7 +27,7 @@ REACH, REACH_AT = 1.5, 12
 
 
 def split(ds: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the runs to learn from and of those to test on; failed runs are in neither."""
+    """Masks of the runs to learn from and to test on. Failed runs are in neither."""
     ok, held_out = ds["ok"].values, ds["held_out"].values
     return ok & ~held_out, ok & held_out
 
@@ -80,7 +80,7 @@ def unit_parameters(ds: xr.Dataset, theta: np.ndarray | None = None) -> np.ndarr
 
 
 def default_side(ds: xr.Dataset) -> str:
-    """What there is to reduce: on a level set the outputs are all one, so the parameters."""
+    """What varies, and so can be reduced: on a level set, only the parameters."""
     samplers = [step["plugin"] for step in steps(ds)]
     return "parameters" if "level_set" in samplers else "outputs"
 

@@ -66,7 +66,7 @@ class PrincipalComponents:
         )
         if count > len(deviations):
             raise idf.InputError(
-                f"dimension={count} is more than the {len(deviations)} components there are."
+                f"dimension={count} is more than the {len(deviations)} components."
             )
         cloud = Cloud(scaling, axes[:, :count], deviations[:count], 1.0)
         side = (
@@ -135,7 +135,8 @@ class PrincipalComponents:
         count, variance = int(ds["dimension"]), ds["spectrum"].values
         left = np.sqrt(variance[count:].sum() / (variance.sum() or 1))
         return (
-            f"The {ds['embedded'].item()} need {count} linear component{'s' * (count != 1)}, "
+            f"The {ds['embedded'].item()} need {count} linear "
+            f"component{'s' * (count != 1)}, "
             f"leaving {views.percent(left)} of the spread.\n"
             "Curvature and noise add to this count; dmaps sees through them."
         )

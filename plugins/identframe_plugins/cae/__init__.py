@@ -141,7 +141,7 @@ class ConformalAutoencoder:
     def transform(
         self, ds: xr.Dataset, theta: Any = None, y: Any = None, to: str = "effective"
     ) -> xr.DataArray:
-        """The "effective" or "redundant" coordinates of parameters; the former of readings."""
+        """Coordinates of readings or parameters; of parameters, also "redundant"."""
         views.one_of(
             "to", to, ["effective", "redundant"] if y is None else ["effective"]
         )
@@ -207,9 +207,11 @@ class ConformalAutoencoder:
     def summary(self, ds: xr.Dataset) -> str:
         """The counts, and the quality on held-out runs."""
         lines = [
-            f"{int(ds['dimension'])} effective and {ds.sizes['redundant_component']} redundant coordinates.",
-            f"The effective ones predict held-out outputs to {views.percent(ds['prediction_error'])} "
-            f"of their spread; median |cosine| between gradients {float(ds['cosine']):.2g}.",
+            f"{int(ds['dimension'])} effective and "
+            f"{ds.sizes['redundant_component']} redundant coordinates.",
+            "The effective ones predict held-out outputs to "
+            f"{views.percent(ds['prediction_error'])} of their spread.",
+            f"Median |cosine| between gradients: {float(ds['cosine']):.2g}.",
         ]
         if not ds["resolved"]:
             lines.append("The runs cannot tell the dimension; this is its lower bound.")

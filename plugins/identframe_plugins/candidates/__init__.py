@@ -127,7 +127,8 @@ class Candidates:
         if reason:
             lines.append(f"{reason[0].upper()}{reason[1:]}.")
         lines.append(
-            f"Held-out error: {views.percent(ds['coordinate_error'])} of the spread for the "
+            f"Held-out error: {views.percent(ds['coordinate_error'])} of the spread "
+            "for the "
             f"coordinates, {views.percent(ds['formula_error'].max())} for the formulas."
         )
         if np.isfinite(ds["angle"]):

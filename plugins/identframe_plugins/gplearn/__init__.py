@@ -111,7 +111,8 @@ class SymbolicRegression:
     def summary(self, ds: xr.Dataset) -> str:
         """Each formula, with its error."""
         return "\n".join(
-            f"{name} ≈ {row.formula} (held-out error {views.percent(row.error)} of its spread)"
+            f"{name} ≈ {row.formula} "
+            f"(held-out error {views.percent(row.error)} of its spread)"
             for name, row in self.table(ds).iterrows()
         )
 

@@ -221,7 +221,8 @@ class JointlySmooth:
         ]
         if scaled > count:
             lines.append(
-                f"With small readings weighed like large ones (scaling='log') they share {scaled}."
+                "With small readings weighed like large ones (scaling='log') "
+                f"they share {scaled}."
             )
         return "\n".join(lines)
 
@@ -230,7 +231,7 @@ class JointlySmooth:
         return pd.DataFrame({"correlation": ds["spectrum"].values}).rename_axis("mode")
 
     def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
-        """The common variables by `color`, the correlations, or each view's own directions."""
+        """The common variables by `color`, the correlations, or the views."""
         if kind == "spectrum":
             return figures.spectrum(
                 1 - ds["spectrum"].values[:30], 0, "1 − correlation"

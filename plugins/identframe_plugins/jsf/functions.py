@@ -1,4 +1,4 @@
-"""Functions that are smooth on every view (Dietrich et al. 2022), and those that are not."""
+"""Functions that are smooth on every view (Dietrich et al. 2022), and the rest."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -59,7 +59,7 @@ class Smooth:
 def smooth_basis(
     points: np.ndarray, count: int, width: float = BANDWIDTH
 ) -> tuple[Smooth, np.ndarray]:
-    """The centred kernel's leading eigenfunctions, of unit variance, and its eigenvalues."""
+    """The centred kernel's leading eigenfunctions, standardised, and eigenvalues."""
     bandwidth = width * median_squared_distance(points)
     factor = pivoted_cholesky(points, bandwidth, 3 * count)
     mean = factor.columns.mean(axis=0)
