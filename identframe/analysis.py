@@ -249,7 +249,10 @@ class _Study:
 
     def tree(self, arguments: dict[str, Any]) -> xr.DataTree:
         notes = agreement.explain(self.done, self.checks) + self.notes
-        about = {"methods": list(self.done), "checks": self.checks, "notes": notes}
+        # How many lines of its summary a method gets, where others say the rest.
+        brief = dict.fromkeys(self.checks, 0)
+        brief |= {"fit": 0, "precision": 1} if "profile" in self.done else {}
+        about = {"methods": list(self.done), "brief": brief, "notes": notes}
         root = xr.Dataset(attrs=record.attributes(about | {"arguments": arguments}))
         return xr.DataTree.from_dict({"/": root, **self.done})
 

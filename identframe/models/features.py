@@ -47,5 +47,7 @@ class Period(Feature):
     """The period of the cycle on which an expression settles.
 
     A run fails if it comes to rest, or if the states that drive the expression do not
-    come back to the same values.
+    come back to the same values within `maxima` maxima of it.
     """
+
+    maxima: int = 8

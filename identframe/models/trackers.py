@@ -17,8 +17,8 @@ from identframe.symbolic.canonical import Select, Step
 NEAR = 1e-3
 # The cycle is stable once states and period repeat within these multiples of rtol.
 STATES_REPEAT, PERIOD_REPEATS = 300, 2
-# Maxima in one cycle, in all, and before the approach must be seen to be geometric.
-MOST_PER_CYCLE, MOST_MAXIMA, PATIENCE = 8, 1000, 40
+# Maxima in all, and before the approach must be seen to be geometric.
+MOST_MAXIMA, PATIENCE = 1000, 40
 SLOWEST_APPROACH = 0.985
 FAINTEST = 1e-5  # a swing below this share of the expression's largest has died out
 
@@ -31,7 +31,9 @@ def track(
         if isinstance(feature, Peak | Period):
             tracker = _Tracker(equations, index, opening)
             equations = (
-                tracker.peak() if isinstance(feature, Peak) else tracker.period()
+                tracker.peak()
+                if isinstance(feature, Peak)
+                else tracker.period(feature.maxima)
             )
     return equations
 
@@ -83,7 +85,7 @@ class _Tracker:
         )
         return self.finish(so_far, [*jumps, summit])
 
-    def period(self) -> Equations:
+    def period(self, maxima: int) -> Equations:
         names = "time period change gap lag since count low swing verdict"
         time, period, change, gap, lag, since, count, low, swing, verdict = map(
             self.state, names.split()
@@ -95,7 +97,7 @@ class _Tracker:
         shifts += [(x - marks[x]) / size_of(x) for x in drivers]
         distance = sp.sqrt(sum(shift**2 for shift in shifts))
         closes = Step(NEAR - distance) * Step(count)
-        marking = Select(closes, 1, 1 - Step(count) * Step(MOST_PER_CYCLE - since - 1))
+        marking = Select(closes, 1, 1 - Step(count) * Step(maxima - since - 1))
         new_period = TIME - time
         new_change = (new_period - period) / new_period
 

@@ -51,11 +51,10 @@ def summary(result: Result) -> str:
     elif reducers:
         ranked = steps
     about = record.read(result)
-    for step in (
-        step for step in ranked if step["plugin"] not in about.get("checks", ())
-    ):
-        if step["summary"]:
-            lines.append(step["summary"])
+    for step in ranked:
+        most = about.get("brief", {}).get(step["plugin"])
+        if step["summary"] or most == 0:
+            lines += step["summary"].splitlines()[:most]
         elif step in reducers[1:]:
             lines.append(f"{step['plugin']} finds {step['facts']['dimension']}.")
     if about.get("notes"):

@@ -160,7 +160,7 @@ def cell_cycle() -> idf.Model:
             f" - V2cdc20*{h('Cdc20', 'K2cdc20')}",
         },
         initial=dict.fromkeys(["Md", "E2F", "Me", "Ma", "Mb", "Cdc20"], 0.1),
-        outputs={"period": idf.Period("Mb")},
+        outputs={"period": idf.Period("Mb", maxima=1)},
         parameters={
             **_within(0.25, "linear", Cdc20tot=5, E2Ftot=3, GF=1, Kda=0.1, Kdb=0.005),
             **_within(0.25, "linear", Kdd=0.1, Kde=0.1, Kgf=0.1, K1cdc20=1, K2cdc20=1),

@@ -23,6 +23,8 @@ _RESOLUTION = 1e-3
 _LEANING = 0.05
 # Beyond this relative error, the figure says only that the quantity is unknown.
 _VAGUE = 2.0
+# A parameter is flat if doubling it moves the readings by under this many widths.
+_FLAT = 0.1
 _LISTED = 12
 
 
@@ -205,7 +207,14 @@ def _information(model: Any) -> tuple[np.ndarray, np.ndarray]:
             f"The noise of {output!r} at time {time:g} is zero or undefined at the "
             "nominal values. Add a floor to it, or leave that reading out."
         )
-    return root, np.abs(shifted - root) + np.finfo(float).eps * np.abs(root)
+    # The linear model would let a parameter that was pressed flat against its bound
+    # swing far beyond it, and take the others along.
+    bounds = np.array([p.bounds for p in model.parameters.values()]).T
+    pressed = np.isclose(theta, bounds, rtol=1e-3, atol=0).any(axis=0) & (theta[0] != 0)
+    free = ~pressed | (np.linalg.norm(root * theta, axis=0) > _FLAT)
+    return root * free, (
+        np.abs(shifted - root) + np.finfo(float).eps * np.abs(root)
+    ) * free
 
 
 def _standard_errors(

@@ -130,7 +130,7 @@ def compiling():
 
 
 if __name__ == "__main__":
-    os.environ["IDENTFRAME_THREADS"] = "1"
+    os.environ.update(IDENTFRAME_THREADS="1", IDENTFRAME_CACHE="off")
     print(
         "| Model | Solve (error) | libroadrunner (error) | Ratio "
         "| At the default rtol (error) | Jacobian, in solves per parameter |"

@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics.ranges import as_theta, to_unit
+from identframe.numerics.linear import centre_of, offsets
+from identframe.numerics.ranges import as_theta
 from identframe.numerics.sensitivity import Scaling
-from identframe_plugins.sfim import verdict, wording
+from identframe_plugins.sfim import information, verdict, wording
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,10 +59,16 @@ class SFIM:
         if not 0 <= (self.dimension or 0) <= scaling.interest.sum():
             raise idf.InputError("dimension cannot exceed the number of parameters.")
         result = verdict.judge(samples, scaling, self.resolution, self.dimension)
-        coordinates = (
-            self._offsets(samples["theta"].values, samples)
-            @ result["directions"].values
+        parameters = self._scalings()[0]
+        result = result.assign(
+            information.spectra(samples).data_vars,
+            parameter_scaling=parameters,
+            centre=("parameter", centre_of(samples, parameters)),
         )
+        scaled = offsets(
+            samples["theta"].values, result.assign_coords(samples["nominal"].coords)
+        )
+        coordinates = scaled @ result["directions"].values
         count = int(result["dimension"])
         return result.assign(
             effective=(("sample", "component"), coordinates[:, :count]),
@@ -76,8 +83,8 @@ class SFIM:
             raise idf.InputError(
                 "sfim transforms theta. For outputs, reduce with dmaps."
             )
-        offsets = self._offsets(as_theta(theta, result), result)
-        values = offsets @ result["directions"].values[:, : int(result["dimension"])]
+        scaled = offsets(as_theta(theta, result), result)
+        values = scaled @ result["directions"].values[:, : int(result["dimension"])]
         return xr.DataArray(values, dims=("sample", "component")[-values.ndim :])
 
     def summary(self, result: xr.Dataset) -> str:
@@ -104,19 +111,13 @@ class SFIM:
 
         if kind == "loadings":
             return loadings(result)
-        return ladder(result, int(result["rank"]), float(result["resolution"]))
+        # Runs alone never show that a direction is null.
+        rank = None if "surrogate" in result else int(result["rank"])
+        return ladder(result, rank, float(result["resolution"]))
 
     def _scalings(self) -> tuple[str, str]:
         outputs = "sensitivity" if self.scaling == "range" else "none"
         return self.parameter_scaling or self.scaling, self.output_scaling or outputs
-
-    def _offsets(self, theta: np.ndarray, result: xr.Dataset) -> np.ndarray:
-        match self._scalings()[0]:
-            case "range":
-                return to_unit(theta, result)
-            case "log":
-                return np.log(np.abs(theta / result["nominal"].values))
-        return theta - result["nominal"].values
 
 
 @idf.hookimpl

@@ -58,6 +58,8 @@ def judge(
     if "resolved_dimension" in samples:  # runs alone never show that there is no effect
         verdicts[~null.effect & (influence < cut)] = "weak"
         verdicts[verdicts == "no effect"] = "combined"
+    if samples.sizes["sample"] == 1 and not scaling.used.any():
+        verdicts = np.full(len(verdicts), "stationary")
     with np.errstate(divide="ignore", invalid="ignore"):
         nearness = np.median((local.values / local.cut[:, None])[typical], axis=0)
     spectrum = np.median(local.values[typical] ** 2, axis=0)

@@ -7,6 +7,7 @@ import xarray as xr
 
 from identframe.errors import listing
 from identframe.numerics.regions import locate
+from identframe_plugins.sfim import information
 
 # A count that holds at under this share of the samples is not worth a line.
 NOTABLE_SHARE = 0.05
@@ -35,11 +36,15 @@ def counts(result: xr.Dataset) -> dict[str, int]:
 def lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
     names, verdicts = result["parameter"].values, result["verdict"].values
     groups = {title: names[verdicts == key] for key, title in _GROUPS.items()}
-    yield " ".join(f"{title}: {listing(g)}." for title, g in groups.items() if len(g))
+    if "stationary" not in verdicts:
+        yield " ".join(
+            f"{title}: {listing(g)}." for title, g in groups.items() if len(g)
+        )
     if rest := " ".join(_rest(result)):
         yield rest
     if caveats := " ".join([*_marginal(result), *_variation(result)]):
         yield caveats
+    yield from information.lines(result)
     runs = int(result["ok"].sum())
     where = "one point" if runs == 1 else f"{runs:,} runs"
     sides = {
