@@ -53,7 +53,8 @@ class Points:
         self.theta = np.asarray(theta, dtype=float)
         self.slopes = np.broadcast_to(np.asarray(slopes, dtype=float), self.theta.shape)
         self.constants = dict(constants or {})
-        self._columns = {name: column for column, name in enumerate(self.names)}
+        #: Each parameter's column.
+        self.columns = {name: column for column, name in enumerate(self.names)}
         self._known: dict[sp.Expr, tuple[np.ndarray, np.ndarray]] = {}
 
     def __len__(self) -> int:
@@ -89,8 +90,8 @@ class Points:
 
     def _differentiate(self, formula: sp.Expr) -> tuple[np.ndarray, np.ndarray]:
         gradient = np.zeros(self.theta.shape)
-        if formula.is_Symbol and formula.name in self._columns:
-            column = self._columns[formula.name]
+        if formula.is_Symbol and formula.name in self.columns:
+            column = self.columns[formula.name]
             gradient[:, column] = self.slopes[:, column]
             return self.theta[:, column], gradient
         if formula.is_Symbol:

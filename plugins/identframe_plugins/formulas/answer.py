@@ -63,10 +63,10 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
 
     if answer.complete:
         answer.is_exact = answer.determined == answer.exact
-    else:
-        # Identities come first, unless the approximation has more of its own answer.
+    elif answer.exact:
+        # Identities come first, unless the approximation has as much of its own answer.
         shares = len(answer.exact) / evidence.rank, len(answer.determined) / target.rank
-        answer.is_exact = bool(answer.exact) and shares[0] >= shares[1]
+        answer.is_exact = shares[0] > shares[1] or answer.determined == answer.exact
 
     # Noise hides what tells a formula from its imitations, so they get less room.
     budget = ROUGH_ERROR if evidence.is_sharp else COMPLETE_ANGLE
@@ -74,7 +74,7 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
         answer.sufficient = []
     best = answer.determined if answer.complete else answer.sufficient
     rough = rough_set(target, default_starts(points, hints, best), budget, hints, clock)
-    is_news = not answer.complete or _is_simpler(rough, best, points)
+    is_news = len(best) != evidence.dimension or _is_simpler(rough, best, points)
     if is_news and evidence.tested.missed(rough) <= budget:
         answer.rough = rough
     return answer
@@ -114,7 +114,11 @@ def _approximate(
         return
     if len(found.sufficient) < len(longest):
         answer.sufficient = found.sufficient
-    if evidence.is_sharp and len(determined) < evidence.dimension:
+    if len(determined) == evidence.dimension:
+        # Behind a clear gap this is the right approximation, if over too wide a range.
+        if target.has_gap and not evidence.is_surrogate:
+            answer.determined = answer.sufficient = determined
+    elif evidence.is_sharp:
         shares = evidence.tested.leaks(determined, evidence.dimension)
         answer.determined = [
             determined[i] for i in np.flatnonzero(shares < COMPLETE_ANGLE)

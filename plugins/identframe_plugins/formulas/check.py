@@ -1,6 +1,6 @@
 """The `check` interpreter: do anyone's formulas say what the outputs depend on?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,17 +10,13 @@ import sympy as sp
 import xarray as xr
 
 import identframe as idf
-from identframe.errors import listing
-from identframe.numerics.formulas import COMPLETE_ANGLE, count_independent
-from identframe.numerics.views import percent, read_formulas
+from identframe.numerics.formulas import count_independent
+from identframe.numerics.views import read_formulas
 
+from . import check_wording
 from .derived import judge_derived
 from .evidence import Evidence
-from .level_sets import simulate_pairs
-
-#: Two parameter sets are a counter-example if a reading differs by this share of its
-#: spread over the ranges: what the angle of a complete set allows over a whole range.
-COUNTER_EXAMPLE = 0.05
+from .level_sets import COUNTER_EXAMPLE, simulate_pairs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +108,11 @@ class Check:
         formulas = ", ".join(result["formula"].values.tolist())
         opening = "Complete" if result["complete"] else "Not complete"
         return "\n".join(
-            [f"{opening}: {formulas}", *_by_gradients(result), *_by_simulation(result)]
+            [
+                f"{opening}: {formulas}",
+                *check_wording.by_gradients(result),
+                *check_wording.by_simulation(result),
+            ]
         )
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
@@ -162,65 +162,3 @@ def _read(
                 "of the formulas, or declare it without nuisance=True."
             )
     return formulas
-
-
-def _by_gradients(result: xr.Dataset) -> Iterator[str]:
-    formulas, verdicts = (result[key].values for key in ("formula", "formula_verdict"))
-    count, dimension = len(formulas), int(result["search_dimension"])
-    said = []
-    if (independent := int(result["independent"])) < count:
-        said.append(
-            f"Only {independent} of the {count} {'is' if independent == 1 else 'are'} independent."
-        )
-    if count != dimension:
-        said.append(
-            f"It takes {dimension} formula{'s' * (dimension != 1)}, not {count}."
-        )
-    if len(free := formulas[verdicts == "not identifiable"]):
-        said.append(f"The outputs do not determine {listing(free)}.")
-    if len(weak := formulas[verdicts == "weak"]):
-        said.append(f"The outputs determine {listing(weak)} only weakly.")
-    if result["angle"] < COMPLETE_ANGLE:
-        angle = float(result["angle"])
-        within = "exactly" if angle < 1e-6 else f"to an angle of {angle:.1g}"
-        said.append(f"The gradients cover the determined directions {within}.")
-    else:
-        said.append(
-            f"The gradients miss {percent(result['missed'])} of the sensitivity"
-        )
-        limit = f"{float(result['angle']):.2g} (the limit is {COMPLETE_ANGLE})."
-        said[-1] += f", at an angle of {limit}" if independent >= dimension else "."
-    if "surrogate" in result and result["gradient_error"] >= COMPLETE_ANGLE:
-        error = percent(min(float(result["gradient_error"]), 1))
-        said.append(
-            f"The runs give the directions only to {error}: too little to confirm any formula."
-        )
-    yield " ".join(said)
-
-
-def _by_simulation(result: xr.Dataset) -> Iterator[str]:
-    if not result["simulated"]:
-        yield "Nothing was simulated, so this holds only locally."
-        return
-    if failed := int(result["failed_pairs"]):
-        yield f"The model failed at {failed} of the parameter sets that were tried."
-    if not (pairs := int(result["pairs"])):
-        if not failed:
-            yield "No two parameter sets in the ranges were found to share these values."
-        return
-    change = percent(result["largest_change"])
-    if result["largest_change"] <= COUNTER_EXAMPLE:
-        amount = (
-            "rounding" if result["largest_change"] < 1e-9 else f"{change} of its spread"
-        )
-        yield f"Between {pairs} pairs of distant parameter sets that share these values, no reading changes by more than {amount}."
-        return
-    reading = result.isel(observation=int(result["worst_observation"]))
-    where = str(reading["output"].item())
-    where += f" at t = {float(reading['time']):g}" * bool(np.isfinite(reading["time"]))
-    if len(set(result["condition"].values)) > 1:
-        where += f" in {reading['condition'].item()}"
-    yield f"Counter-example: these two sets share the values, yet {where} differs by {change} of its spread."
-    for row in result["worst_pair"].values:
-        values = zip(result["parameter"].values, row, strict=True)
-        yield "  " + listing((f"{name}={value:.6g}" for name, value in values), 12)

@@ -27,6 +27,8 @@ DECIMAL_COST = 2.0
 
 #: Longer formulas are not rearranged: expanding them can take without bound.
 LONGEST_REARRANGED = 40
+#: A summary shows this many formulas in full.
+SHORT_LIST = 12
 
 
 @lru_cache(maxsize=4096)
@@ -92,8 +94,8 @@ def _is_sum_of_fractions(factor: sp.Expr) -> bool:
 
 def parameters_in(formula: sp.Expr, points: Points) -> list[sp.Symbol]:
     """The parameters that the formula holds, in their declared order."""
-    held = {symbol.name: symbol for symbol in formula.free_symbols}
-    return [held[name] for name in points.names if name in held]
+    held = (symbol for symbol in formula.free_symbols if symbol.name in points.columns)
+    return sorted(held, key=lambda symbol: points.columns[symbol.name])
 
 
 def peel(formula: sp.Expr, points: Points) -> sp.Expr:
@@ -208,11 +210,15 @@ def _preference(form: sp.Expr, points: Points) -> tuple[float, bool, bool]:
 
 
 def in_reading_order(formulas: Sequence[sp.Expr], points: Points) -> list[sp.Expr]:
-    """Short formulas first, and otherwise as their parameters were declared."""
+    """Short formulas first, and otherwise as their parameters were declared.
 
-    def place(formula: sp.Expr) -> tuple[float, list[int]]:
-        held = parameters_in(formula, points)
-        return round(cost(formula), 1), [points.names.index(s.name) for s in held]
+    A list that may be cut short starts with the combinations, which say the most.
+    """
+
+    def place(formula: sp.Expr) -> tuple[bool, float, list[int]]:
+        columns = [points.columns[s.name] for s in parameters_in(formula, points)]
+        is_late = formula.is_Symbol and len(formulas) > SHORT_LIST
+        return is_late, round(cost(formula), 1), columns
 
     return sorted(formulas, key=place)
 

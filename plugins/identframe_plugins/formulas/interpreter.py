@@ -62,6 +62,7 @@ class Formulas:
 
         formulas = in_reading_order(answer.formulas, tested.points)
         count = evidence.rank if answer.is_exact else evidence.dimension
+        angle = tested.angle(formulas, count) if len(formulas) == count else np.nan
         verdicts = judge_derived(evidence, getattr(model, "derived", {}))
         every = [*formulas, *answer.exact, *answer.sufficient, *answer.rough]
         held = {symbol.name for formula in every for symbol in formula.free_symbols}
@@ -73,7 +74,7 @@ class Formulas:
                 "complete": answer.complete,
                 "exact": answer.is_exact,
                 "missing": count - len(formulas),
-                "angle": tested.angle(formulas, evidence.dimension),
+                "angle": angle,
                 "gradient_error": evidence.tilt,
                 "missed": missed(formulas),
                 "tested_points": len(tested.points),

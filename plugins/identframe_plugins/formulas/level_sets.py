@@ -11,6 +11,9 @@ from identframe.numerics.ranges import from_unit, to_unit, unit_slopes
 
 from .evidence import Evidence
 
+#: Two parameter sets are a counter-example if a reading differs by this share of its
+#: spread over the ranges: what the angle of a complete set allows over a whole range.
+COUNTER_EXAMPLE = 0.05
 #: Newton's method starts this many times for each pair, and the farthest end is kept.
 TRIES, NEWTON_STEPS = 8, 40
 #: In half-ranges: the longest step, the distance from the level set that counts as on
@@ -21,7 +24,7 @@ REFIT_STEPS = 8
 
 
 class Pairs(NamedTuple):
-    """Parameters (pair, P), and each reading's change (pair, M) as a share of its spread."""
+    """Parameters (pair, P), and each reading's change (pair, M) over its spread."""
 
     first: np.ndarray
     second: np.ndarray

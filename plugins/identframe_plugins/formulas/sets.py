@@ -145,11 +145,12 @@ def with_derived(
 
 def _blends(formula: sp.Expr, other: sp.Expr, points: Points) -> list[sp.Expr]:
     """Shorter formulas that say what `formula` says, given the value of `other`."""
-    shared = set(parameters_in(formula, points)) & other.free_symbols
-    if formula.is_Atom or not shared or cost(formula) > LONGEST_REARRANGED:
+    if formula.is_Atom or cost(formula) > LONGEST_REARRANGED:
+        return []
+    if other.free_symbols.isdisjoint(parameters_in(formula, points)):
         return []
     options = [formula * other, formula / other, formula + other, formula - other]
-    options += [formula * other**2, formula / other**2]
+    options += [other / formula, formula * other**2, formula / other**2]
     if formula.is_Add:
         options += [sp.expand_mul(formula * other), sp.expand_mul(formula / other)]
     return [

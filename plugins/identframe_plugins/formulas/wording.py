@@ -8,8 +8,7 @@ from identframe.errors import listing
 from identframe.numerics.formulas import COMPLETE_ANGLE
 from identframe.numerics.views import percent
 
-#: Formulas shown on one line. The rest are in the result.
-SHOWN = 12
+from .forms import SHORT_LIST
 
 
 def lines(result: xr.Dataset) -> Iterator[str]:
@@ -22,7 +21,7 @@ def lines(result: xr.Dataset) -> Iterator[str]:
         result["derived_name"].values, result["derived_verdict"].values, strict=True
     )
     if said := [f"{name} is {'a ' * (v == 'nuisance')}{v}" for name, v in verdicts]:
-        yield f"Derived: {listing(said, SHOWN)}."
+        yield f"Derived: {listing(said, SHORT_LIST)}."
     if result["timed_out"]:
         yield "The search for formulas ran out of time; its option `seconds` gives it more."
 
@@ -43,50 +42,64 @@ def _complete(result: xr.Dataset) -> Iterator[str]:
 
 
 def _incomplete(result: xr.Dataset) -> Iterator[str]:
-    dimension = int(result["search_dimension"])
+    dimension, rank = int(result["search_dimension"]), int(result["search_rank"])
     exact, determined, sufficient = (
         _texts(result, kind) for kind in ("exact", "determined", "sufficient")
     )
+    if len(determined) == dimension:
+        yield (
+            f"Nearly complete, at an angle of {float(result['angle']):.2g} where "
+            f"{COMPLETE_ANGLE} is allowed: {_listed(result, determined)}"
+        )
+        yield from _identities(result) if len(exact) == rank > dimension else ()
+        return
+
     yield from _identities(result)
-    if "surrogate" in result and result["gradient_error"] >= COMPLETE_ANGLE:
-        error = percent(min(float(result["gradient_error"]), 1))
-        yield f"No formula can be confirmed: the runs give the directions only to {error}."
-    elif exact and result["search_rank"] == dimension:
-        if len(exact) == dimension:
-            yield "They do not hold in every part of the ranges."
+    if noise := too_noisy(result):
+        yield noise
+    elif len(exact) == rank == dimension:
+        yield "They do not hold in every part of the ranges."
     elif _combined(result, determined) and determined != exact:
-        yield (
-            f"Formulas for {len(determined)} of the {dimension}, with none found for the "
-            f"other {dimension - len(determined)}: {_listed(result, determined)}"
-        )
-    elif not sufficient:
-        yield (
-            "No formula was found for it."
-            if dimension == 1
-            else f"No set of {dimension} formulas was found for them."
-        )
+        yield f"Formulas for {_share(determined, dimension)}: {_listed(result, determined)}"
+    elif not sufficient and not (exact and rank == dimension):
+        yield _none_found(result)
     if sufficient and sufficient != _texts(result, "rough"):
         error = percent(float(result["sufficient_error"]))
-        opening = (
-            "Too loose to be called complete, but"
-            if len(sufficient) == dimension
-            else f"No set of {dimension} was found, but"
-        )
         these = (
-            "this carries" if len(sufficient) == 1 else f"these {len(sufficient)} carry"
+            "This carries" if len(sufficient) == 1 else f"These {len(sufficient)} carry"
         )
-        yield f"{opening} {these} all but {error} of the sensitivity: {_listed(result, sufficient)}"
+        yield f"{these} all but {error} of the sensitivity: {_listed(result, sufficient)}"
+
+
+def too_noisy(result: xr.Dataset) -> str:
+    """A sentence if a surrogate's gradients are too poor to test formulas on."""
+    if "surrogate" not in result or result["gradient_error"] < COMPLETE_ANGLE:
+        return ""
+    error = percent(min(float(result["gradient_error"]), 1))
+    return f"No formula can be confirmed: the runs give the directions only to {error}."
+
+
+def _none_found(result: xr.Dataset) -> str:
+    dimension = int(result["search_dimension"])
+    said = "No formula" if dimension == 1 else f"No set of {dimension} formulas"
+    if "used" in result and dimension == result["used"].sum():
+        readings = "reading itself" if dimension == 1 else "readings themselves"
+        return f"{said} was found that is simpler than the {readings}."
+    return f"{said} was found for what matters."
 
 
 def _identities(result: xr.Dataset) -> Iterator[str]:
     exact, rank = _texts(result, "exact"), int(result["search_rank"])
-    if len(exact) == rank and _combined(result, exact):
+    if len(exact) == rank < (~result["nuisance"]).sum() and _combined(result, exact):
         yield f"Exactly, the outputs depend only on: {_listed(result, exact)}"
-    elif 0 < len(exact) < rank:
-        yield (
-            f"Exact formulas for {len(exact)} of {rank} directions, with none found for the "
-            f"other {rank - len(exact)}: {_listed(result, exact)}"
-        )
+    elif 0 < len(exact) < rank and not result["complete"]:
+        yield f"Exact formulas for {_share(exact, rank)}: {_listed(result, exact)}"
+
+
+def _share(formulas: list[str], count: int) -> str:
+    return (
+        f"{len(formulas)} of {count} directions, with {count - len(formulas)} missing"
+    )
 
 
 def _texts(result: xr.Dataset, kind: str) -> list[str]:
@@ -102,9 +115,9 @@ def _listed(result: xr.Dataset, formulas: list[str]) -> str:
     """The formulas. If they do not all fit, combinations come before lone parameters."""
     combined = _combined(result, formulas)
     lone = len(formulas) - len(combined)
-    if len(formulas) <= SHOWN or not combined or lone < 2:
-        return listing(formulas, SHOWN)
-    return f"{listing(combined, SHOWN)}; and {lone} parameters alone"
+    if len(formulas) <= SHORT_LIST or not combined or lone < 2:
+        return listing(formulas, SHORT_LIST)
+    return f"{listing(combined, SHORT_LIST)}; and {lone} parameters alone"
 
 
 def _verb(formulas: list[str], verb: str) -> str:
