@@ -68,6 +68,7 @@ def test_the_page_goes_from_answer_to_recipe(tmp_path):
     assert all(link.startswith(("data:", "#")) for link in Page(html).links)
 
 
+@pytest.mark.filterwarnings("error::identframe.IdentframeWarning")
 def test_names_stay_text(odd_model, odd_result, tmp_path):
     pages = report(odd_result, tmp_path), result_html(odd_result), model_html(odd_model)
     for page in map(Page, pages):
