@@ -1,5 +1,6 @@
 """Cutting a design into tasks, and collecting each as it finishes."""
 
+import math
 import queue
 import time
 from collections.abc import Callable
@@ -25,11 +26,16 @@ LOST = "its worker was lost"
 
 
 class Dispatcher:
-    """Runs a model on an executor, or here. With `singly`, a task is one run."""
+    """Runs a model on an executor, or here.
 
-    def __init__(self, parcel: Parcel, executor: Executor | None, singly: bool) -> None:
-        self.parcel, self.executor, self.singly = parcel, executor, singly
-        self._least = COMPILED_BATCH if parcel.compiled and not singly else 1
+    A task of several runs is sized to take no more than `longest` seconds.
+    """
+
+    def __init__(
+        self, parcel: Parcel, executor: Executor | None, longest: float = math.inf
+    ) -> None:
+        self.parcel, self.executor, self.longest = parcel, executor, longest
+        self._least = COMPILED_BATCH if parcel.compiled else 1
         self._batch = {False: self._least, True: self._least}
         self._window = 0
 
@@ -111,13 +117,13 @@ class Dispatcher:
 
     def _pace(self, blocks: list[Block], jacobian: bool, target: float) -> None:
         """Size the next batch by the time and memory of this one."""
-        if self.singly or not blocks:
+        if not blocks:
             return
         count = sum(len(block.rows) for block in blocks)
         seconds = sum(block.seconds * len(block.rows) for block in blocks)
         arrays = [a for b in blocks for a in (b.y, b.jacobian) if a is not None]
         room = min(
-            target / max(seconds, 1e-9),
+            min(target, self.longest) / max(seconds, 1e-9),
             MOST_BATCH_BYTES / max(1, sum(array.nbytes for array in arrays)),
         )
         grown = max(BATCH_GROWTH * count, self._batch[jacobian])

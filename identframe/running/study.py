@@ -26,9 +26,13 @@ from identframe.models.view import View
 from identframe.progress import progress
 from identframe.results.samples import commonest_reason
 from identframe.running.dispatch import Dispatcher
-from identframe.running.executors import LocalWorkers, as_executor
+from identframe.running.executors import LocalWorkers, as_executor, dask_client
 from identframe.running.store import OpenStore, Store
 from identframe.running.tasks import Parcel, is_compiled
+
+# A task that is cut short is lost whole, so with a store it is one run. Only on Dask
+# does a task cost enough for runs this short to be worth joining.
+STORED_DASK_SECONDS = 0.02
 
 
 class Study:
@@ -80,11 +84,12 @@ class Study:
 
         isolate = isinstance(self.executor, LocalWorkers)
         self._parcel = Parcel(self.simulator, timeout, isolate, retry=max_runs is None)
-        # A batch that is cut short is lost whole, and one that raises is run again.
-        singly = store is not None or (max_runs is not None and not by_condition)
-        self._dispatch = Dispatcher(
-            self._parcel, self.executor, singly and not self.compiled
-        )
+        longest = math.inf
+        if max_runs is not None and not by_condition and not self.compiled:
+            longest = 0  # a batch that raises would have to be run again
+        elif store is not None and not self.compiled:
+            longest = STORED_DASK_SECONDS if dask_client(self.executor) else 0
+        self._dispatch = Dispatcher(self._parcel, self.executor, longest)
         self._tried: dict[tuple[bytes, bool], Block] = {}
         self._layout: Layout | None = vars(self.simulator).get("_layout")
         declared = type(self.simulator).observations is not Model.observations

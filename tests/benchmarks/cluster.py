@@ -98,6 +98,11 @@ def overhead():
     for name, engine in ENGINES.items():
         with engine(2) as executor:
             row(name, executor=executor)
+            wall, cpu = timed(waiting, RUNS, True, executor=executor)
+            beyond = 1e3 * (2 * wall / RUNS - SIMULATOR_SECONDS)
+            print(
+                f"  {'  beyond a 50 ms run':24} {beyond:6.3f} {1e3 * cpu / RUNS:6.3f}"
+            )
 
 
 def measured(work):
