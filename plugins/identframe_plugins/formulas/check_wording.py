@@ -9,9 +9,9 @@ from identframe.errors import listing
 from identframe.numerics.formulas import COMPLETE_ANGLE
 from identframe.numerics.views import percent
 
-from .forms import SHORT_LIST
 from .level_sets import COUNTER_EXAMPLE
 from .wording import too_noisy
+from .writing import SHORT_LIST
 
 #: Angles and changes below this are the solver's error.
 NEGLIGIBLE = 1e-6

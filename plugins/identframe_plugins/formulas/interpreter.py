@@ -17,8 +17,8 @@ from .answer import find_answer
 from .clock import Clock
 from .derived import judge_derived
 from .evidence import Evidence
-from .forms import in_reading_order, write
 from .hints import gather_hints
+from .writing import in_reading_order, write
 
 
 @dataclass(frozen=True, kw_only=True)

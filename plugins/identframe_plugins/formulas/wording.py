@@ -8,7 +8,7 @@ from identframe.errors import listing
 from identframe.numerics.formulas import COMPLETE_ANGLE
 from identframe.numerics.views import percent
 
-from .forms import SHORT_LIST
+from .writing import SHORT_LIST
 
 
 def lines(result: xr.Dataset) -> Iterator[str]:
