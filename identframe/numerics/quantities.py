@@ -1,4 +1,4 @@
-"""Named functions of a model's parameters, and the formulas that a result has found."""
+"""Named functions of a model's parameters, and what earlier steps found of them."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -56,6 +56,14 @@ def formulas_of(result: xr.Dataset, model: "Model") -> list[str]:
         result = interpret(result, "formulas", model=model)
     found = (result[name] for name in ("formula", "exact_formula") if name in result)
     return list(dict.fromkeys(text for part in found for text in part.values.tolist()))
+
+
+def sfim_of(result: xr.Dataset) -> tuple[xr.Dataset, dict[str, str]]:
+    """The result as reduced by sfim, and the options of `Scaling` that this used."""
+    from identframe.pipeline import reduce
+
+    result = result if "rank" in result else reduce(result, "sfim")
+    return result, result.idf.to_dict()["methods"]["sfim"]["scaling"]
 
 
 def check_same_parameters(result: xr.Dataset, model: "Model") -> None:

@@ -1,0 +1,129 @@
+"""Exact local identifiability, through symident."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import identframe as idf
+from identframe.errors import listing
+
+MAX_SECONDS = 1e6
+SHOWN = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Structural:
+    """Proves which parameters and formulas noise-free outputs determine, locally.
+
+    It takes the model's own initial values, conditions and doses, and outputs that are
+    read continuously. Whatever it can neither prove nor refute is "undecided".
+
+    Parameters
+    ----------
+    formulas
+        Functions of the parameters to decide too. By default those of the interpreter
+        `formulas`. Derived quantities are always included.
+    seconds
+        The time after which the work is stopped.
+    """
+
+    name: ClassVar[str] = "structural"
+    needs: ClassVar[tuple[str, ...]] = ("model", "symbolic")
+    reads: ClassVar[str] = "formulas"
+
+    formulas: Sequence[str] | None = None
+    seconds: float = 60.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.seconds <= MAX_SECONDS:
+            raise idf.InputError(
+                f"seconds must lie between 0 and {MAX_SECONDS:,.0f}; the default is 60."
+            )
+
+    def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
+        from identframe.numerics import quantities
+
+        from .proof import prove
+
+        idf.require("symident", extra="structural")
+        quantities.check_same_parameters(reduction, model)
+        texts = [self.formulas] if isinstance(self.formulas, str) else self.formulas
+        if texts is None:
+            texts = quantities.formulas_of(reduction, model)
+        names = [name for name, p in model.parameters.items() if not p.nuisance]
+        asked = quantities.Quantities(model, [*names, *texts, *model.derived])
+        seen = _numerical_rank(reduction)
+        proof = prove(model, asked, self.seconds, seen)
+        return xr.Dataset(
+            {
+                "structural_verdict": ("statement", np.array(proof.verdicts, str)),
+                "structural_null": proof.null,
+                "structural_doubt": proof.doubt,
+                "structural_reason": proof.reason,
+                "unseen_directions": max(proof.rank - seen, 0) if seen >= 0 else 0,
+            },
+            coords={"statement": asked.names},
+        )
+
+    def summary(self, result: xr.Dataset) -> str:
+        return "\n".join(_lines(result))
+
+    def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
+        null = int(result["structural_null"])
+        return {
+            "verdicts": result["structural_verdict"].to_series().to_dict(),
+            "null": null if null >= 0 else None,
+            "error_probability": result["structural_doubt"],
+            "reason": result["structural_reason"].item() or None,
+        }
+
+    def table(self, result: xr.Dataset) -> pd.DataFrame:
+        """The verdict on each parameter and formula."""
+        return result["structural_verdict"].to_series().to_frame("verdict")
+
+
+def _numerical_rank(reduction: xr.Dataset) -> int:
+    """The rank that the runs show, nuisances included, or -1 without exact Jacobians."""
+    from identframe.numerics.sensitivity import null_analysis
+
+    if "jacobian_error" not in reduction or "surrogate" in reduction:
+        return -1
+    good = reduction.isel(sample=reduction["ok"].values)
+    if not good.sizes["sample"]:
+        return -1
+    return null_analysis(good.assign_coords(nuisance=good["nuisance"] & False)).rank
+
+
+def _lines(result: xr.Dataset) -> Iterator[str]:
+    names, verdicts = result["statement"].values, result["structural_verdict"].values
+    null, reason = int(result["structural_null"]), result["structural_reason"].item()
+    if (verdicts == "undecided").all():
+        yield f"Structural identifiability is undecided: {reason}."
+        return
+    if (verdicts == "identifiable").all():
+        yield "Proven: every parameter is locally identifiable, given ideal readings."
+    else:
+        # Combinations say more than lone parameters, so they are the last to be cut.
+        order = np.argsort(np.isin(names, result["parameter"].values), kind="stable")
+        names, verdicts = names[order], verdicts[order]
+        if len(chosen := names[verdicts == "identifiable"]):
+            yield f"Proven locally identifiable: {listing(chosen, SHOWN)}."
+        if len(chosen := names[verdicts == "unidentifiable"]):
+            count = f" ({null} null direction{'s' * (null > 1)})" * (null > 0)
+            yield f"Proven unidentifiable{count}: {listing(chosen, SHOWN)}."
+        if len(chosen := names[verdicts == "undecided"]):
+            yield f"Undecided, since {reason}: {listing(chosen, SHOWN)}."
+    if unseen := int(result["unseen_directions"]):
+        yield (
+            f"The runs cannot see {unseen} direction{'s' * (unseen > 1)} that the proof "
+            "counts: the readings are too few, or the effect too small."
+        )
+
+
+@idf.hookimpl
+def identframe_interpreters() -> list[type[idf.Interpreter]]:
+    return [Structural]

@@ -1,0 +1,138 @@
+import json
+
+import numpy as np
+import pytest
+
+import identframe as idf
+from identframe.testing import check
+from tests.benchmarks.structural_proofs import proven, published
+from tests.conftest import SHARED
+from tests.plugins.textbook import expression, interpreted, oral
+
+pytest.importorskip("symident")
+
+YES, NO = "identifiable", "unidentifiable"
+PUBLISHED = sorted((SHARED / "data" / "structural").glob("*.json"))
+
+
+def facts(model, formulas=(), **options):
+    result = interpreted(model, "structural", n=8, formulas=formulas, **options)
+    return result.idf.to_dict()["methods"]["structural"]
+
+
+def fed(rate="a*u + b - k*x", **fields):
+    """The gain a and the supply b come apart only if the input u changes."""
+    return idf.ODEModel(
+        {"x": rate}, {}, ["x"], {"a": 1, "b": 3, "k": 2}, [1, 2, 3, 5], **fields
+    )
+
+
+def test_the_formulas_found_are_proven_and_only_this_method_says_so():
+    model = expression().replace(derived={"level": "a/d"})
+    result = idf.analyze(model, ["formulas", "structural"], n=64)
+    found = result.idf.to_dict()["methods"]["structural"]
+    assert found["verdicts"] == {"a": NO, "b": NO, "level": NO, "d": YES, "e": YES} | {
+        "a*b": YES
+    }
+    assert found["null"] == 1
+    assert "Proven locally identifiable: a*b, d, e" in result.idf.summary()
+    assert "proven" not in result["formulas"].idf.summary().lower()
+
+
+@pytest.mark.parametrize(("start", "verdict"), [(1, YES), (0, NO)])
+def test_the_real_initial_values_decide(start, verdict):
+    rates = {"x": "-a*x + b*w", "w": "-c*w"}
+    model = idf.ODEModel(
+        rates, {"x": 1, "w": start}, ["x"], {"a": 1, "b": 2, "c": 3}, [1, 2, 3]
+    )
+    assert facts(model)["verdicts"] == {"a": YES, "b": verdict, "c": verdict}
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"),
+    [
+        ({"constants": {"u": 1}, "conditions": {"one": {}, "two": {"u": 3}}}, YES),
+        ({"constants": {"u": 1}, "conditions": {"one": {}, "two": {"u": 1}}}, NO),
+        ({"inputs": {"u": idf.Table([0, 1, 2.5], [1, 1, 0.3])}}, YES),
+        ({"inputs": {"u": idf.Table([0, 9, 10], [1, 1, 0.3])}}, NO),
+        ({"rate": "a*Heaviside(t - 1.5) + b - k*x"}, YES),
+        (
+            {
+                "constants": {"u": 1},
+                "conditions": {"step": idf.Condition(changes={2: {"u": 0}})},
+            },
+            YES,
+        ),
+    ],
+)
+def test_the_real_conditions_and_inputs_decide(fields, verdict):
+    assert facts(fed(**fields))["verdicts"] == {"a": verdict, "b": verdict, "k": YES}
+
+
+def test_doses_count():
+    model = oral(F=0.5).replace(
+        initial={}, events=[idf.Event(at=[0, 12], set={"A": "A + F"})]
+    )
+    verdicts = facts(model, ["F/V", "F*V"])["verdicts"]
+    assert verdicts == {"ka": YES, "ke": YES, "V": NO, "F": NO} | {
+        "F/V": YES,
+        "F*V": NO,
+    }
+
+
+def test_no_name_means_anything_to_symident():
+    names = {"time": 1, "lambda": 2, "k on": 3, "pi": 4}
+    model = idf.AlgebraicModel({"y": "time + lambda*`k on`*t"}, names, [1, 2])
+    assert list(facts(model)["verdicts"].values()) == [YES, NO, NO, NO]
+
+
+def test_readings_that_are_too_few_for_the_proof_are_pointed_out():
+    result = interpreted(oral().replace(times=[1, 2]), "structural", formulas=())
+    assert "cannot see 1 direction" in result.idf.summary()
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"rate": "1 + a*x**k - b*x"}, "symident cannot|not smooth"),
+        ({"rate": "a + b - k*Max(x, 100)"}, "switch"),
+        (
+            {"rate": "a + b - k*x", "events": [idf.Event(when="x > 9", set={"x": 0})]},
+            "trigger",
+        ),
+        (
+            {
+                "rate": "a + b - k*x",
+                "conditions": {"c": idf.Condition(preequilibrate={})},
+            },
+            "pre-equilibration",
+        ),
+    ],
+)
+def test_what_symident_would_get_wrong_is_undecided(fields, reason):
+    found = facts(fed(**fields))
+    assert set(found["verdicts"].values()) == {"undecided"}
+    assert any(part in found["reason"] for part in reason.split("|"))
+
+
+def test_a_steady_state_is_not_taken_for_a_time_course():
+    assert "steady state" in facts(expression().replace(times=[np.inf]))["reason"]
+
+
+def test_the_time_limit_stops_the_work():
+    result = interpreted(oral(), "structural", seconds=0.01)
+    assert "undecided: the limit of 0.01 s was reached" in result.idf.summary()
+    assert "Proven" not in result.idf.summary()
+
+
+def test_it_keeps_to_the_interface():
+    check("interpreter", "structural")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", PUBLISHED, ids=lambda path: path.stem)
+def test_published_verdicts(path, tmp_path):
+    spec = json.loads(path.read_text())
+    found, formulas = proven(spec, tmp_path, seconds=600)
+    assert published(spec).items() <= found["verdicts"].items()
+    assert {found["verdicts"][formula] for formula in formulas} == {YES}
