@@ -105,7 +105,8 @@ def coordinates(ds: xr.Dataset, color: Any = None) -> "Figure":
             standardise(effective), standardise(ranks(value[:, None]))
         )
         first, second = sorted(np.argsort(-np.abs(slopes[0][:, 0]))[:2])
-        dots = axes.scatter(*effective.T[[first, second]], c=value, norm=scale, **DOTS)
+        x, y = effective.T[[first, second]]
+        dots = axes.scatter(x, y, c=value, norm=scale, **DOTS)
         axes.set(xlabel=f"coordinate {first + 1}", ylabel=f"coordinate {second + 1}")
         drawing.colorbar(dots, ax=axes, label=plain(name))
     return drawing
@@ -141,7 +142,9 @@ def plane(ds: xr.Dataset, axes: "Axes", parameters: Any = None) -> list[int]:
     x, y = columns = (
         [names.index(name) for name in parameters] if parameters else columns
     )
-    scales = ds["scale"].values
+    # Under a decade, a logarithmic axis has hardly a tick.
+    wide = (ds["scale"] == "log") & (ds["upper"] > 10 * ds["lower"])
+    scales = np.where(wide, "log", "linear")
     axes.set(xlabel=plain(names[x]), ylabel=plain(names[y]))
     axes.set(xscale=str(scales[x]), yscale=str(scales[y]))
     return columns
@@ -208,22 +211,14 @@ def level_sets(ds: xr.Dataset, parameters: Any = None) -> "Figure":
 
 
 def _contours(axes: "Axes", ds: xr.Dataset, columns: list[int], z: np.ndarray) -> None:
-    from matplotlib.tri import Triangulation
+    from matplotlib.tri import TriAnalyzer, Triangulation
 
     # Triangles are laid out on the parameters' own scales, where the runs are even.
-    triangles = Triangulation(*views.unit_parameters(ds)[:, columns].T).triangles
-    levels = np.linspace(z.min(), z.max(), 10)[1:-1]
+    even = Triangulation(*views.unit_parameters(ds)[:, columns].T)
     x, y = ds["theta"].values[:, columns].T
-    axes.tricontour(
-        x,
-        y,
-        triangles,
-        z,
-        levels,
-        colors=EFFECTIVE_COLOUR,
-        linewidths=1,
-        linestyles="-",
-    )
+    mesh = Triangulation(x, y, even.triangles, TriAnalyzer(even).get_flat_tri_mask(0.1))
+    levels = np.linspace(z.min(), z.max(), 10)[1:-1]
+    axes.tricontour(mesh, z, levels, colors=EFFECTIVE_COLOUR, linestyles="-")
 
 
 def spectrum(values: np.ndarray, kept: int, name: str) -> "Figure":

@@ -56,6 +56,7 @@ def test_the_four_maps_agree():
     )
     estimated = result.idf.transform(y=test["y"])
     np.testing.assert_allclose(estimated, test["effective"], atol=5e-3)
+    assert not result.idf.inverse([0.0], [0, 0])["outside"]
     assert result.idf.inverse([0.0], [50, 0])["outside"]
 
 

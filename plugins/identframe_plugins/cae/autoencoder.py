@@ -80,4 +80,6 @@ def _squared_up(encoder: Network, x: np.ndarray, dimension: int) -> Network:
         overlaps = (earlier @ features.mT).reshape(-1, len(last))
         wanted = np.concatenate([-overlaps @ last[:, column], np.zeros(len(stay))])
         last[:, column] += np.linalg.lstsq(np.vstack([overlaps, stay]), wanted, 1e-6)[0]
+    # Gradients say nothing of the mean, which the change may have moved far.
+    last[-1, dimension:] -= (encoder.features(x) @ last)[:, dimension:].mean(axis=0)
     return encoder.with_last_layer(last)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from identframe.numerics.clouds import signs
 from identframe.numerics.networks import Network
 from identframe.numerics.training import (
     Weights,
@@ -35,6 +36,7 @@ def train(
     rng = np.random.default_rng(seed)
     # Start from the linear answer: the directions that move the outputs come first.
     rotation = np.linalg.svd(np.linalg.lstsq(x, targets)[0]).U
+    rotation *= signs(rotation)
     if paper:
         rotation = np.linalg.qr(rng.normal(size=rotation.shape)).Q
     latent = x @ rotation[:, :dimension]

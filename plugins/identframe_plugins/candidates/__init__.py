@@ -203,7 +203,7 @@ def _gradients(samples: xr.Dataset, expressions: list[sp.Expr]) -> np.ndarray:
     """In range units, by the parameters that are no nuisance."""
     theta = samples["theta"].values
     points = scores.Points(
-        samples["parameter"].values, theta, unit_slopes(theta, samples)
+        samples["parameter"].values.tolist(), theta, unit_slopes(theta, samples)
     )
     return points.gradients(expressions)[..., ~samples["nuisance"].values]
 

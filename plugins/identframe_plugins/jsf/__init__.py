@@ -250,7 +250,7 @@ class JointlySmooth:
             shown += [(points, f"{view}: uncommon", v) for v in own.T[:1]]
         drawing, row = figures.panels(max(len(shown), 1))
         for axes, (points, title, colour) in zip(row, shown, strict=False):
-            axes.scatter(*points.T, c=colour, **figures.DOTS)
+            axes.scatter(points[:, 0], points[:, 1], c=colour, **figures.DOTS)
             axes.set(
                 title=figures.plain(title), xlabel="component 1", ylabel="component 2"
             )
