@@ -140,11 +140,12 @@ def _general_rule(
     """As `_plain_rule`, for any other function, through sympy's own derivatives."""
     stand_ins = [sp.Dummy(real=True) for _ in symbols]
     renamed = formula.xreplace(dict(zip(symbols, stand_ins, strict=True)))
-    # A step is flat on both sides, and no point falls on the jump itself.
-    partials = [
-        renamed.diff(symbol).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
-        for symbol in stand_ins
-    ]
+    renamed = renamed.replace(sp.Mod, lambda x, size: x - size * sp.floor(x / size))
+    # A step is flat on both sides, and no point falls on the jump itself. sympy leaves
+    # its derivative unevaluated, or writes it as a spike.
+    flat = sp.DiracDelta, sp.Subs, sp.Derivative
+    partials = [renamed.diff(symbol) for symbol in stand_ins]
+    partials = [p.xreplace(dict.fromkeys(p.atoms(*flat), sp.S.Zero)) for p in partials]
     function = sp.lambdify(stand_ins, [renamed, *partials], ["scipy", "numpy"])
     value, *slopes = (
         np.broadcast_to(np.asarray(part, dtype=float), values[0].shape)

@@ -37,6 +37,13 @@ def test_values_and_gradients_are_sympys(formula):
     assert gradient[3] == pytest.approx(expected, rel=1e-12)
 
 
+def test_steps_are_flat():
+    value, gradient = POINTS.evaluate(sp.floor(2 * a) * b + sp.Mod(c, 0.7))
+    steps = np.floor(2 * THETA[:, 0])
+    assert value == pytest.approx(steps * THETA[:, 1] + THETA[:, 2] % 0.7)
+    assert gradient.T == pytest.approx(np.array([0 * steps, steps, 1 + 0 * steps]))
+
+
 def test_slopes_give_gradients_in_log_parameters():
     value, gradient = Points("abc", THETA, slopes=THETA).evaluate(a * b / c)
     assert gradient == pytest.approx(value[:, None] * [1, 1, -1])

@@ -144,6 +144,18 @@ def test_parameters_may_change_sign():
     assert_same_information(texts(result), ["a - 2*b", "b*c"], result)
 
 
+def test_a_grid_through_zero():
+    model = mixed(["a + c", "a*b"], dict.fromkeys("abc", (-1, 1)))
+    samples = idf.sample(model, "grid", n=343, jacobian=True)
+    assert texts(idf.interpret(samples, "formulas")) == ["a + c", "a*b"]
+
+
+def test_a_loose_solver_gives_no_fitted_exponents():
+    model = idf.load("enzyme").replace(rtol=1e-4)
+    samples = idf.sample(model, "sobol", n=128, jacobian=True)
+    assert texts(idf.interpret(samples, "formulas")) == ["kf*kcat/(kr + kcat)"]
+
+
 def test_nuisance_parameters_are_left_out():
     parameters = {"a": 1, "b": 1, "c": 1, "s": idf.Parameter(1, nuisance=True)}
     result = find(idf.AlgebraicModel({"y": "s*c*exp(-a*b*t)"}, parameters, TIMES))

@@ -40,6 +40,8 @@ class Answer:
         return self.exact if self.is_exact else self.determined
 
 
+# Most of what a search tries overflows or is undefined somewhere, and is passed over.
+@np.errstate(all="ignore")
 def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     if not evidence.dimension:
         return Answer(complete=True)

@@ -10,11 +10,8 @@ from identframe.numerics.formulas import COMPLETE_ANGLE
 from identframe.numerics.views import percent
 
 from .level_sets import COUNTER_EXAMPLE
-from .wording import too_noisy
+from .wording import NEGLIGIBLE, too_noisy
 from .writing import SHORT_LIST
-
-#: Angles and changes below this are the solver's error.
-NEGLIGIBLE = 1e-6
 
 
 def by_gradients(result: xr.Dataset) -> Iterator[str]:

@@ -151,8 +151,8 @@ class _Block:
 
         allowed = np.arange(len(terms))
         for _ in range(ROUNDS):
-            groups = self._dependent(columns[:, allowed])
-            groups = [allowed[list(group)] for group in groups]
+            found = self._dependent(columns[:, allowed])
+            groups = [allowed[list(group)] for group in found]
             for group in sorted(groups, key=lambda g: terms.costs[g].sum()):
                 self._try(terms, group, columns[:, group], scales[group])
                 if self.is_full():

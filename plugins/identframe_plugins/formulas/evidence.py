@@ -70,8 +70,8 @@ class Evidence:
         #: A surrogate's gradients show no direction to be exactly null.
         self.is_surrogate = "surrogate" in reduction
         self.samples = _enough_runs(reduction, model)
-        sides = reduction.idf.to_dict()["methods"]["sfim"]["scaling"]
-        self.scaling = Scaling(self.samples, **sides)
+        # Whatever scaling gave the count, no unit may decide a formula.
+        self.scaling = Scaling(self.samples)
         self.constants = {
             name: float(value)
             for name, value in getattr(model, "constants", {}).items()
@@ -79,6 +79,9 @@ class Evidence:
         }
 
         order = np.random.default_rng(0).permutation(self.samples.sizes["sample"])
+        # A grid can land on zero, where a product has no gradient and a ratio no value.
+        is_generic = self.samples["theta"].values[order].all(axis=1)
+        order = order[is_generic] if is_generic.sum() >= FEWEST_RUNS else order
         held_out = self.samples["held_out"].values[order]
         if held_out.sum() < FEWEST_RUNS // 4:
             held_out = np.arange(len(order)) % 4 == 0

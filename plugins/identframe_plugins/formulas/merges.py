@@ -183,6 +183,10 @@ class _Pairs:
         )
         is_plain = target.exact | (costs <= PLAIN_COST)
         steady = drift <= np.where(is_plain, STEADY, STEADIER)
+        # An approximation's own error biases the number: 0.998 is 1 if that will do.
+        steady &= (rounded_score == np.inf) | (
+            misfit > min(target.budget / stake, FAIR)
+        )
         steady &= np.abs(logs) < np.log(np.finfo(float).max) / 2
         free_score = target.score(stake * drift, costs + DECIMAL_COST)
         best = np.minimum(rounded_score, np.where(steady, free_score, np.inf))

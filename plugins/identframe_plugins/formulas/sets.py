@@ -125,7 +125,7 @@ def with_derived(
 
     With a `target` they need only do as well on it, not say exactly the same.
     """
-    for wanted in reversed(hints.derived.values()):
+    for wanted in hints.derived.values():
         if wanted in formulas:
             continue
         is_same = bool(functions_of(formulas, [wanted], points))

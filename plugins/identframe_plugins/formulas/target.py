@@ -1,5 +1,6 @@
 """What a search aims at: a subspace at each of some points, and how near is enough."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -83,7 +84,7 @@ class Target:
     def determined(self, formulas: Sequence[sp.Expr]) -> list[sp.Expr]:
         """Those of the formulas whose gradients lie in the subspace."""
         shares = rms(leaks(self.points.gradients(formulas), self.basis), axis=0)
-        return [formulas[i] for i in np.flatnonzero(shares <= self.tolerance)]
+        return list(itertools.compress(formulas, shares <= self.tolerance))
 
     def score(self, error: np.ndarray | float, cost: np.ndarray | float) -> np.ndarray:
         """Accuracy and brevity in one number. Lower is better."""

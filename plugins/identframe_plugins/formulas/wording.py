@@ -10,6 +10,9 @@ from identframe.numerics.views import percent
 
 from .writing import SHORT_LIST
 
+#: Angles and changes below this are the solver's error.
+NEGLIGIBLE = 1e-6
+
 
 def lines(result: xr.Dataset) -> Iterator[str]:
     if result["search_dimension"]:
@@ -32,7 +35,7 @@ def _complete(result: xr.Dataset) -> Iterator[str]:
         return
     subject = "The formula" if len(formulas) == 1 else "The formulas"
     tested = f"at {int(result['tested_points'])} held-out runs"
-    if result["exact"]:
+    if result["exact"] and result["angle"] < NEGLIGIBLE:
         yield f"{subject} {_verb(formulas, 'hold')} exactly {tested}."
         return
     angle = f"{float(result['angle']):.1g}"
