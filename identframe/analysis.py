@@ -83,6 +83,10 @@ def analyze(
     named = [
         _method(m) for m in ([methods] if isinstance(methods, str) else methods or ())
     ]
+    if len({method.name for method in named}) < len(named):
+        raise InputError(
+            "A method is named twice. Run the second with reduce or interpret."
+        )
     for method in named:
         study.design = method if method.is_design else study.design
     if all(method.is_design for method in named):
@@ -99,6 +103,7 @@ class _Study:
         self, given: Any, n: int | None, seed: int, running: dict[str, Any]
     ) -> None:
         self.n, self.seed, self.running = n, seed, running
+        self._guarded = any(value is not None for value in running.values())
         self.model = given if isinstance(given, Model) else None
         self.design: _Method | None = None
         self.done: dict[str, xr.Dataset] = {}
@@ -107,7 +112,7 @@ class _Study:
         self._samples: xr.Dataset | None = None
         if self.model is None:
             record.read(given)
-            if n is not None or any(value is not None for value in running.values()):
+            if n is not None or self._guarded:
                 raise InputError(
                     "These runs are finished, so their number and how they are run "
                     "cannot be chosen. Leave out those options, or give a model."
@@ -125,12 +130,19 @@ class _Study:
                 self.notes.append(
                     "The data were not fitted: that takes many more runs."
                 )
-        self.run(_method("sfim"))
+        samples = self.samples()
+        if model is None or "jacobian" in samples:
+            self.run(_method("sfim"))
+        else:
+            self._try("sfim")
+        if "sfim" not in self.done:  # dear runs are kept, even if they tell nothing yet
+            self.done["samples"] = samples
+            return
         self._try("formulas")
         noisy = model is not None and (
             model.data is not None or model.noise is not None
         )
-        if noisy and self.running["max_runs"] is None:
+        if noisy and (free or self._is_quick()):
             self._try("precision")
         verdict = self.done["sfim"]
         if free and verdict.sizes["parameter"] <= MOST_FOR_TWINS:
@@ -141,9 +153,7 @@ class _Study:
 
     def _is_quick(self) -> bool:
         """Whether methods may run a black box as they like, outside any guard or budget."""
-        if any(value is not None for value in self.running.values()):
-            return False
-        return self._seconds_per_run < QUICK_SECONDS
+        return not self._guarded and self._seconds_per_run < QUICK_SECONDS
 
     @functools.cached_property
     def _seconds_per_run(self) -> float:
@@ -219,7 +229,7 @@ class _Study:
                 "jacobian" in getattr(method.plugin, "needs", ())
                 and "jacobian" not in samples
             ):
-                self._samples = samples = with_jacobians(samples, method.name)
+                self._samples = samples = with_jacobians(samples)
             return samples
         reducers = [
             name for name, part in self.done.items() if _kind(part) == "reducer"
@@ -236,8 +246,9 @@ class _Study:
             "jacobian"
         }:
             return self.model
-        guarded = any(value is not None for value in self.running.values())
-        dear = self.model.differenced and (guarded or "surrogate" in self.samples())
+        dear = self.model.differenced and (
+            self._guarded or "surrogate" in self.samples()
+        )
         return None if dear or self.running["max_runs"] else self.model
 
     def _needs_model(self, method: _Method) -> Model:

@@ -1,6 +1,7 @@
 """From a name or a file to a model, samples or a saved result."""
 
 import contextlib
+import copy
 import inspect
 import runpy
 import sys
@@ -42,6 +43,12 @@ def load(source: Any, **options: Any) -> Any:
     if isinstance(source, str | Path):
         path = Path(source).expanduser()
         source = str(path) if str(source).startswith("~") else source
+        try:
+            path.exists()
+        except OSError as error:
+            raise InputError(
+                f"Cannot open {str(source)[:200]!r}: {error.strerror}."
+            ) from None
         if path.suffix.lower() == ".py" and path.is_file():
             return _finished(_run_script(path), path.stem, options)
         if path.suffix.lower() == ".nc" and path.is_file():
@@ -68,7 +75,13 @@ def load(source: Any, **options: Any) -> Any:
 
 def _finished(model: Model, name: str, options: dict[str, Any]) -> Model:
     if model.name == Model.name:
+        model = copy.copy(model)
         vars(model)["name"] = name
+    if isinstance(options.get("parameters"), list | tuple):
+        # Names choose among the parameters, and the rest stay at their values.
+        chosen = options.pop("parameters")
+        model.batch(dict.fromkeys(chosen, 1.0))  # refuses a misspelt one
+        model = model.fix(*(name for name in model.parameters if name not in chosen))
     return model.replace(**options) if options else model
 
 

@@ -95,13 +95,15 @@ def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Datas
         return samples
     if "average_factor" in samples and getattr(plugin, "streams", False):
         return samples
-    return with_jacobians(samples, plugin.name)
-
-
-def with_jacobians(samples: xr.Dataset, user: str) -> xr.Dataset:
-    """Give the runs of a table or a black box a surrogate's gradients."""
     if record.read(samples)["model"]["derivatives"] == "exact":
-        raise InputError(f"{user} needs Jacobians. Call sample with jacobian=True.")
+        raise InputError(
+            f"{plugin.name} needs Jacobians. Call sample with jacobian=True."
+        )
+    return with_jacobians(samples)
+
+
+def with_jacobians(samples: xr.Dataset) -> xr.Dataset:
+    """Give the runs of a table or a black box a surrogate's gradients."""
     from identframe.numerics.surrogate import with_gradients
 
     with progress("Fitting a surrogate"):

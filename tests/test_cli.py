@@ -50,6 +50,11 @@ def test_json_is_all_that_stdout_holds(run):
     assert facts["methods"]["sfim"]["dimension"] == 1
 
 
+def test_parameters_may_be_chosen(run):
+    facts = json.loads(run("analyze", "decay.py", "--json", "--parameters", "b").stdout)
+    assert facts["parameters"] == {"b": "identifiable"}
+
+
 def test_data_are_fitted_and_profiled(run, tmp_path):
     (tmp_path / "data.csv").write_text("time;y\n1;0,1353\n2;0,0183\n")
     script = DECAY % '{"parameters": {"a": 1}, "constants": {"b": 1}}'
@@ -98,6 +103,7 @@ def test_a_faulty_model_gets_one_message(run, script, words):
         ("analyze msp --samples 15000000", "limit is 4 GB"),
         ("analyze msp --times 1,a", "--times"),
         ("analyze product --out decay.py", "Give a folder"),
+        ("analyze msp --parameters kf1,kf3", "no parameter 'kf3'"),
         ("report decay.py", "not netCDF"),
     ],
 )

@@ -18,6 +18,9 @@ from identframe.symbolic.arithmetic import Scalar
 SAFETY, MOST_GROWTH, MOST_SHRINKAGE = 0.9, 6.0, 0.1
 # The first step, as a share of the fastest time scale and of the whole run.
 FIRST_STEP, FIRST_SHARE = 0.05, 7.3e-5
+FORCED_SHARE = (
+    0.02  # the longest step under forcing, so that some stage samples a pulse
+)
 # A tangent smaller than this share of its state is held to that share's tolerance.
 TANGENT_FLOOR = 0.1
 # No tolerance is finer than this share of the terms that a step sums.
@@ -28,6 +31,8 @@ LOWEST_FLOOR = 1e-12
 FINEST_REST = 1e-10
 # In first steps: the earliest that rest is believed, and when to give up on it.
 EARLIEST_REST, LATEST_REST = 1e3, 1e40
+# A rate still creeps if a step leaves this share of it, this far above rounding.
+CREEP, CREEP_ROUNDINGS = 0.9, 100
 # The tangent of a goal's residual must be within this multiple of rtol.
 GOAL_TANGENT = 10
 
@@ -207,6 +212,10 @@ class _Attempt:
         # A step that was cut short says nothing against the longer one.
         next_h = choose(good & (factor > 1), lax.max(next_h, state.h), next_h)
 
+        if system.forced:
+            longest = lax.min(next_h, FORCED_SHARE * stop.horizon)
+            next_h = choose((stop.time < math.inf) & (longest > 0), longest, next_h)
+
         waiting = NO
         if state.switching:
             review = switches.review(system, leg, state, after, h)
@@ -215,7 +224,7 @@ class _Attempt:
             good &= ~review.hidden & (review.cap == math.inf)
             waiting = review.waiting | review.crossed
         if system.equations.steady:
-            after = _rest(leg, state, after, turnover, waiting)
+            after = _rest(system, leg, state, after, turnover, waiting)
         after = after._replace(peaks=_peaks(state.peaks, x, dx))
         state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
         if state.switching:
@@ -230,7 +239,12 @@ class _Attempt:
 
 
 def _rest(
-    leg: Leg, before: State, after: State, turnover: Column, waiting: Scalar
+    system: System,
+    leg: Leg,
+    before: State,
+    after: State,
+    turnover: Column,
+    waiting: Scalar,
 ) -> State:
     """At rest once as long again at this pace would change nothing, and it is slowing."""
 
@@ -241,6 +255,13 @@ def _rest(
     rtol = lax.max(leg.tolerance.rtol, FINEST_REST)
     changes = change(before.x, after.x), change(before.dx, after.dx)
     drift = _excess(rtol, before, after, changes, turnover) * age / (after.t - before.t)
+    # A process that is far slower than all the rest has hardly begun, but goes on.
+    old, new = (
+        system.rates(s.x, leg.coefficients, s.context()) for s in (before, after)
+    )
+    for i, terms in turnover.items():
+        real = abs(new[i]) * (after.t - before.t) > CREEP_ROUNDINGS * ROUNDING * terms
+        waiting |= real & (abs(new[i]) > CREEP * abs(old[i]))
     still = (drift <= 1) & (drift <= before.drift) & (age > EARLIEST_REST * after.tick)
     endless = leg.stop.time == math.inf
     after = after._replace(drift=drift, done=after.done | (endless & still & ~waiting))

@@ -1,12 +1,13 @@
 """Equations made ready to integrate: constants hoisted, switches frozen, Jacobians."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import sympy as sp
 
 from identframe.engine.equations import RTOL, TIME, Equations, size_of
-from identframe.symbolic.canonical import Floor, Power, Step
+from identframe.symbolic.canonical import ELEMENTARY, Floor, Power, Step
 from identframe.symbolic.tracing import to_jax
 
 # How far below zero the base of a power may stray, relative to the size of its terms.
@@ -55,6 +56,12 @@ class System:
         self.flowing = [i for i, rate in enumerate(rates) if rate != 0]
         self.polynomial = not any(map(_may_be_singular, rates))
         self.autonomous = not drift
+        # Whether the forcing might hold a surprise, as a plain exponential does not.
+        self.forced = any(
+            not (isinstance(node, sp.exp) and self._is_linear_in_time(node.args[0]))
+            for node in sp.Tuple(*rates).atoms(sp.Pow, Power, *ELEMENTARY)
+            if node.args[0].has(TIME)
+        )
         self.targets = [[index[state] for state, _ in j.values] for j in jumps]
         self.driven = [j.condition.has(*states) and not j.may_pile_up for j in jumps]
         self.mode_count = len(self._modes)
@@ -156,13 +163,23 @@ class System:
         """Land on the centre of exp(-(t - a)**2) and its kin, lest a step clear it."""
         for node in sp.ordered(sp.Tuple(*rates).atoms(sp.Pow, *_FRONTS)):
             inner = node.args[0]
-            if inner.free_symbols & self._moving == {TIME} and inner.is_polynomial(
-                TIME
-            ):
-                shifted = inner.xreplace({TIME: 0}) != 0
-                pulse = not node.is_Pow or node.exp.is_positive
-                if shifted and pulse and not self._moves(inner.diff(TIME)):
-                    self._freeze(Step(inner))
+            if not self._moves(inner):
+                continue
+            if not node.is_Pow or abs(node.exp) > 2:
+                for wave in sp.ordered(inner.atoms(sp.sin, sp.cos)):
+                    if wave.has(TIME):
+                        self._freeze(Floor(wave.args[0] * (2 / math.pi)))
+            if not node.is_Pow:
+                for square in sp.ordered(inner.atoms(sp.Pow)):
+                    if square.exp.is_even and isinstance(square.base, sp.Add | sp.log):
+                        self._freeze(Step(square.base))
+            shifted = self._is_linear_in_time(inner) and inner.xreplace({TIME: 0}) != 0
+            if shifted and (not node.is_Pow or node.exp.is_positive):
+                self._freeze(Step(inner))
+
+    def _is_linear_in_time(self, expression: sp.Expr) -> bool:
+        timed = expression.free_symbols & self._moving == {TIME}
+        return timed and not self._moves(expression.diff(TIME))
 
     def _margins(self, switch: sp.Expr, mode: sp.Symbol) -> list[tuple[sp.Expr, ...]]:
         """(crossed, margin, its rate, its size) for each edge of a frozen switch.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from identframe.errors import InputError, ModelError, listing, suggest
 from identframe.models.differences import Differences
@@ -173,6 +174,14 @@ class Model:
         """Any form of `theta` as an (N, P) array, and the shape that N stands for."""
         nominal = self.nominal
         try:
+            if isinstance(theta, xr.DataArray) and "parameter" in theta.indexes:
+                theta = dict(
+                    zip(
+                        theta["parameter"].values,
+                        theta.transpose("parameter", ...).values,
+                        strict=True,
+                    )
+                )
             if isinstance(theta, Mapping | pd.DataFrame | pd.Series):
                 given = {str(name): column for name, column in theta.items()}
                 self._check_names(list(given))
@@ -192,7 +201,7 @@ class Model:
 
     def _check_names(self, names: list[str]) -> None:
         for name in names:
-            if name not in self.parameters:
+            if not isinstance(name, str) or name not in self.parameters:
                 hint = suggest(name, self.parameters)
                 raise ModelError(f"The model has no parameter {name!r}. {hint}")
 

@@ -33,9 +33,16 @@ class Declared(Model):
         check_distinct(parameter=self.parameters, constant=constants)
         self._set(constants={name: self._constant(name) for name in constants})
         names = {*self.parameters, *constants}
+        given = by_name(self.derived, "derived")
+        read = {
+            name: parse(text, names | given.keys(), f"The derived quantity {name!r}")
+            for name, text in given.items()
+        }
+        others = {
+            symbol(name): value for name, value in read.items() if name not in names
+        }
         derived = {
-            name: self.expand(parse(given, names, f"The derived quantity {name!r}"))
-            for name, given in by_name(self.derived, "derived").items()
+            name: self.expand(resolve(value, others)) for name, value in read.items()
         }
         self._set(derived=derived)
 

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
@@ -108,7 +109,7 @@ class Event:
             raise ModelError("An Event takes either when='x > c' or at=[times].")
         when, at = None, None
         if self.at is None:
-            when = parse(self.when, names, "An event's condition")
+            when = parse(self.when, names, "An event's condition", condition=True)
             if not isinstance(when, Boolean) or when.is_Symbol:
                 raise ModelError(
                     f"when={self.when!r} is no comparison, such as 'x > c'."
@@ -138,7 +139,7 @@ class Table:
 
     def __post_init__(self) -> None:
         times = time_list(self.times, "A Table's list of times")
-        values = np.array(self.values, float)
+        values = np.array(pd.to_numeric(np.ravel(self.values), errors="coerce"), float)
         if values.shape != times.shape or not np.isfinite([times, values]).all():
             raise ModelError("A Table needs one finite value for each finite time.")
         if self.interpolation not in ("linear", "previous"):

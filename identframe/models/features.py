@@ -3,10 +3,15 @@
 import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
+
+import sympy as sp
 
 from identframe.errors import ModelError
 from identframe.symbolic.text import parse, to_text
+
+_JUMPY = (sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, sp.Mod)
 
 
 @dataclass(frozen=True)
@@ -14,7 +19,13 @@ class Feature:
     expression: Any
 
     def parsed(self, names: Collection[str], what: str) -> Self:
-        return dataclasses.replace(self, expression=parse(self.expression, names, what))
+        expression = parse(self.expression, names, what)
+        if isinstance(self, Peak | Period) and expression.has(*_JUMPY):
+            raise ModelError(
+                f"{what} is the {type(self).__name__} of an expression that may jump. "
+                "Put the switch in a rate or an Event, or use Min, Max or Abs."
+            )
+        return dataclasses.replace(self, expression=expression)
 
     def __str__(self) -> str:
         return f"{type(self).__name__}({to_text(self.expression)})"
@@ -30,7 +41,7 @@ class Increment(Feature):
     over: float
 
     def __post_init__(self) -> None:
-        if not self.over > 0:
+        if not (isinstance(self.over, Real) and self.over > 0):
             raise ModelError("An Increment needs a positive length of time, as over=7.")
 
     def __str__(self) -> str:

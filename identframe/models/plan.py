@@ -1,46 +1,33 @@
-"""From a declaration to the engine: one set of equations, and stops for each condition.
-
-All that differs between conditions, or changes at a known time, is a *setting*: a
-number that the engine reads at each stop. So a model compiles once.
-"""
+"""From a declaration to the engine: one set of equations, and a schedule for each run."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 import sympy as sp
 
-from identframe.engine.equations import TIME, Begin, Equations, Jump
+from identframe.engine.equations import TIME, Equations, Jump
 from identframe.engine.experiment import Schedule
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION
-from identframe.models.declared import resolve
 from identframe.models.experiment import Condition, Event
-from identframe.models.features import Increment, Period
+from identframe.models.features import Period
 from identframe.models.symbolic import SymbolicModel
+from identframe.models.timeline import LINE, Choice, Timeline, setting
 from identframe.models.trackers import track
 from identframe.symbolic.canonical import Select, Step, canonical
 from identframe.symbolic.text import symbol
 
-Values = Mapping[sp.Symbol, sp.Expr]
-
-
-def setting(*label: Any) -> sp.Symbol:
-    """A symbol that no user's name can equal, the same for the same label."""
-    return sp.Symbol(" ".join(map(str, label)), finite=True)
-
 
 def solver_for(model: SymbolicModel) -> Solver:
     plan = _Plan(model)
-    drafts = list(plan.drafts())
-    equations = plan.equations(drafts)
+    timelines = list(plan.timelines())
+    equations = plan.equations(timelines)
     declared = model.parameters.values()
     return Solver(
         equations=equations,
-        schedules=[plan.schedule(draft, equations) for draft in drafts],
+        schedules=[plan.schedule(timeline, equations) for timeline in timelines],
         nominal=model.nominal,
         spans=np.array([(p.scale != "log") * np.ptp(p.range) / 2 for p in declared]),
         rtol=model.rtol,
@@ -49,48 +36,13 @@ def solver_for(model: SymbolicModel) -> Solver:
     )
 
 
-class _Choice:
-    """A quantity that is a number at some stops and one of a few formulas at others."""
-
-    def __init__(self, *label: Any) -> None:
-        self.number, self.which = setting(*label), setting(*label, "which")
-        self.formulas: dict[sp.Expr, int] = {}
-
-    def settings(self, value: sp.Expr) -> dict[sp.Symbol, float]:
-        if value.is_number:
-            real = float(value) if value.is_extended_real else math.nan
-            return {self.number: real, self.which: 0}
-        return {self.which: self.formulas.setdefault(value, len(self.formulas) + 1)}
-
-    def expression(self, prepare: Any) -> sp.Expr:
-        result = self.number
-        for formula, number in self.formulas.items():
-            result = Select(
-                Step(self.which - number + sp.S.Half), prepare(formula), result
-            )
-        return result
-
-
-class _Draft:
-    """One run's stops as they are laid out."""
-
-    def __init__(self, readings: pd.DataFrame) -> None:
-        self.readings = readings
-        self.rows: list[tuple[tuple[float, ...], dict[sp.Symbol, float]]] = []
-        self.stop_at: dict[float, int] = {}
-        self.used: list[tuple[sp.Symbol, sp.Expr]] = []
-        self.start = 0.0
-
-
 class _Plan:
     def __init__(self, model: SymbolicModel) -> None:
         self.model = model
         self.conditions = model.conditions or {DEFAULT_CONDITION: Condition()}
         self.states = [symbol(name) for name in model.rates]
-        self.constants: Values = {
-            symbol(k): sp.sympify(v) for k, v in model.constants.items()
-        }
-        self.choices = {s: _Choice(s, "value") for s in (*self.constants, *self.states)}
+        self.constants = {symbol(k): sp.sympify(v) for k, v in model.constants.items()}
+        self.choices = {s: Choice(s) for s in (*self.constants, *self.states)}
         self.outputs = list(model.outputs)
 
         resting = any(c.preequilibrate is not None for c in self.conditions.values())
@@ -99,7 +51,7 @@ class _Plan:
         self.meanings = {} if "t" in declared else {symbol("t"): clock}
         self.clock = clock
         for name in model.inputs:
-            value, time, slope = (setting(name, part) for part in ("is", "at", "slope"))
+            value, time, slope = (setting(name, part) for part in LINE)
             self.meanings[symbol(name)] = value + slope * (clock - time)
         changed = {
             k for c in self.conditions.values() for o in c.overrides() for k in o
@@ -119,7 +71,7 @@ class _Plan:
         }
         return canonical(expression.xreplace(powers)).xreplace(self.meanings)
 
-    def drafts(self) -> Iterator[_Draft]:
+    def timelines(self) -> Iterator[Timeline]:
         table = self.model.observations
         for column, known in (("output", self.outputs), ("condition", self.conditions)):
             for name in set(table[column]) - set(known):
@@ -133,119 +85,17 @@ class _Plan:
         for (name, cyclic), readings in groups:
             if cyclic or not self.states:
                 readings = readings.fillna({"time": math.inf if cyclic else 0.0})
-            yield self._lay_out(self.conditions[name], readings, cyclic)
-
-    def _lay_out(
-        self, condition: Condition, readings: pd.DataFrame, cyclic: bool
-    ) -> _Draft:
-        model, draft, start = self.model, _Draft(readings), condition.start
-        draft.start = start if self.states else -math.inf
-        if not (readings["time"] >= draft.start).all():
-            raise ModelError(
-                f"A reading is at time {readings['time'].min(skipna=False):g}, but the "
-                f"model starts at {start:g}. Shift the times so that none comes before."
+            yield Timeline(
+                self.model, self.conditions[name], readings, cyclic, self.choices
             )
-        doses = self._doses()
-        wanted = {*readings["time"], *self._window_starts(draft).dropna()}
-        marks = {
-            *doses,
-            *condition.changes,
-            *(t for i in model.inputs.values() for t in i.times),
-        }
-        times = sorted(wanted | {t for t in marks if draft.start <= t <= max(wanted)})
-        horizon = max((t - start for t in times if t < math.inf), default=0.0)
-
-        def add(time: float, begin: Begin, origin: float, *more: Any) -> None:
-            now = start if any(setting("resting") in m for m in more) else time
-            lines = {
-                setting(name, part): number
-                for name, table in model.inputs.items()
-                for part, number in zip(
-                    ("is", "at", "slope"), table.line(now), strict=True
-                )
-            }
-            values = {setting("start"): start, **phase, **lines}
-            head = (time, cyclic and now == math.inf, begin, origin, horizon)
-            draft.rows.append(
-                (head, values | {k: v for m in more for k, v in m.items()})
-            )
-
-        begin, constants = Begin.RUN, self.constants
-        if condition.preequilibrate is not None:
-            phase, _ = self._phase(draft, constants, condition.preequilibrate, begin)
-            add(math.inf, begin, start, {setting("resting"): 1})
-            begin = Begin.PHASE
-        phase, constants = self._phase(draft, constants, condition.set, begin)
-        origin, opening = start, {setting("opening"): 1}
-        if model.inputs and self.states and times[0] > start:
-            times.insert(0, start)
-        for time in times:
-            add(time, begin, origin, opening)
-            begin, opening = Begin.NO, {}
-            draft.stop_at[time] = len(draft.rows) - 1
-            if time in condition.changes:
-                change, origin = condition.changes[time], time
-                phase, constants = self._phase(draft, constants, change, Begin.PHASE)
-                add(time, Begin.PHASE, origin)
-                draft.stop_at[time] += condition.read_after
-            for events in doses.get(time, ()):
-                add(time, Begin.NO, origin, {setting("event", i): 1 for i in events})
-                if any(model.events[i].read_after for i in events):
-                    draft.stop_at[time] = len(draft.rows) - 1
-        return draft
-
-    def _phase(
-        self,
-        draft: _Draft,
-        constants: Values,
-        overrides: Mapping[str, Any],
-        begin: Begin,
-    ) -> tuple[dict[sp.Symbol, float], Values]:
-        """A phase's settings, and its constants for the next phase to start from."""
-        given = {symbol(name): value for name, value in overrides.items()}
-        # In dose = 2*dose, the second means the value so far.
-        constants = {
-            s: given.get(s, s).xreplace({s: before}) for s, before in constants.items()
-        }
-        values = {s: resolve(s, constants) for s in constants}
-        for s, value in values.items():
-            if value.has(*self.states, *self.meanings):
-                raise ModelError(
-                    f"A condition sets the constant {s.name!r} from a state or the time. "
-                    "Make it a state whose rate is 0."
-                )
-        starts = {s: given.get(s, s) for s in self.states}
-        if begin == Begin.RUN:
-            declared = {
-                s: self.model.initial.get(s.name, sp.S.Zero) for s in self.states
-            }
-            starts = {
-                s: value.xreplace({s: declared[s]}) for s, value in starts.items()
-            }
-            starts = {s: resolve(s, starts) for s in starts}
-        settings: dict[sp.Symbol, float] = {}
-        for s, value in (values | starts).items():
-            settings |= self.choices[s].settings(value)
-            draft.used.append((s, value))
-        return settings, constants
-
-    def _doses(self) -> dict[float, list[list[int]]]:
-        """By time, the events due in each of a few stops. A repeat needs a pause."""
-        doses: dict[float, list[list[int]]] = {}
-        for i, event in enumerate(self.model.events):
-            for time in (float(t) for t in event.at or () if t.is_number):
-                stops = doses.setdefault(time, [[]])
-                stops += [[], []] if i in stops[-1] else []
-                stops[-1].append(i)
-        return doses
-
-    def _window_starts(self, draft: _Draft) -> pd.Series:
-        outputs = self.model.outputs.items()
-        over = {name: o.over for name, o in outputs if isinstance(o, Increment)}
-        lengths = draft.readings["output"].map(over).astype(float)
-        return (draft.readings["time"] - lengths).clip(lower=draft.start)
 
     def _jumps(self, index: int, event: Event) -> Iterator[Jump]:
+        first = min(condition.start for condition in self.conditions.values())
+        for time in (t for t in event.at or () if t.is_number and t < first):
+            raise ModelError(
+                f"An event is at time {float(time):g}, but the model starts at {first:g}. "
+                "Shift the times so that none comes before."
+            )
         if event.at is None:
             conditions = [self._trigger(event)]
         else:
@@ -283,7 +133,7 @@ class _Plan:
             when = when.xreplace({r: r.strict for r in loose if r.has(time)})
         return self.prepare(when)
 
-    def equations(self, drafts: list[_Draft]) -> Equations:
+    def equations(self, timelines: list[Timeline]) -> Equations:
         model, prepare = self.model, self.prepare
         choices = {s: choice.expression(prepare) for s, choice in self.choices.items()}
         features = list(model.outputs.values())
@@ -298,33 +148,30 @@ class _Plan:
             jumps=tuple(
                 j for i, e in enumerate(model.events) for j in self._jumps(i, e)
             ),
-            steady=any(head[0] == math.inf for d in drafts for head, _ in d.rows),
+            steady=any(head[0] == math.inf for d in timelines for head, _ in d.rows),
         )
         return track(equations, features, setting("opening")).with_settings()
 
-    def schedule(self, draft: _Draft, equations: Equations) -> Schedule:
-        readings = draft.readings
+    def schedule(self, timeline: Timeline, equations: Equations) -> Schedule:
+        readings = timeline.readings
         output = readings["output"].map({k: i for i, k in enumerate(self.outputs)})
         # A parameter that this run never meets needs no lane.
         needed = equations.symbols(outputs=set(output))
-        for s, value in reversed(draft.used):
+        for s, value in reversed(timeline.used):
             if s in self.states:
                 needed |= value.free_symbols
         needed |= {
-            f for s, value in draft.used if s in needed for f in value.free_symbols
+            f for s, value in timeline.used if s in needed for f in value.free_symbols
         }
         stops = [
             [*head, *(values.get(s, 0.0) for s in equations.settings)]
-            for head, values in draft.rows
+            for head, values in timeline.rows
         ]
         return Schedule(
             stops=np.array(stops, float),
             observations=readings.index.to_numpy(),
-            stop=readings["time"].map(draft.stop_at).to_numpy(int),
+            stop=timeline.stop,
             output=output.to_numpy(int),
-            earlier=self._window_starts(draft)
-            .map(draft.stop_at)
-            .fillna(-1)
-            .to_numpy(int),
+            earlier=timeline.earlier,
             directions=np.flatnonzero([s in needed for s in equations.parameters]),
         )

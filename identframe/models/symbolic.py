@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -253,8 +254,14 @@ class ODEModel(SymbolicModel):
                 f"An ODEModel needs rates for 1 to {MAX_STATES} states, such as "
                 f"rates={{'x': '-k*x'}}; this has {len(self.rates or ()):,}."
             )
-        if not (1e-14 <= self.rtol < 1 and (self.atol is None or self.atol > 0)):
-            raise ModelError("rtol must lie between 1e-14 and 1, and atol be positive.")
+        limits = (self.rtol, 1 if self.atol is None else self.atol, self.max_steps)
+        if (
+            not all(isinstance(v, Real) and v > 0 for v in limits)
+            or not 1e-14 <= self.rtol < 1
+        ):
+            raise ModelError(
+                "rtol must be a number from 1e-14 to 1; atol and max_steps positive."
+            )
         initial = by_name(self.initial, "initial")
         for name in initial.keys() - by_name(self.rates, "rates").keys():
             raise ModelError(
@@ -263,7 +270,11 @@ class ODEModel(SymbolicModel):
             )
         super().__post_init__()
         names, fixed = self._names(), {*self.parameters, *self.constants}
-        events = [self.events] if isinstance(self.events, Event) else self.events
+        events = (
+            [self.events] if isinstance(self.events, Event) else list(self.events or ())
+        )
+        if not all(isinstance(event, Event) for event in events):
+            raise ModelError("Each of events must be an Event(when=… or at=…, set=…).")
         self._set(
             rates={
                 k: parse(v, names, f"The rate of {k!r}") for k, v in self.rates.items()

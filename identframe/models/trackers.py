@@ -11,7 +11,7 @@ import sympy as sp
 
 from identframe.engine.equations import RTOL, TIME, Equations, Goal, Jump, size_of
 from identframe.models.features import Peak, Period
-from identframe.symbolic.canonical import Select, Step
+from identframe.symbolic.canonical import Select, Step, canonical
 
 # A maximum closes a cycle if the states are this near those of the marked one.
 NEAR = 1e-3
@@ -20,6 +20,7 @@ STATES_REPEAT, PERIOD_REPEATS = 300, 2
 # Maxima in all, and before the approach must be seen to be geometric.
 MOST_MAXIMA, PATIENCE = 1000, 40
 SLOWEST_APPROACH = 0.985
+FALLING = 1e-9  # the share of a peak that the signal would lose in as long again
 FAINTEST = 1e-5  # a swing below this share of the expression's largest has died out
 
 
@@ -80,8 +81,10 @@ class _Tracker:
             after = self.signal.xreplace(dict(jump.values))
             values = (*jump.values, (best, _larger(after, so_far)))
             jumps.append(dataclasses.replace(jump, values=values))
+        # Not at zero slope, about which rounding wavers for ever once all is at rest.
+        falling = -self.slope * canonical(abs(TIME)) - FALLING * canonical(abs(best))
         summit = Jump(
-            condition=Step(-self.slope), values=((best, so_far),), may_pile_up=True
+            condition=Step(falling), values=((best, so_far),), may_pile_up=True
         )
         return self.finish(so_far, [*jumps, summit])
 

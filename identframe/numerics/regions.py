@@ -8,6 +8,7 @@ from identframe.numerics.ranges import to_unit
 # A parameter is named if the chosen samples' mean rank is this many standard errors
 # off, and its pull at least this share of the strongest.
 SIGNIFICANT, SHARE_OF_STRONGEST, MOST_NAMED = 3.3, 0.4, 3
+SHARP = 0.6  # an edge is given only if this share of the samples beyond it are chosen
 MOST_SAMPLES = 50_000
 
 
@@ -25,9 +26,11 @@ def locate(chosen: np.ndarray, samples: xr.Dataset) -> str:
     if len(named) == 1:
         column, rising = theta[:, named[0]], pull[named[0]] > 0
         edge = np.quantile(column[chosen], 0.02 if rising else 0.98)
+        if chosen[column >= edge if rising else column <= edge].mean() < SHARP:
+            return f"more often at {places[0]}"
         return f"at {places[0]} ({'above' if rising else 'below'} about {edge:.3g})"
     if named:
-        return "at " + " with ".join(places)
+        return "towards " + " and ".join(places)
     outward = _pull(np.abs(to_unit(theta, samples)), chosen)
     if abs(outward[j := np.abs(outward).argmax()]) > SIGNIFICANT:
         return f"at {'both ends' if outward[j] > 0 else 'the middle'} of {names[j]}'s range"

@@ -23,6 +23,8 @@ MOST_ERROR = 1e-5
 ROUNDING = 1e-13
 # Over ranges this wide, a reading that spans as much is taken in logarithms.
 WIDE = 100.0
+SPAN = 30.0  # between the 10th and 90th percentiles of a sensitivity that is levelled
+TINY = float(np.finfo(float).tiny)
 CHUNK_ENTRIES = 2**22
 
 
@@ -32,6 +34,10 @@ class Scaling:
     By default parameters are in half-ranges, on their scale, and each reading is
     divided by the root mean square of its sensitivity. Readings whose sensitivity is
     within their error are set aside. Nuisance parameters are projected out.
+
+    A reading whose sensitivity spans decades over the samples would count only at the
+    steepest few. With `level` it is brought to its median size at each sample, as far
+    as its error allows.
 
     Attributes
     ----------
@@ -48,6 +54,7 @@ class Scaling:
         samples: xr.Dataset,
         parameters: str = "range",
         outputs: str = "sensitivity",
+        level: bool = True,
     ) -> None:
         for given, known in (
             (parameters, PARAMETER_SCALINGS),
@@ -69,8 +76,12 @@ class Scaling:
         self.logarithmic = _logarithmic(samples, outputs)
         self.used, self.weights = np.ones(len(self.logarithmic), bool), 1.0
 
-        squares = sum((part**2).sum((0, 2)) for part in map(self._scale, self.chunks()))
-        size = np.sqrt(squares / len(theta))
+        self._levels: tuple[np.ndarray, np.ndarray] | None = None
+        if level and outputs == "sensitivity":
+            self._levels = self._find_levels(measured)
+
+        parts = [np.hypot.reduce(_lengths(self._scale(c))) for c in self.chunks()]
+        size = np.hypot.reduce(parts, initial=0.0) / np.sqrt(len(theta))
         probed = _row_sizes(self._scale(self.probes))
         error = _row_sizes(self._scale(self.probes, measured))
         # A reading may also be flat at every probe, and clearly not so elsewhere.
@@ -121,12 +132,34 @@ class Scaling:
         scaled = matrices[:, self.used] * self.slopes[rows][:, None, :] * self.weights
         if self.logarithmic.any():
             scaled /= np.where(self.logarithmic, self._y[rows], 1.0)[:, self.used, None]
+        if self._levels is not None:
+            middle, least = (each[self.used] for each in self._levels)
+            own = _lengths(self._jacobian[rows] * self.slopes[rows][:, None, :])
+            own /= np.where(self.logarithmic, np.abs(self._y[rows]), 1.0)
+            scaled *= np.where(
+                least > 0, middle / np.maximum(own[:, self.used], least).clip(TINY), 1
+            )[..., None]
         return scaled
 
-
-def scaled_jacobian(samples: xr.Dataset) -> np.ndarray:
-    """(sample, used reading, parameter of interest), under the default `Scaling`."""
-    return Scaling(samples)()
+    def _find_levels(
+        self, measured: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each reading's median size, and the least that is scaled up to it, or 0."""
+        sizes = _lengths(self._scale(next(self.chunks())))
+        low, middle, high = np.quantile(sizes, [0.1, 0.5, 0.9], axis=0)
+        probed, error = (
+            _lengths(self._scale(self.probes, m)) for m in (None, measured)
+        )
+        # Not below the sizes at which the error was measured, nor those that it spoils.
+        least = np.where(probed > 0, probed, np.inf).min(0)
+        spoilt = np.where(error > MOST_ERROR * probed, error / MOST_ERROR, 0).max(0)
+        least = np.maximum(least, spoilt)
+        spans = high > SPAN * np.maximum(low, least)
+        return (
+            (np.where(spans, np.maximum(middle, least), 1), np.where(spans, least, 0))
+            if spans.any()
+            else None
+        )
 
 
 class NullAnalysis(NamedTuple):
@@ -205,7 +238,7 @@ def _measured_error(samples: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
 def _above_rounding(samples: xr.Dataset) -> np.ndarray:
     theta, jacobian = samples["theta"].values, samples["jacobian"].values
     large = np.maximum(np.abs(theta), unit_slopes(theta, samples))
-    change = np.sqrt(np.einsum("nmp,nmp,np->nm", jacobian, jacobian, large**2))
+    change = np.einsum("nmp,np->nm", np.abs(jacobian), large)
     floor = min(ROUNDING, float(samples.get("accuracy", 0)))
     return np.array(np.any(change > floor * np.abs(samples["y"].values), axis=0))
 
@@ -233,8 +266,12 @@ def _logarithmic(samples: xr.Dataset, outputs: str) -> np.ndarray:
     return one_sign & exact & (high > WIDE * low)
 
 
+def _lengths(matrices: np.ndarray) -> np.ndarray:
+    return np.hypot.reduce(matrices, axis=2, initial=0.0)  # squares could overflow
+
+
 def _row_sizes(matrices: np.ndarray) -> np.ndarray:
-    return np.sqrt((matrices**2).sum(2).mean(0))
+    return np.hypot.reduce(_lengths(matrices)) / np.sqrt(len(matrices))
 
 
 def _column_sizes(matrices: np.ndarray) -> np.ndarray:

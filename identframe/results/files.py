@@ -16,7 +16,7 @@ from identframe.results.record import FORMAT_VERSION, Result
 def replacing(path: str | Path) -> Iterator[Path]:
     """A path to write, which takes the place of `path` only once it is whole."""
     path = Path(path)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    draft = path.parent / f".{path.name}.{uuid.uuid4().hex}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -42,6 +42,8 @@ def save(result: Result, path: str | Path) -> None:
 
 def open_result(path: str | Path) -> Result:
     """Read a saved Dataset or tree wholly into memory, and close the file."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no file {str(path)!r}. Check the path.")
     name = Path(path).name
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as opened:

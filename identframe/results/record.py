@@ -98,7 +98,13 @@ def before(result: Result, kind: str, keep: str | None = None) -> xr.Dataset:
                 f"result[{next(iter(result.children))!r}]."
             )
         result = result.to_dataset()
-    record, later = read(result), registry.METHODS[registry.METHODS.index(kind) :]
+    record = read(result)
+    if result["y"].dims != ("sample", "observation") or result["ok"].dtype != bool:
+        raise InputError(
+            "These samples have lost their shape. Choose some with lists or masks, as in "
+            "samples.isel(sample=mask) or samples.isel(observation=[0])."
+        )
+    later = registry.METHODS[registry.METHODS.index(kind) :]
     dropped = []
     while record["steps"] and record["steps"][-1]["kind"] in later:
         if record["steps"][-1]["plugin"] == keep:

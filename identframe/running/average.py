@@ -50,7 +50,7 @@ def averaged(study: Study, points: np.ndarray) -> xr.Dataset:
     if len(pilot) > len(first.y):
         runs = _joined(first, model.run(points[pilot[len(first.y) :]], True))
     known = samples_of(study, points[pilot], runs)
-    scaling = _Weights(known.isel(sample=known["ok"].values))
+    scaling = _Weights(known.isel(sample=known["ok"].values), level=False)
 
     y, failure = np.empty((count, readings)), dict[int, str]()
     factors = np.zeros((GROUPS, scaling.interest.sum(), scaling.interest.sum()))

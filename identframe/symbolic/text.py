@@ -63,13 +63,18 @@ def symbol(name: str) -> sp.Symbol:
 
 
 def parse(
-    source: Expression, names: Iterable[str], what: str = "The expression"
+    source: Expression,
+    names: Iterable[str],
+    what: str = "The expression",
+    *,
+    condition: bool = False,
 ) -> sp.Expr:
     """Turn text, a number or a sympy expression into sympy, over the declared names.
 
     A declared name always wins over a constant or keyword. Names that are not
     identifiers go between backticks. Symbols are matched by name alone, whatever their
-    assumptions. `what` opens the message of any error.
+    assumptions. `what` opens the message of any error. A comparison counts as 1 or
+    0, unless a `condition` is asked for.
 
     >>> parse("lambda*E^2 + pi", ["lambda", "E", "pi"])
     E**2*lambda + pi
@@ -78,8 +83,10 @@ def parse(
     reader = _Reader(known, what)
     try:
         if isinstance(source, str):
-            return reader.read(source)
-        return reader.adopt(sp.sympify(source, strict=True))
+            result = reader.read(source)
+        else:
+            result = reader.adopt(sp.sympify(source, strict=True))
+        return result if condition else _as_number(result)
     except ModelError:
         raise
     except (RecursionError, MemoryError):

@@ -41,6 +41,10 @@ class _Random:
 
     def __post_init__(self) -> None:
         _check_count(self.n)
+        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
+            raise idf.InputError(
+                f"The seed is {self.seed!r}. Give a whole number from 0."
+            )
 
     def __call__(self, model: idf.Model) -> xr.Dataset:
         return _design(from_unit_cube(self.cube(model), model.parameters))

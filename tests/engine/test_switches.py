@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import sympy as sp
 from numpy.testing import assert_allclose
+from scipy.integrate import simpson
 
 import identframe as idf
 from tests.engine.test_smooth import RTOL, check
@@ -57,6 +59,33 @@ def test_a_narrow_pulse_is_not_stepped_over(times):
 def test_pulses_of_any_shape_are_found(pulse, area):
     model = one_state(f"u*({pulse})", {"u": 1}, [100], constants={"c": 37})
     check(model, area, [area])
+
+
+@pytest.mark.parametrize(
+    "pulse",
+    [
+        "exp(-log((t + 1e-9)/m)^2/0.0002)",
+        "exp(200*(cos(2*pi*(t - m)/24) - 1))",
+        "sin(pi*(t - m)/24)^100",
+        "exp(-(clock - m)^2/0.5)",
+    ],
+)
+def test_smooth_pulses_on_a_resting_state_are_found(pulse):
+    rates = {"x": pulse, "clock": 1}
+    model = idf.ODEModel(rates, {"x": 1}, ["x - 1"], {"m": 50}, [100])
+    text = pulse.replace("clock", "t")
+    forcing = sp.lambdify(list(map(idf.symbol, "tm")), idf.parse(text, "tm"))
+    m, t = np.linspace(30, 90, 13)[:, None], np.linspace(0, 100, 100_001)
+    assert_allclose(model.evaluate(m)[:, 0], simpson(forcing(t, m), x=t), rtol=RTOL)
+
+
+def test_rounding_moves_no_reading_across_a_dose():
+    events = [idf.Event(at=[0.2, 0.3], set={"C": "C + a"})]
+    outputs = {"new": idf.Increment("C", over=0.1)}
+    model = idf.ODEModel(
+        {"C": 0}, {}, outputs, {"a": 1}, np.linspace(0, 0.5, 6), events=events
+    )
+    assert list(model.evaluate()) == [0, 0, 0, 1, 1, 0]
 
 
 def test_kinks_in_a_state(backend):
@@ -194,6 +223,8 @@ def test_the_steady_state_is_the_one_that_is_reached():
 def test_rest_waits_for_slow_processes_and_late_switches():
     rates = {"fast": "1e3*(1 - fast)", "x": "1e-4*(a*fast - x)"}
     check(idf.ODEModel(rates, {}, ["x"], {"a": 2}, [np.inf]), 2, [1])
+    rates = {"fast": "1e8*(1 - fast)", "x": "1e-5*(1 - x)"}
+    check(idf.ODEModel(rates, {"x": 0.5}, ["a*x"], {"a": 2}, [np.inf]), 2, [1])
     check(one_state("a*(t > 1000) - x", {"a": 2}, [np.inf]), 2, [1])
 
 

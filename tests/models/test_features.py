@@ -34,6 +34,14 @@ def test_a_peak_may_lie_at_an_end_or_a_jump(rate, events, peak):
     assert_allclose(model.evaluate(), [peak], rtol=1e-6)
 
 
+def test_the_peak_of_a_whole_epidemic():
+    rates, outputs = {"S": "-b*S*I", "I": "b*S*I - I"}, {"top": idf.Peak("I")}
+    model = idf.ODEModel(rates, {"S": 1, "I": 1e-3}, outputs, {"b": 2}, [np.inf])
+    b = np.linspace(1.2, 4, 200)[:, None]
+    assert_allclose(model.evaluate(b), 1.001 - (1 + np.log(b)) / b, rtol=1e-6)
+    assert_allclose(model.jacobian(b)[..., 0], np.log(b) / b**2, rtol=1e-6)
+
+
 def hopf(signal):
     """Settles on a circle of radius sqrt(m), at the angular speed w + m."""
     rates = {

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import sympy as sp
+import xarray as xr
 from numpy.testing import assert_allclose
 
 import identframe as idf
@@ -78,6 +79,8 @@ def test_theta_may_be_an_array_a_batch_or_a_mapping():
     assert model.evaluate().tolist() == [21]
     assert model.evaluate([[1, 1], [2, 2]]).tolist() == [[11], [22]]
     assert model.evaluate({"a": [5, 6]}).tolist() == [[25], [26]]
+    labelled = xr.DataArray([3, 1], {"parameter": ["b", "a"]})
+    assert model.evaluate(labelled).tolist() == [31]
     assert model.jacobian(np.empty((0, 2))).shape == (0, 1, 2)
     with pytest.raises(idf.InputError, match="2 parameters: a, b"):
         model.evaluate([1, 2, 3])
@@ -158,6 +161,10 @@ def test_what_a_parameter_leaves_out_follows(declared, value, span, bounds, scal
         ({"parameters": {"k": 0}}, "'k'.*needs a range"),
         ({"parameters": {"k": idf.Parameter(5, bounds=(0, 1))}}, "'k'.*bounds"),
         ({"parameters": {}}, "needs parameters"),
+        ({"outputs": {"y": idf.Peak("x*(t < k)")}}, "may jump"),
+        ({"events": [idf.Event(at=[-1], set={"x": 0})]}, "event is at time -1"),
+        ({"events": [{"at": 1}]}, "must be an Event"),
+        ({"rtol": "1e-6"}, "rtol must be a number"),
         ({"outputs": {}}, "needs outputs"),
         ({"times": []}, "empty"),
         ({"times": [1, 3, 2]}, "2 comes after 3"),

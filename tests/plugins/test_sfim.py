@@ -124,6 +124,34 @@ def test_ranges_of_many_decades_hide_no_parameter():
     assert counts(idf.AlgebraicModel(["a*c", "b*c"], wide)) == (2, 0, 1)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        idf.AlgebraicModel(["a*exp(r*t)"], {"a": 1, "r": 1}, [10, 20, 30]),
+        idf.AlgebraicModel(["a*t^r"], {"a": 1, "r": 2}, [1e3, 1e4, 1e5]),
+        idf.AlgebraicModel(["5 + exp(-a)", "r"], {"a": 10, "r": 1}),
+        idf.AlgebraicModel(["1e170*a", "1e-170*r"], {"a": 1, "r": 1}),
+        idf.ODEModel({"x": "r*x"}, {"x": "a"}, ["x"], {"a": 1, "r": 1}, [10, 20, 30]),
+        idf.ODEModel({"x": "-r*x"}, {"x": "a"}, ["x"], {"a": 1, "r": 1}, [0, 12]),
+    ],
+)
+def test_a_reading_that_spans_decades_counts_at_every_sample(model):
+    verdicts = sfim(model).idf.to_dict()["parameters"]
+    assert verdicts == {"a": "identifiable", "r": "identifiable"}
+
+
+def test_readings_lost_in_the_solvers_error_add_no_direction():
+    parameters = dict.fromkeys("abcd", 1)
+    times = [0, 1, 5, 20, 50, 100]
+    model = idf.ODEModel({"x": "-a*b*x"}, {"x": "c*d"}, ["x"], parameters, times)
+    assert counts(model) == (2, 0, 2)
+
+
+def test_a_parameter_that_matters_in_half_the_range_is_not_weak():
+    result = sfim(idf.AlgebraicModel(["Max(a, b)"], {"a": 1, "b": 1}))
+    assert "weak" not in result["verdict"].values
+
+
 def test_each_kind_of_verdict():
     parameters = dict.fromkeys(["a", "b", "c", "d", "e"], 1)
     model = idf.AlgebraicModel(["a*b*t + c + 1e-6*d*t^2"], parameters, range(4))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import identframe as idf
-from identframe.numerics.sensitivity import scaled_jacobian
+from identframe.numerics.sensitivity import Scaling
 from identframe.running import average
 
 MODEL = idf.AlgebraicModel(
@@ -18,7 +18,7 @@ def averaged(samples):
 
 
 def held(samples):
-    scaled = scaled_jacobian(samples.isel(sample=samples["ok"].values))
+    scaled = Scaling(samples.isel(sample=samples["ok"].values), level=False)()
     return (scaled.mT @ scaled).mean(0)
 
 

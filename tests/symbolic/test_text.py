@@ -25,7 +25,7 @@ a, b, x = map(idf.symbol, "abx")
     ],
 )
 def test_text_means_what_a_modeller_means(text, expected):
-    assert sp.simplify(idf.parse(text, "abx")) == sp.simplify(expected)
+    assert sp.simplify(idf.parse(text, "abx", condition=True)) == sp.simplify(expected)
 
 
 @pytest.mark.parametrize(

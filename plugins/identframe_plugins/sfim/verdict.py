@@ -13,6 +13,9 @@ MARGINAL = 3.0  # within this factor of the cut
 ERROR_CUT = 2.0  # the cut is at least this many times the Jacobian's error
 # A parameter that a null direction moves by more than this is never identifiable.
 NULL_SHARE = 0.01
+INFLUENCE_QUANTILE = (
+    0.9  # a parameter that matters at a tenth of the samples is not weak
+)
 NARROW = 3.0  # a range this many times narrower than the widest, relative to its values
 NARROW_SAMPLES = 64
 
@@ -28,10 +31,10 @@ def judge(
     samples: xr.Dataset, scaling: Scaling, resolution: float, dimension: int | None
 ) -> xr.Dataset:
     null, interest = null_analysis(samples, scaling), scaling.interest
-    # A surrogate has tested its own directions, each against its own error.
-    error = (
-        0 if "resolved_dimension" in samples else ERROR_CUT * _relative_error(scaling)
-    )
+    error = ERROR_CUT * _relative_error(scaling)
+    cut = max(resolution, error)
+    if "resolved_dimension" in samples:  # a surrogate has tested each direction itself
+        error = 0
     parts = (_local(scaling, rows, resolution, error) for rows in scaling.chunks())
     local = _Local(*map(np.concatenate, zip(*parts, strict=True)))
     counts = (local.values > local.cut[:, None]).sum(1)
@@ -44,12 +47,11 @@ def judge(
     typical = counts == dimension if (counts == dimension).any() else counts >= 0
     rank = max(null.rank, dimension)
 
-    influence = np.median(local.influence[typical], axis=0)
+    influence = np.quantile(local.influence[typical], INFLUENCE_QUANTILE, axis=0)
     in_null = np.sqrt(np.median((null.null_bases**2).sum(2), axis=0)) * (
         rank == null.rank
     )
     needed = (local.needed[typical].mean(0) > 0.5) & (in_null < NULL_SHARE)
-    cut = max(resolution, ERROR_CUT * _relative_error(scaling))
     verdicts = np.select(
         [~null.effect, needed, influence < cut],
         ["no effect", "identifiable", "weak"],
