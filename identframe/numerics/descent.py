@@ -48,7 +48,8 @@ class Task(NamedTuple):
     """One minimisation. It ends when a step promises less than `tolerance`.
 
     `held` marks variables that keep their starting values, and `penalty` is a further
-    objective of this task's own.
+    objective of this task's own. Where the residuals vanish at the optimum,
+    Gauss-Newton needs no `secant` estimate, which would only stir flat directions.
     """
 
     start: np.ndarray
@@ -56,6 +57,7 @@ class Task(NamedTuple):
     iterations: int
     held: np.ndarray | bool = False
     penalty: Objective | None = None
+    secant: bool = True
 
 
 class Optimum(NamedTuple):
@@ -157,7 +159,7 @@ class _Descents:
         self.value, self.earlier_value, self.tolerance = np.zeros((3, width))
         self.radius, self.length, self.promised = np.zeros((3, width))
         self.iterations, self.limit, self.corrections = np.zeros((3, width), int)
-        self.use_secant, self.blocked = np.zeros((2, width), bool)
+        self.may_learn, self.use_secant, self.blocked = np.zeros((3, width), bool)
         self.penalties: dict[int, Objective | None] = {}
 
     def begin(self, slot: int, task: Task) -> None:
@@ -169,6 +171,7 @@ class _Descents:
         self.radius[slot], self.penalties[slot] = FIRST_RADIUS, task.penalty
         self.iterations[slot] = self.corrections[slot] = self.secant[slot] = 0
         self.use_secant[slot] = self.blocked[slot] = False
+        self.may_learn[slot] = task.secant
 
     def advance(self, slots: np.ndarray, last: bool) -> dict[int, Optimum]:
         """Evaluate one point in each slot, and return the optima of those that end."""
@@ -246,7 +249,7 @@ class _Descents:
         self.blocked[rows] = failed | self.blocked[rows] & (length > radius / 2)
 
         better = new.value < self.value[slots]
-        if (moved := better & stepped).any():
+        if (moved := better & stepped & self.may_learn[slots]).any():
             self._learn(slots[moved], Local(*(part[moved] for part in new)))
         rows = slots[better]
         self.x[rows] = self.trial[rows]

@@ -93,7 +93,8 @@ class Surface:
         )
         if reduction.get("dominated"):
             stable = (reduction["stable_effective"].values[:, :k] for k in sizes)
-            shares = [1 - judge.error(judge.fit(each)(each)) ** 2 for each in stable]
+            calm = _Judge(reduction, self.degree, ~reduction["steep"].values)
+            shares = [1 - calm.error(calm.fit(each)(each)) ** 2 for each in stable]
             result["stable_explained"] = ("leading", shares)
         if model is not None and "centre" in reduction:
             projected = _projected(reduction, model, count, judge.test)
@@ -144,8 +145,10 @@ class Surface:
 class _Judge:
     """Fits polynomials to the training runs, and measures errors on the others."""
 
-    def __init__(self, reduction: xr.Dataset, degree: int | None) -> None:
-        train, self.test = views.split(reduction)
+    def __init__(
+        self, reduction: xr.Dataset, degree: int | None, among: Any = True
+    ) -> None:
+        train, self.test = (rows & among for rows in views.split(reduction))
         self.ok, self.y, self.degree = train | self.test, reduction["y"].values, degree
         self.train = np.flatnonzero(train)[spaced(int(train.sum()), MOST_RUNS)]
         y, accuracy = self.y[self.ok], float(reduction.get("accuracy", 1e-15))
@@ -230,7 +233,7 @@ def _lines(result: xr.Dataset) -> Iterator[str]:
         )
     yield f"Variance explained: {shares('explained')}."
     if "stable_explained" in result:
-        yield f"By the stable directions: {shares('stable_explained')}."
+        yield f"Without the steepest runs: {shares('stable_explained')}."
 
 
 @idf.hookimpl

@@ -124,7 +124,7 @@ class Active:
         self, samples: xr.Dataset, placed: np.ndarray, offsets: np.ndarray
     ) -> tuple[Average, Any, dict[str, Any]]:
         """The average, the size of its error, and what shows whether it is stable."""
-        scaling = Scaling(samples, *self._scalings())
+        scaling = Scaling(samples, *self._scalings(), level=False)
         sizes = steepness(scaling)
         order = np.argsort(-sizes, kind="stable")
         kept = order[int(self.trim * len(order)) :]
@@ -218,20 +218,28 @@ def _lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
     shown = yield from _spelt(result, "", count)
     if (sine := float(result["subspace_error"][shown - 1, 1])) > UNSETTLED:
         angle = np.degrees(np.arcsin(min(sine, 1)))
-        yield f"These are not settled: resampling the runs turns them by up to {angle:.0f}°."
+        yield f"These are not settled: resampling turns them by up to {angle:.0f}°."
     if result.get("dominated"):
-        good = result.isel(sample=result["ok"].values)
-        yield (
-            f"The steepest {STEEPEST:.0%} of the runs, {locate(good['steep'].values, good)}"
-            f", supply {float(result['steep_share']):.0%} of that average. Without them "
-            f"(trim={STEEPEST}) the stable answer is:"
-        )
-        yield from _spelt(result, "stable_", count)
+        yield from _steep(result, shown)
     units = {"range": "half-ranges", "log": "logarithms", "none": "their own units"}
     note = (
         "" if outputs == "sensitivity" else f", and the output scaling is {outputs!r}"
     )
     yield f"Parameters are in {units[parameters]}{note}."
+
+
+def _steep(result: xr.Dataset, shown: int) -> Iterator[str]:
+    good = result.isel(sample=result["ok"].values)
+    opening = (
+        f"The steepest {STEEPEST:.0%} of the runs, {locate(good['steep'].values, good)}, "
+        f"supply {float(result['steep_share']):.0%} of that average."
+    )
+    cosines = (result["directions"] * result["stable_directions"]).sum("parameter")
+    if (1 - cosines[:shown] ** 2 < UNSETTLED**2).all():
+        yield f"{opening} Without them the leading directions are much the same."
+    else:
+        yield f"{opening} Without them (trim={STEEPEST}) the stable answer is:"
+        yield from _spelt(result, "stable_", int(result["dimension"]))
 
 
 def _spelt(result: xr.Dataset, prefix: str, count: int) -> Generator[str, None, int]:

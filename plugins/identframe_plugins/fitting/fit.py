@@ -85,15 +85,7 @@ class Fit:
 
     def summary(self, result: xr.Dataset) -> str:
         values = (f"{name} = {value:.4g}" for name, value in _estimates(result).items())
-        lines = [f"Best fit: {listing(values, MOST_LISTED)}.", quality(result)]
-        if (scattered := result["scattered"].values).any():
-            names = listing(result["parameter"].values[scattered])
-            lines.append(f"Equally good fits differ in {names}.")
-        if (on_bound := result["on_bound"].values).any():
-            lines.append(
-                f"On a bound: {listing(result['parameter'].values[on_bound])}."
-            )
-        return "\n".join(lines)
+        return f"Best fit: {listing(values, MOST_LISTED)}.\n{quality(result)}"
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
         return {
@@ -159,7 +151,16 @@ def described(misfit: Misfit, fits: Fits, samples: Sequence[Optimum]) -> xr.Data
 
 def quality(result: xr.Dataset) -> str:
     """How good the best fit is, and how far to trust that it is the best."""
-    return " ".join(_quality(result))
+    names = result["parameter"].values
+    notes = [
+        f"{words} {listing(names[result[key].values])}."
+        for key, words in (
+            ("scattered", "Equally good fits differ in"),
+            ("on_bound", "On a bound:"),
+        )
+        if result[key].any()
+    ]
+    return f"{' '.join(_quality(result))}\n{' '.join(notes)}".strip()
 
 
 def _quality(result: xr.Dataset) -> Iterator[str]:

@@ -15,7 +15,7 @@ from identframe_plugins.fitting.multistart import AGREEMENT
 from identframe_plugins.fitting.walk import FAILED, OPEN, OTHER_BOUND, THRESHOLD
 
 FINITE_ENDS = (THRESHOLD, OTHER_BOUND)
-MOST_LINES = 30
+MOST_LINES = 12
 # A combination is constant if it moves by under this share of the profiled parameter.
 STEADY, FEWEST_POINTS = 0.01, 4
 # Along a flat profile, χ² changes by less than this.
@@ -75,7 +75,12 @@ def lines(result: xr.Dataset, level: float) -> Iterator[str]:
         notes = "".join(f"; {note}" for note in _notes(entry["intervals"]))
         yield f"  {name} = {entry['value']:.4g}  {pieces}{notes}"
     if len(done) > MOST_LINES:
-        yield f"  and {len(done) - MOST_LINES} more, in .idf.table()"
+        rest = result["reason"].sel(quantity=list(done)[MOST_LINES:])
+        loose = int((~rest.isin([THRESHOLD, ""])).any(("piece", "end")).sum())
+        yield (
+            f"  and {len(rest)} more in .idf.table(), of which {loose} have an end that "
+            "the data do not set"
+        )
     if left := [name for name in found if name not in done]:
         yield f"Time ran out before profiling {listing(left)}."
     if steady := constant(result):
@@ -148,8 +153,12 @@ def _text(piece: dict[str, Any]) -> str:
     if lower is not None and upper is not None and upper > lower:
         # A narrow interval needs more digits to show its width.
         digits = max(3, 2 + int(np.log10(max(-lower, upper) / (upper - lower))))
-    left = f"({reasons[0]}" if lower is None else f"[{lower:.{digits}g}"
-    right = f"{reasons[1]})" if upper is None else f"{upper:.{digits}g}]"
+
+    def rounded(value: float) -> str:
+        return f"{value:#.{digits}g}".rstrip(".")
+
+    left = f"({reasons[0]}" if lower is None else f"[{rounded(lower)}"
+    right = f"{reasons[1]})" if upper is None else f"{rounded(upper)}]"
     return f"{left}, {right}"
 
 

@@ -25,7 +25,7 @@ REDRAWS = 4
 SEARCH_RTOL, SEARCH_STEPS, POLISH = 1e-5, 5000, 20
 # A direction is a plateau under this curvature, and worth leaving if Gauss-Newton,
 # which does not see the scale, expects this gain.
-PLATEAU_CURVATURE, PLATEAU_GAIN, LONGEST_LEAP = 1e-3, 0.02, 14.0
+PLATEAU_CURVATURE, PLATEAU_GAIN, LONGEST_LEAP = 1e-3, 0.02, 40.0
 
 # An optimum, its start, and how often that had to be drawn again.
 _Ended = tuple[Optimum, np.ndarray, int]
@@ -142,7 +142,10 @@ def off_plateau(
     """
     lower, upper = misfit.box
     free = ~(held | pressing(optimum.x, optimum.gradient, misfit.box))
-    curvatures, axes = np.linalg.eigh(restricted(optimum.hessian, free))
+    hessian = restricted(optimum.hessian, free)
+    axes = np.linalg.eigh(hessian).eigenvectors
+    # Rayleigh quotients keep digits that the eigenvalues lose to the largest.
+    curvatures = np.abs((hessian @ axes * axes).sum(0))
     curvatures = curvatures.clip(min=np.exp(-2 * LONGEST_LEAP))
     slopes = (optimum.gradient * free) @ axes
     inward = ((lower + upper) / 2 - optimum.x) @ axes * slopes < 0

@@ -55,12 +55,14 @@ class Misfit:
         rough.model = model.replace(
             rtol=rtol, max_steps=min(model.max_steps, max_steps)
         )
-        rough.likelihood = rough.model.likelihood
         return self if np.isnan(rough.model.evaluate()).any() else rough
 
     @np.errstate(all="ignore")
     def __call__(self, x: np.ndarray) -> Local:
-        score = self.likelihood.score(self.coordinates.theta(x))
+        theta = self.coordinates.theta(x)
+        y, jacobian, _ = self.model.run(theta, jacobian=True)
+        assert jacobian is not None
+        score = self.likelihood.score_runs(theta, y, jacobian)
         failed = int(np.isnan(score.log_likelihood).sum())
         self.tally.update(evaluations=len(x), failed_evaluations=failed)
         slopes = self.coordinates.slopes(x)

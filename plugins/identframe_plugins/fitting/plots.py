@@ -20,6 +20,7 @@ MOST_PANELS, MOST_CURVES = 24, 7
 WIDE = 20.0
 # Other parameters are drawn if they move by this share of the one that moves most.
 NOTABLE_MOVE = 0.1
+SMOOTH = 8  # segments drawn between two points of a profile
 
 
 def data(result: xr.Dataset) -> "Figure":
@@ -86,15 +87,17 @@ def profiles(
         values, rise, _ = _path(result, name)
         own = result[["reached", "estimate", "logarithmic"]].sel(quantity=name)
         pieces = own["reached"].values[np.isfinite(own["reached"].values).all(1)]
+        wide = own["logarithmic"] and 0 < WIDE * values[0] < values[-1]
         # Nothing is known between two pieces, so no line is drawn there.
         breaks = np.searchsorted(values, (pieces[1:, 0] + pieces[:-1, 1]) / 2)
-        curve = (np.insert(part, breaks, np.nan) for part in (values, rise))
-        axes.plot(*curve, ".-", color=plotting.BLUE, markersize=4)
+        for part in np.split(np.arange(len(values)), breaks):
+            axes.plot(*_smooth(values[part], rise[part], wide), color=plotting.BLUE)
+        axes.plot(values, rise, ".", color=plotting.BLUE, markersize=4)
         for lower, upper in pieces:
             axes.axvspan(lower, upper, color=plotting.SKY, alpha=0.15, linewidth=0)
         axes.plot(own["estimate"], 0, "o", color=plotting.RED)
         axes.axhline(threshold, color="black", linestyle=":", linewidth=1)
-        if own["logarithmic"] and values[0] > 0 and values[-1] > WIDE * values[0]:
+        if wide:
             axes.set_xscale("log")
         else:
             axes.locator_params(axis="x", nbins=4)
@@ -145,6 +148,15 @@ def relationships(
     if len(shown) > 1:
         linear.legend(frameon=False)
     return figure
+
+
+def _smooth(values: np.ndarray, rise: np.ndarray, logs: bool) -> tuple[np.ndarray, ...]:
+    """A curve through a profile's points that is straight in the root of the rise."""
+    places = np.arange(len(values))
+    between = np.linspace(0, places[-1], SMOOTH * places[-1] + 1)
+    along = np.interp(between, places, np.log(values) if logs else values)
+    roots = np.interp(between, places, np.sqrt(rise.clip(min=0)))
+    return np.exp(along) if logs else along, roots**2
 
 
 def _moves(values: np.ndarray) -> Any:

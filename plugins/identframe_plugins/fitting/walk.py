@@ -10,7 +10,12 @@ import numpy as np
 
 from identframe.numerics.descent import Optimum, Search, Task
 from identframe.numerics.trust import restricted
-from identframe_plugins.fitting.multistart import AGREEMENT, off_plateau, pressing
+from identframe_plugins.fitting.multistart import (
+    AGREEMENT,
+    BEYOND_RANGE,
+    off_plateau,
+    pressing,
+)
 from identframe_plugins.fitting.quantities import Quantity
 
 THRESHOLD, OPEN, OTHER_BOUND, FAILED = "threshold", "open", "other bound", "failed"
@@ -161,11 +166,15 @@ class Walker:
 
     def _cross(self, inside: Point, outside: Point, way: float) -> Search[End | Point]:
         """The end between two points, or a point inside from which to go on."""
-        beyond, latest = outside, outside
+        beyond = latest = outside
+        heading = outside.position - inside.position
         for _ in range(MOST_POINTS):
             if abs(latest.z - self.limit) < CROSSING:
                 break
             if abs(outside.position - inside.position) < JUMP * way:
+                if outside.position in self.limits:
+                    # Only the bound itself is outside, as zero is for a factor.
+                    return End(inside.position, OPEN)
                 # Perhaps the outer point only fell into a worse valley.
                 again = yield from self._reach(inside, outside.position)
                 if again is not None and again.z < self.limit - CROSSING:
@@ -185,14 +194,22 @@ class Walker:
 
         rival = yield from self._challenge(latest, way)
         if rival is not None:
-            self.points.append(rival)
+            yield from self._mend(rival, heading)
             return rival
+        # A bound that presses on the best fit just as hard leaves this interval alone.
+        extra = np.abs(latest.pressure - self.origin.pressure)
+        binding = (extra > BINDING) & (latest.pressure != 0)
+        if self._has_run_off(latest, binding):
+            self.points = [p for p in self.points if not self._has_run_off(p, binding)]
+            return End(inside.position, OPEN)
+
         self.points += [latest, beyond] if beyond.z < 2 * self.limit else [latest]
         position = latest.position
         if latest.slope and abs(latest.z - self.limit) < CROSSING:
             rest = (self.limit**2 / 2 - latest.rise) / latest.slope
             position += float(np.clip(rest, -EDGE * way, EDGE * way))
-        return self._end(latest, position)
+        names = tuple(np.array(self.misfit.coordinates.names)[binding])
+        return End(position, OTHER_BOUND if names else THRESHOLD, names)
 
     def _between(self, inside: Point, outside: Point, latest: Point) -> float:
         """Newton's step to the threshold if it stays well within the bracket."""
@@ -207,8 +224,13 @@ class Walker:
         return inside.position + float(share) * width
 
     def _challenge(self, crossing: Point, way: float) -> Search[Point | None]:
-        """A better fit at a crossing, from off a plateau or from another optimum."""
+        """A better fit at a crossing: off a plateau, or by another optimum."""
         starts = [off_plateau(crossing.optimum, self.misfit, self.held)]
+        # Far out, slopes drown in the solver's error, so the ranges are tried as well.
+        here = crossing.optimum.x
+        home = here.clip(*self.misfit.coordinates.ranges)
+        if (strayed := (np.abs(here - home) > BEYOND_RANGE) & ~self.held).any():
+            starts.append(np.where(strayed, home, here))
         seen = [self.best.x]
         for _ in range(MOST_RIVALS):
             gaps = [min(np.abs(o.x - x).max() for x in seen) for o in self.optima]
@@ -225,20 +247,32 @@ class Walker:
                     return rival
         return None
 
-    def _end(self, crossing: Point, position: float) -> End:
-        # A bound that presses on the best fit just as hard leaves this interval alone.
-        extra = np.abs(crossing.pressure - self.origin.pressure)
-        binding = (extra > BINDING) & (crossing.pressure != 0)
-        if not binding.any():
-            return End(position, THRESHOLD)
-        # Where both have run off to what stands for infinity, it is chance whose
-        # bound comes first.
+    def _mend(self, better: Point, heading: float) -> Search[None]:
+        """Follow a better valley back over the points already found, while it wins."""
+        behind = [
+            p for p in self.points if (better.position - p.position) * heading > 0
+        ]
+        behind.sort(key=lambda point: abs(better.position - point.position))
+        self.points.append(better)
+        for old in behind:
+            new = yield from self._reach(better, old.position)
+            if new is None or new.rise > old.rise - AGREEMENT:
+                return
+            self.points = [new if point is old else point for point in self.points]
+            better = new
+
+    def _has_run_off(self, point: Point, binding: np.ndarray) -> bool:
+        """Whether only what stands for infinity holds the quantity, itself far out.
+
+        It is then chance whose bound comes first.
+        """
         coordinates = self.misfit.coordinates
         centre = self.quantity.position(np.mean(coordinates.box, axis=0))[0]
-        far = abs(position - centre) > FAR
-        if far and coordinates.unbounded[binding | self.quantity.own].all():
-            return End(position, OPEN)
-        return End(position, OTHER_BOUND, tuple(np.array(coordinates.names)[binding]))
+        return bool(
+            (np.abs(point.pressure[binding]) > BINDING).any()
+            and abs(point.position - centre) > FAR
+            and coordinates.unbounded[binding | self.quantity.own].all()
+        )
 
     def _reach(self, near: Point, target: float) -> Search[Point | None]:
         """The profile at `target`, or None: only a finished fit can lie outside."""

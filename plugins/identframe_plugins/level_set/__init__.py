@@ -116,7 +116,9 @@ class LevelSet:
         depth = max(DEPTH * self.tolerance, min(model.accuracy, 1e-2 * self.tolerance))
 
         def descend(objective: Objective, points: np.ndarray) -> np.ndarray:
-            tasks = (Task(point, depth**2, ITERATIONS) for point in points)
+            tasks = (
+                Task(point, depth**2, ITERATIONS, secant=False) for point in points
+            )
             return np.array([o.x for o in minimise(objective, box, tasks, width)])
 
         x = descend(distance.clear_part, starts)
