@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 FEWEST_RUNS = 40
 #: For each way of training: the hidden layers, and the weight of conformality.
 TRAININGS = {"joint": ((16, 128), 0.01), "paper": ((20, 20, 20, 20), 33.0)}
+#: More parameters take longer to learn: steps for each, and their least and most.
+STEPS_EACH, STEPS = 1000, (2500, 8000)
 #: A decoded point whose own coordinates are off by more has no exact answer.
 DECODED = 1e-3
 #: Outputs predicted no better than this share of their spread make poor level sets.
@@ -59,7 +61,8 @@ class ConformalAutoencoder:
     weight
         Of conformality in the loss. A large one trades the level sets away.
     widths, steps
-        Each network's hidden layers, and the number of Adam's steps.
+        Each network's hidden layers, and the number of Adam's steps, which by default
+        grows with the number of parameters.
     """
 
     name: ClassVar[str] = "cae"
@@ -73,7 +76,7 @@ class ConformalAutoencoder:
     training: str = "joint"
     weight: float | None = None
     widths: tuple[int, ...] | None = None
-    steps: int = 2500
+    steps: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -100,7 +103,7 @@ class ConformalAutoencoder:
             dimension,
             widths=tuple(self.widths or widths),
             weight=self.weight or weight,
-            steps=self.steps,
+            steps=self.steps or int(np.clip(STEPS_EACH * x.shape[1], *STEPS)),
             seed=self.seed,
             paper=self.training == "paper",
         )
