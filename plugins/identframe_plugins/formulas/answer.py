@@ -14,7 +14,7 @@ from .hints import Hints
 from .rough import rough_set
 from .search import default_starts, search
 from .sets import functions_of, with_derived
-from .target import Target
+from .target import LOOSEST, Target
 
 #: The share of the sensitivity that a rough answer may miss.
 ROUGH_ERROR = 0.05
@@ -95,7 +95,9 @@ def _identities(
     found = hints.parameters
     if evidence.rank < len(found):
         target = evidence.exact_target(evidence.searched)
-        found = search(target, [], hints, clock, thorough).determined
+        # Where weak directions fade into null ones, little can be told of either.
+        is_blurred = target.tolerance >= LOOSEST and evidence.rank > evidence.dimension
+        found = search(target, [], hints, clock, thorough and not is_blurred).determined
         unseen = evidence.exact_target(evidence.tested)
         shares = np.median(leaks(unseen.points.gradients(found), unseen.basis), axis=0)
         limit = max(target.allowance, unseen.tolerance)
@@ -109,7 +111,9 @@ def _approximate(
     """Look for formulas that hold in practice, and put them into `answer`."""
     is_whole = len(answer.exact) == evidence.rank
     longest = answer.exact if is_whole else hints.parameters
-    found = search(target, longest, hints, clock, target.has_gap)
+    # With no weak direction, the exact search has been over the same ground.
+    thorough = evidence.is_surrogate or evidence.rank > evidence.dimension
+    found = search(target, longest, hints, clock, thorough)
     determined = with_derived(found.determined, target.points, hints, target)
     if evidence.is_complete(determined):
         answer.determined = determined

@@ -39,7 +39,7 @@ MOST_ROWS = 128
 MOST_BYSTANDERS = 4
 MOST_PARTS = 6
 #: The rich lists grow as the cube of a block's size.
-LARGEST_RICH_BLOCK = 16
+LARGEST_RICH_BLOCK = 10
 #: With less than this outside the span of those accepted, a gradient adds nothing.
 NOVELTY = 1e-4
 

@@ -19,7 +19,7 @@ from .shapes import Shapes, shapes_of
 from .target import PROBES, Chart, Target, most_related, rms
 
 #: Bounds on the work of one pass. Larger groups are left to the dictionary.
-LARGEST_GROUP = 10
+LARGEST_GROUP, LARGEST_GROUP_WITH_PARTNERS = 10, 4
 MOST_GROUPS = 200
 MOST_GROUPS_WITH_PARTNERS = 40
 MOST_PARTNERS = 4
@@ -102,12 +102,13 @@ class Elimination:
 
         moving = np.flatnonzero((chart.leaks > target.floor) & (sizes > target.floor))
         most = MOST_GROUPS_WITH_PARTNERS if self.partners else MOST_GROUPS
+        largest = LARGEST_GROUP_WITH_PARTNERS if self.partners else LARGEST_GROUP
         columns = chart.columns[PROBES][:, :, moving]
         directions = unit_rows(columns.mT)
         for groups in dependent_sets(
             columns,
             companion_starts(rms(directions @ directions.mT, axis=0), target.floor),
-            largest=min(LARGEST_GROUP, len(moving)),
+            largest=min(largest, len(moving)),
             tolerance=target.budget,
             floor=target.floor,
         ):

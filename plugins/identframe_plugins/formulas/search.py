@@ -87,7 +87,9 @@ class _Search:
             return Found(hints.parameters, hints.parameters)
         self._learn([*hints.parameters, *hints.parts])
         self.ends = _distinct(sorted(map(self._eliminate, self.starts), key=len))
-        if (thorough or target.exact) and not self._is_settled(SHORT, strict=True):
+        if (target.exact or target.has_gap) and not self._is_settled(
+            SHORT, strict=True
+        ):
             for _ in self._harder_methods(thorough):
                 if self.clock.is_up():
                     break

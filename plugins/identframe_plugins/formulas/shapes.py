@@ -19,6 +19,9 @@ from .forms import cost
 #: The variable, and a partner: a second quantity that stays fixed as it moves.
 X, Y = sp.symbols("x y", real=True)
 
+#: The squared correlation from which points lie on a line: within about 0.1%.
+STRAIGHT = 1 - 2e-6
+
 
 @dataclass(frozen=True)
 class Shapes:
@@ -157,7 +160,8 @@ def fitted_partners(
         ]
         fits = []
         for template, across, up, number in lines:
-            if abs(np.corrcoef(across, up)[0, 1]) > 1 - 1e-6:
-                rise = np.cov(across, up)[0, 1] / np.var(across, ddof=1)
+            x, y = across - across.mean(), up - up.mean()
+            if (x @ y) ** 2 > STRAIGHT * (x @ x) * (y @ y):
+                rise = (x @ y) / (x @ x)
                 fits.append((template, number(up.mean() - rise * across.mean(), rise)))
     return [(template, float(y)) for template, y in fits if np.isfinite(y) and y]

@@ -93,9 +93,10 @@ def _none_found(result: xr.Dataset) -> str:
 
 def _identities(result: xr.Dataset) -> Iterator[str]:
     exact, rank = _texts(result, "exact"), int(result["search_rank"])
+    is_news = _combined(result, exact) or rank == result["search_dimension"]
     if len(exact) == rank < (~result["nuisance"]).sum() and _combined(result, exact):
         yield f"Exactly, the outputs depend only on: {_listed(result, exact)}"
-    elif 0 < len(exact) < rank and not result["complete"]:
+    elif 0 < len(exact) < rank and not result["complete"] and is_news:
         yield f"Exact formulas for {_share(exact, rank)}: {_listed(result, exact)}"
 
 
