@@ -58,12 +58,13 @@ def formulas_of(result: xr.Dataset, model: "Model") -> list[str]:
     return list(dict.fromkeys(text for part in found for text in part.values.tolist()))
 
 
-def sfim_of(result: xr.Dataset) -> tuple[xr.Dataset, dict[str, str]]:
+def sfim_of(result: xr.Dataset) -> tuple[xr.Dataset, tuple[str, str]]:
     """The result as reduced by sfim, and the options of `Scaling` that this used."""
     from identframe.pipeline import reduce
 
     result = result if "rank" in result else reduce(result, "sfim")
-    return result, result.idf.to_dict()["methods"]["sfim"]["scaling"]
+    sides = result.idf.to_dict()["methods"]["sfim"]["scaling"]
+    return result, (sides["parameters"], sides["outputs"])
 
 
 def check_same_parameters(result: xr.Dataset, model: "Model") -> None:

@@ -38,7 +38,7 @@ class Fixing:
     n
         The number of points at which the cost is measured.
     seconds
-        The time after which no further choice is tried.
+        About how long the fits may take. Cut short, they overstate the cost.
     """
 
     name: ClassVar[str] = "fixing"
@@ -58,7 +58,7 @@ class Fixing:
         check_same_parameters(reduction, model)
         reduction, sides = sfim_of(reduction)
         good = reduction.isel(sample=reduction["ok"].values)
-        scaling, resolution = Scaling(good, **sides), float(reduction["resolution"])
+        scaling, resolution = Scaling(good, *sides), float(reduction["resolution"])
         names = reduction["parameter"].values[scaling.interest].tolist()
         keep, fix = self._checked(names)
         jacobians = scaling(slice(MOST_POINTS))
@@ -70,7 +70,7 @@ class Fixing:
         for kept in choices(jacobians, count, keep, fix, floor):
             fixed = scaling.interest.copy()
             fixed[np.flatnonzero(fixed)[kept]] = False
-            errors = refit.errors(fixed)
+            errors = refit.errors(fixed, self.seconds)
             if best is None or errors.max() < BETTER * best[2].max():
                 best = kept, fixed, errors
             if best[2].max() < NEGLIGIBLE or time.monotonic() > end:
@@ -110,6 +110,10 @@ class Fixing:
         if not (isinstance(self.n, int) and self.n > 0):
             raise idf.InputError(
                 "n must be a positive whole number; the default is 32."
+            )
+        if not 0 < self.seconds < np.inf:
+            raise idf.InputError(
+                "seconds must be positive and finite; the default is 10."
             )
         return sorted(map(names.index, keep)), sorted(map(names.index, fix))
 

@@ -40,7 +40,7 @@ class Comparison:
     """
 
     def __init__(
-        self, model: Any, n: int, seed: int, resolution: float, sides: dict[str, str]
+        self, model: Any, n: int, seed: int, resolution: float, sides: tuple[str, str]
     ) -> None:
         self.model, self.resolution, self.sides = model, resolution, sides
         self._sample = lambda of: idf.sample(of, "sobol", n=n, seed=seed, jacobian=True)
@@ -122,7 +122,7 @@ class Comparison:
 
     def _reach(self, chosen: list[int]) -> _Reach:
         rows = np.isin(self._owner, [-1, *chosen])
-        scaling = Scaling(self._all.isel(observation=rows), **self.sides)
+        scaling = Scaling(self._all.isel(observation=rows), *self.sides)
         values, directions = singular_directions(scaling())
         cut = self.resolution * values[:, :1]
         # Fixing an identifiable parameter loses a direction: sfim's test.

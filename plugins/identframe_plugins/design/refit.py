@@ -1,5 +1,7 @@
 """How near a model with some parameters fixed can come to the full model's outputs."""
 
+import time
+
 import numpy as np
 import xarray as xr
 
@@ -8,7 +10,9 @@ from identframe.numerics.coordinates import Coordinates
 from identframe.numerics.descent import Local, Task, minimise
 
 # In squared shares of an output's span.
-TOLERANCE, ITERATIONS = 1e-17, 40
+TOLERANCE = 1e-17
+# Fits are cut to the fewer iterations where more would overrun the time.
+ITERATIONS, FEWEST_ITERATIONS = 40, 6
 
 
 class Refit:
@@ -27,7 +31,7 @@ class Refit:
         least = np.sqrt(model.accuracy) * self._by_output(np.abs(y)).max(0)
         self.scale = np.where(least > 0, np.maximum(spans, least), 1)[self.owner]
 
-    def errors(self, fixed: np.ndarray) -> np.ndarray:
+    def errors(self, fixed: np.ndarray, seconds: float) -> np.ndarray:
         """(run, output): the largest error of any reading, or `inf` if the fit failed."""
         if not fixed.any():
             return np.zeros((len(self.y), len(self.outputs)))
@@ -36,8 +40,12 @@ class Refit:
         # Fits share one objective, so a last variable, held still, says whose each is.
         held = np.append(fixed, True)
         box = np.append(coordinates.box[0], 0), np.append(coordinates.box[1], count)
+        began = time.monotonic()
+        self.model.run(coordinates.theta(starts), jacobian=True)
+        affordable = seconds / max(time.monotonic() - began, seconds / ITERATIONS)
+        iterations = max(round(affordable), FEWEST_ITERATIONS)
         tasks = (
-            Task(np.append(start, run), TOLERANCE, ITERATIONS, held)
+            Task(np.append(start, run), TOLERANCE, iterations, held)
             for run, start in enumerate(starts)
         )
         width = min(count, coordinates.batch_width(len(self.scale)))

@@ -53,7 +53,7 @@ def describe(
         error = max(missed, strays.sum() / (strays.sum() + part.members.sum()))
         place = "where " + " and ".join(_text(border, names) for border in borders)
         if error > LOOSE_ERROR:
-            place = f"mostly {locate(part.members, samples)}"
+            place = locate(part.members, samples)
         elif error > MOST_ERROR:
             place = f"roughly {place}"
         places.append(place)

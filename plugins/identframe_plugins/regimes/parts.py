@@ -46,7 +46,7 @@ class Part(NamedTuple):
 
 def find_parts(
     samples: xr.Dataset,
-    sides: dict[str, str],
+    sides: tuple[str, str],
     model: idf.Model | None,
     share: float,
     seconds: float,
@@ -57,10 +57,12 @@ def find_parts(
             f"Regimes take at least {4 * FEWEST_RUNS} runs that succeeded, and there "
             f"are {count}. Sample more."
         )
-    scaling, fewest = Scaling(samples, **sides), max(FEWEST_RUNS, share * count)
+    scaling, fewest = Scaling(samples, *sides), max(FEWEST_RUNS, share * count)
     names = samples["parameter"].values[scaling.interest].tolist()
     values, directions = singular_directions(scaling())
-    flat = values[:, 0] <= FLAT * np.quantile(values[:, 0], 0.95)
+    # Levelling would make the flat runs look as steep as the rest.
+    steepness = np.linalg.norm(Scaling(samples, *sides, level=False)(), axis=(1, 2))
+    flat = steepness <= FLAT * np.quantile(steepness, 0.95)
     dimensions = np.where(flat, 0, samples["local_dimension"].values).astype(int)
     dimensions = _without_flicker(dimensions, values)
     theta = samples["theta"].values[:, scaling.interest]
