@@ -12,7 +12,7 @@ from .evidence import Evidence
 from .forms import total_cost
 from .hints import Hints
 from .rough import rough_set
-from .search import default_starts, search
+from .search import Effort, default_starts, search
 from .sets import functions_of, with_derived
 from .target import LOOSEST, Target
 
@@ -49,9 +49,10 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     points, answer = target.points, Answer()
     # Where fast steps leave a clear gap, an approximation is the likely answer. The
     # identities behind it can be long, and get a long search only if it fails.
-    thorough = evidence.rank == evidence.dimension or not target.has_gap
+    is_likely = evidence.rank > evidence.dimension and target.has_gap
     if not evidence.is_surrogate:
-        answer.exact = _identities(evidence, hints, clock, thorough)
+        effort = Effort.QUICK if is_likely else Effort.FULL
+        answer.exact = _identities(evidence, hints, clock, effort)
     if evidence.dimension == len(points.names):
         answer.determined = with_derived(hints.parameters, points, hints)
     elif evidence.is_complete(answer.exact):
@@ -60,8 +61,8 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
         _approximate(answer, target, evidence, hints, clock)
     answer.complete = evidence.is_complete(answer.determined)
     is_done = answer.complete or len(answer.exact) == evidence.rank
-    if not (is_done or thorough or evidence.is_surrogate):
-        answer.exact = _identities(evidence, hints, clock, thorough=True)
+    if is_likely and not (is_done or evidence.is_surrogate):
+        answer.exact = _identities(evidence, hints, clock, Effort.FULL)
 
     if answer.complete:
         answer.is_exact = answer.determined == answer.exact
@@ -75,7 +76,8 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     if answer.sufficient and evidence.tested.missed(answer.sufficient) > budget:
         answer.sufficient = []
     best = answer.determined if answer.complete else answer.sufficient
-    rough = rough_set(target, default_starts(points, hints, best), budget, hints, clock)
+    starts = [best] if best and answer.is_exact else default_starts(points, hints, best)
+    rough = rough_set(target, starts, budget, hints, clock)
     is_news = len(best) != evidence.dimension or _is_simpler(rough, best, points)
     if is_news and evidence.tested.missed(rough) <= budget:
         answer.rough = rough
@@ -89,15 +91,16 @@ def _is_simpler(rough: list[sp.Expr], best: list[sp.Expr], points: Points) -> bo
 
 
 def _identities(
-    evidence: Evidence, hints: Hints, clock: Clock, thorough: bool
+    evidence: Evidence, hints: Hints, clock: Clock, effort: Effort
 ) -> list[sp.Expr]:
     """Formulas for the directions that are not null, confirmed at unseen points."""
     found = hints.parameters
     if evidence.rank < len(found):
         target = evidence.exact_target(evidence.searched)
         # Where weak directions fade into null ones, little can be told of either.
-        is_blurred = target.tolerance >= LOOSEST and evidence.rank > evidence.dimension
-        found = search(target, [], hints, clock, thorough and not is_blurred).determined
+        if target.tolerance >= LOOSEST and evidence.rank > evidence.dimension:
+            effort = min(effort, Effort.FAIR)
+        found = search(target, [], hints, clock, effort).determined
         unseen = evidence.exact_target(evidence.tested)
         shares = np.median(leaks(unseen.points.gradients(found), unseen.basis), axis=0)
         limit = max(target.allowance, unseen.tolerance)
@@ -112,8 +115,10 @@ def _approximate(
     is_whole = len(answer.exact) == evidence.rank
     longest = answer.exact if is_whole else hints.parameters
     # With no weak direction, the exact search has been over the same ground.
-    thorough = evidence.is_surrogate or evidence.rank > evidence.dimension
-    found = search(target, longest, hints, clock, thorough)
+    is_new = evidence.is_surrogate or evidence.rank > evidence.dimension
+    found = search(
+        target, longest, hints, clock, Effort.FULL if is_new else Effort.FAIR
+    )
     determined = with_derived(found.determined, target.points, hints, target)
     if evidence.is_complete(determined):
         answer.determined = determined

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 
 import sympy as sp
 
@@ -29,6 +30,12 @@ NEAR_THE_FLOOR = 3
 MOST_HARD_PARTS = 20
 
 
+class Effort(IntEnum):
+    """Elimination alone; the plain dictionary too; or every method."""
+
+    QUICK, FAIR, FULL = range(3)
+
+
 @dataclass(frozen=True)
 class Found:
     """What a search came to."""
@@ -48,19 +55,18 @@ def default_starts(
 
 
 def search(
-    target: Target, start: list[sp.Expr], hints: Hints, clock: Clock, thorough: bool
+    target: Target, start: list[sp.Expr], hints: Hints, clock: Clock, effort: Effort
 ) -> Found:
     """Formulas for the target, block by block.
 
-    `start` may give variables that are known to suffice, besides the parameters. Unless
-    `thorough`, only the quick methods are tried.
+    `start` may give variables that are known to suffice, besides the parameters.
     """
     determined, sufficient = [], []
     for block, own in separate(target, hints):
         given = [f for f in start if own.covers(f)]
         is_enough = len(given) >= block.rank and block.error(given) <= block.budget
         starts = default_starts(block.points, own, given if is_enough else [])
-        found = _Search(block, starts, own, clock).run(thorough)
+        found = _Search(block, starts, own, clock).run(effort)
         determined += found.determined
         sufficient += found.sufficient
     # Blocks may share parameters that are determined alone.
@@ -81,16 +87,15 @@ class _Search:
         self.sets: list[list[sp.Expr]] = []
         self.fewest = min(starts, key=len)
 
-    def run(self, thorough: bool) -> Found:
+    def run(self, effort: Effort) -> Found:
         target, hints = self.target, self.hints
         if target.rank == len(hints.parameters):
             return Found(hints.parameters, hints.parameters)
         self._learn([*hints.parameters, *hints.parts])
         self.ends = _distinct(sorted(map(self._eliminate, self.starts), key=len))
-        if (target.exact or target.has_gap) and not self._is_settled(
-            SHORT, strict=True
-        ):
-            for _ in self._harder_methods(thorough):
+        may_improve = effort > Effort.QUICK and (target.exact or target.has_gap)
+        if may_improve and not self._is_settled(SHORT, strict=True):
+            for _ in self._harder_methods(effort == Effort.FULL):
                 if self.clock.is_up():
                     break
 
@@ -98,7 +103,11 @@ class _Search:
             best = polish(min(self.sets, key=self._quality), target.points, hints)
             return Found(best, best)
         some = self.known if len(self.known) < target.rank else []
-        return Found(*(polish(f, target.points, hints) for f in (some, self.fewest)))
+        # No one is shown variables that fall short of identities, so they stay as found.
+        fewest = (
+            self.fewest if target.exact else polish(self.fewest, target.points, hints)
+        )
+        return Found(polish(some, target.points, hints), fewest)
 
     def _harder_methods(self, thorough: bool) -> Iterator[None]:
         """Runs the rest, pausing after each step, until a readable set is found."""

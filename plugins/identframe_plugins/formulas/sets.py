@@ -73,6 +73,8 @@ def determined_set(formulas: Iterable[sp.Expr], target: Target) -> list[sp.Expr]
 
 def polish(formulas: Sequence[sp.Expr], points: Points, hints: Hints) -> list[sp.Expr]:
     """A set that says exactly the same, as briefly and familiarly as can be found."""
+    if all(formula.is_Symbol for formula in formulas):
+        return list(formulas)
     given = functions_of(formulas, [*hints.parameters, *hints.parts], points)
     known = [*given, *formulas]
     given += [
