@@ -23,10 +23,11 @@ from identframe.sampling import sample
 # Methods that are run only as a check say one line. Those that can run for long stop
 # after this many seconds, and say what they left undone.
 CHECKS = ("dmaps",)
-SECONDS = {"fit": 15, "profile": 20, "alternatives": 3}
+SECONDS = {"fit": 15, "profile": 20, "alternatives": 3, "regimes": 2}
 FEWEST_FOR_CHECK = 200
 MOST_FOR_TWINS = 12
 QUICK_SECONDS = 0.1
+FEWEST_FOR_REGIMES, VARYING_SHARE, WIDE = 64, 0.05, 100.0
 
 
 class _Method(NamedTuple):
@@ -147,6 +148,17 @@ class _Study:
         verdict = self.done["sfim"]
         if free and verdict.sizes["parameter"] <= MOST_FOR_TWINS:
             self._try("alternatives")
+        if _may_have_regimes(verdict):
+            self._try("regimes")
+            if (
+                "regimes" in self.done
+                and not record.steps(self.done["regimes"])[-1]["facts"]["regimes"]
+            ):
+                del self.done["regimes"]
+        if free and verdict["dimension"] < verdict.sizes["mode"]:
+            self.notes.append(
+                "For what to measure or fix, run the methods design and fixing."
+            )
         if verdict["ok"].sum() >= FEWEST_FOR_CHECK and verdict["dimension"] > 0:
             self.checks += CHECKS
             self._try(*CHECKS)
@@ -282,6 +294,14 @@ def _accepted(method: _Method, offered: dict[str, Any]) -> dict[str, Any]:
         return {}
     names = {field.name for field in dataclasses.fields(method.plugin)}
     return {k: v for k, v in offered.items() if k in names and v is not None}
+
+
+def _may_have_regimes(verdict: xr.Dataset) -> bool:
+    local = verdict["local_dimension"].values[verdict["ok"].values]
+    wide = (verdict["scale"] == "log") & (verdict["upper"] > WIDE * verdict["lower"])
+    varies = (local != int(verdict["dimension"])).mean() >= VARYING_SHARE
+    enough = len(local) >= FEWEST_FOR_REGIMES and "surrogate" not in verdict
+    return bool(enough and (varies or wide.any()))
 
 
 def _kind(result: xr.Dataset) -> str:

@@ -38,11 +38,13 @@ class Solver:
         default_factory=dict, init=False
     )
 
-    def at(self, rtol: float) -> "Solver":
-        """The same with both tolerances scaled."""
+    def at(self, rtol: float, max_steps: int | None) -> "Solver":
+        """The same with both tolerances scaled, and at most `max_steps`."""
         atol = self.atol and self.atol * rtol / self.rtol
         steps = int(self.max_steps * max(1, self.rtol / rtol) ** STEP_GROWTH)
-        return replace(self, rtol=rtol, atol=atol, max_steps=steps)
+        return replace(
+            self, rtol=rtol, atol=atol, max_steps=min(steps, max_steps or steps)
+        )
 
     def work(self, jacobian: bool) -> float:
         """Lanes times steps times states, for one sample."""

@@ -122,6 +122,18 @@ class Model:
         """The same model, solved as accurately as is worthwhile."""
         return self
 
+    def coarsened(self, rtol: float, max_steps: int | None = None) -> "Model":
+        """The same model, solved faster to no more than `rtol`, if it has a tolerance."""
+        return self
+
+    def work(self, jacobian: bool) -> float:
+        """The cost of one run in steps of one state, or 0 if that is unknown."""
+        return 0
+
+    def least_batch(self, count: int, jacobian: bool) -> int:
+        """How many of `count` runs to make at once, so that a GPU is worth using."""
+        return 1
+
     def _rougher(self) -> "Model":
         return self
 

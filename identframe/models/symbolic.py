@@ -1,5 +1,6 @@
 """Models declared as equations."""
 
+import copy
 import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -153,11 +154,9 @@ class SymbolicModel(Declared, _Dynamics):
         return blanked(y, slopes, {i: REASONS[codes[i]] for i in failed})
 
     def work(self, jacobian: bool) -> float:
-        """The cost of one run, in steps of one state. A core does some 10⁸ a second."""
         return self._solver.work(jacobian)
 
     def least_batch(self, count: int, jacobian: bool) -> int:
-        """How many of `count` runs to make at once, so that a GPU is worth using."""
         return self._solver.gpu_batch(count, jacobian) or 1
 
     @functools.cached_property
@@ -319,17 +318,20 @@ class ODEModel(SymbolicModel):
         decades = math.floor(math.log10(room) / STEP_GROWTH)
         return self._at(min(self.rtol, max(FINE_RTOL, self.rtol / 10.0**decades)))
 
+    def coarsened(self, rtol: float, max_steps: int | None = None) -> Model:
+        return self._at(max(rtol, self.rtol), max_steps)
+
     def _rougher(self) -> Model:
         return self._at(ROUGHER * self.rtol)
 
-    def _at(self, rtol: float) -> Model:
+    def _at(self, rtol: float, max_steps: int | None = None) -> Model:
         """The same at another tolerance, without reading the declaration again."""
-        if rtol == self.rtol:
+        if rtol == self.rtol and max_steps is None:
             return self
-        model = object.__new__(type(self))
-        solver = self._solver.at(rtol)
-        model._set(**self.__getstate__() | {"rtol": rtol, "atol": solver.atol})
-        model._set(max_steps=solver.max_steps, _solver=solver)
+        model, solver = copy.copy(self), self._solver.at(rtol, max_steps)
+        model._set(
+            rtol=rtol, atol=solver.atol, max_steps=solver.max_steps, _solver=solver
+        )
         return model
 
 

@@ -14,6 +14,8 @@ from identframe.results.record import Result
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from identframe.models.base import Model
+
 
 @xr.register_dataset_accessor("idf")
 @xr.register_datatree_accessor("idf")
@@ -72,6 +74,10 @@ class Accessor:
     def inverse(self, effective: Any, redundant: Any = None, **options: Any) -> Any:
         """Parameters from effective and redundant coordinates."""
         return self._call("inverse", effective, redundant, **options)
+
+    def reduced(self, model: "Model") -> "Model":
+        """The model with those parameters fixed that the method `fixing` chose."""
+        return self._call("reduced", model)
 
     def __repr__(self) -> str:
         return self.summary()

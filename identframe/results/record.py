@@ -19,7 +19,7 @@ from identframe.errors import InputError
 from identframe.symbolic.text import to_text
 
 FORMAT_VERSION = 1
-ACTIONS = ("table", "plot", "transform", "predict", "inverse")
+ACTIONS = ("table", "plot", "transform", "predict", "inverse", "reduced")
 Result = xr.Dataset | xr.DataTree
 Step = dict[str, Any]
 

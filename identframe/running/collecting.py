@@ -4,6 +4,7 @@ from typing import Any
 
 import xarray as xr
 
+from identframe.numerics.information import information
 from identframe.running.assembling import samples_of
 from identframe.running.average import averaged
 from identframe.running.budget import check_budget
@@ -23,4 +24,12 @@ def collect(study: Study, plugin: Any, jacobian: bool | str) -> xr.Dataset:
         samples = averaged(study, points)
     else:
         samples = samples_of(study, points, study.routed.run(points, bool(jacobian)))
+    # Two more Jacobians for each parameter, so only at a single point.
+    if (
+        jacobian is True
+        and len(points) == 1
+        and direct
+        and study.model.likelihood.stated
+    ):
+        samples = samples.assign(information(study.model, points[0]).data_vars)
     return extend("sampler", plugin, samples, extras)

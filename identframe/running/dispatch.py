@@ -49,8 +49,10 @@ class Dispatcher:
         """Run these rows of `theta`, and pass on what finishes, in any order."""
         if self.executor is not None:
             return self._share(self.executor, theta, rows, jacobian, receive)
+        model = self.parcel.model
         while len(rows):
-            batch, rows = np.split(rows, [self._batch[jacobian]])
+            least = model.least_batch(len(rows), jacobian) if model else 1
+            batch, rows = np.split(rows, [max(least, self._batch[jacobian])])
             blocks = run_task(self.parcel, batch, theta[batch], jacobian)
             receive(blocks)
             self._pace(blocks, jacobian, BATCH_SECONDS)

@@ -18,8 +18,8 @@ from identframe.running.executors import width
 from identframe.running.study import Study
 
 SAMPLES, FEWEST_SAMPLES = 512, 64
-# Samples times states, parameters and conditions: about 20 s on two cores.
-MOST_WORK = 8e6
+# In steps of one state, over all the samples: about ten seconds of one core.
+MOST_WORK = 4e8
 MOST_JACOBIAN_BYTES = 2**29
 # Differences are taken at the first of these numbers of samples that is cheap. There
 # are only two, so that the time a run happens to take seldom changes a result.
@@ -120,9 +120,8 @@ def _surrogate_runs(study: Study) -> int:
 
 
 def _by_size(model: Model) -> int:
-    """A power of two that follows from the declaration, and so is the same anywhere."""
-    size, states = len(model.parameters), len(getattr(model, "rates", ()))
-    work = max(1, states * size * max(1, len(model.conditions)))
+    """A power of two that follows from the solver's steps, not from the clock."""
+    size, work = len(model.parameters), max(1, model.work(jacobian=True))
     fitting = min(
         MOST_WORK / work, MOST_JACOBIAN_BYTES / (8 * size * len(model.observations))
     )
