@@ -1,12 +1,26 @@
 # A page that is not named here joins the guide, or its folder's section.
 nav:
-  - glob: index.md
-    ignore_no_matches: true
-  - glob: tutorial.md
-    ignore_no_matches: true
+  - index.md
+  - tutorial.md
   - Guide:
+      - models.md
+      - importing.md
+      - data.md
+      - tables.md
+      - simulators.md
+      - choosing.md
+      - next.md
+      - report.md
       - "*.md"
-  - "*/"
+  - methods
+  - Reference:
+      - command-line.md
+      - results.md
+      - api.md
+      - limits.md
+      - papers.md
+      - changelog.md
   - Extend:
       - plugins.md
-      - API reference: api.md
+      - architecture.md
+  - benchmarks
