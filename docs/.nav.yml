@@ -11,7 +11,8 @@ nav:
       - choosing.md
       - next.md
       - report.md
-      - "*.md"
+      - glob: "*.md"
+        ignore_no_matches: true
   - methods
   - Reference:
       - command-line.md
