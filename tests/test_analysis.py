@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+import identframe as idf
+
+PRODUCT = idf.AlgebraicModel(["exp(-a*b*t)"], {"a": 1, "b": 1}, [0.5, 1, 2])
+
+
+def test_the_default_methods_follow_from_what_is_given():
+    def methods(given):
+        return list(idf.analyze(given).children)
+
+    assert methods(PRODUCT) == ["sfim", "formulas", "alternatives", "dmaps"]
+    assert "precision" in methods(PRODUCT.replace(noise="5%"))
+    assert methods(idf.sample(PRODUCT, n=256)) == ["sfim", "formulas", "dmaps"]
+
+
+def test_an_interpreter_brings_the_reduction_that_it_reads():
+    assert list(idf.analyze(PRODUCT, "formulas", n=64).children) == ["sfim", "formulas"]
+
+
+def test_a_named_sampler_is_the_design():
+    result = idf.analyze(PRODUCT, ["grid", "sfim"], n=25)
+    assert len(np.unique(result["sfim"]["theta"].sel(parameter="a"))) == 5
+
+
+def test_with_data_the_ranges_move_to_the_fit():
+    model = idf.AlgebraicModel({"y": "a*t"}, {"a": 1}, noise=0.1)
+    data = model.replace(times=[1, 2]).observations.assign(value=[50, 100])
+    verdict = idf.analyze(model.with_data(data))["sfim"]
+    np.testing.assert_allclose(
+        [verdict["lower"], verdict["upper"]], [[25], [100]], 1e-6
+    )
+
+
+def test_a_disagreement_is_explained():
+    model = idf.AlgebraicModel(["a + b^2"], {"a": (-1, 1), "b": (-1, 1)})
+    summary = idf.analyze(model, ["sfim", "active"]).idf.summary()
+    assert summary.startswith("1 of 2 ")
+    assert "active counts 2: it counts straight directions" in summary
+
+
+def test_runs_that_tell_nothing_yet_are_still_returned():
+    def often_fails(a, b):
+        return a * b if a > 1.7 else np.nan
+
+    result = idf.analyze(idf.FunctionModel(often_fails, {"a": 1, "b": 1}), max_runs=20)
+    assert result["samples"].sizes["sample"] == 20
+    assert "sfim did not run" in result.idf.summary()
+
+
+def test_finished_runs_take_no_options_for_running():
+    with pytest.raises(idf.InputError, match="finished"):
+        idf.analyze(idf.sample(PRODUCT, n=8), n=100)
