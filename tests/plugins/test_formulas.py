@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -267,8 +268,9 @@ def test_few_runs_are_topped_up_from_the_model_or_refused():
         idf.interpret(local, "formulas")
 
 
-def test_running_out_of_time_is_said():
-    result = find(idf.load("product"), shown=False, seconds=1e-9)
+def test_running_out_of_time_is_said(monkeypatch):
+    monkeypatch.setattr("time.thread_time", itertools.count().__next__)
+    result = find(idf.load("product"), shown=False, seconds=0.5)
     assert not result["complete"]
     assert "ran out of time" in result.idf.summary()
     with pytest.raises(idf.InputError, match="seconds"):
