@@ -2,7 +2,7 @@
 
 The 24 parameters range over 75-125% of their values. Part of that box has no stable
 cycle, and a few runs near its edge are steep enough to carry the average. The paper
-takes 1,000 runs; these 200 at a loose tolerance show the same in a few seconds.
+takes 1,000 runs; these 160 at a loose tolerance show the same in a few seconds.
 """
 
 import identframe as idf
@@ -16,7 +16,7 @@ elasticities = dict(
 for name in sorted(elasticities, key=lambda name: -abs(elasticities[name]))[:5]:
     print(f"  {name}: {elasticities[name]:+.6f}")
 
-samples = idf.sample(model.replace(rtol=1e-4), "lhs", n=200, jacobian=True)
+samples = idf.sample(model.replace(rtol=1e-5), "lhs", n=160, jacobian=True)
 averaged = idf.reduce(samples, "active")
 print(idf.interpret(averaged, "surface", dimension=2).idf.summary())
 averaged.idf.plot("spectrum").savefig("cell-cycle-spectrum.png")

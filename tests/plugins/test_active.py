@@ -220,7 +220,7 @@ def test_the_cell_cycle_has_seven_null_directions(reference):
 @pytest.mark.slow
 def test_two_directions_explain_most_of_the_cell_cycles_period():
     result = idf.interpret(
-        active(idf.load("cell_cycle").replace(rtol=1e-4), 400, "lhs"),
+        active(idf.load("cell_cycle").replace(rtol=1e-5), 400, "lhs"),
         "surface",
         dimension=2,
     )

@@ -267,5 +267,4 @@ def test_intervals_cover_the_truth_95_times_in_100():
         data = model.observations.assign(value=model.likelihood.simulate(seed=seed))
         ends = idf.profile(model.replace(data=data), starts=1)["interval"].values[:, 0]
         covered.append((ends[:, 0] < model.nominal) & (model.nominal < ends[:, 1]))
-    print(np.mean(covered, axis=0))
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.03 + 1e-9)

@@ -22,8 +22,8 @@ def spectrum(result: xr.Dataset) -> "Figure":
     figure = spectra.ladder(result)
     (axes,), modes = figure.axes, np.arange(result.sizes["mode"]) + 1
     floor = spectra.LOWEST * (float(result["spectrum"][0]) or 1)
-    ends = result["spectrum_interval"].values.clip(floor).T
-    axes.vlines(modes, *ends, "black", linewidth=1, label="95% interval")
+    lower, upper = result["spectrum_interval"].values.clip(floor).T
+    axes.vlines(modes, lower, upper, "black", linewidth=1, label="95% interval")
     if result.get("dominated"):
         stable = result["stable_spectrum"].values.clip(floor)
         axes.plot(modes, stable, ".", color=plotting.RED, label="without steep runs")

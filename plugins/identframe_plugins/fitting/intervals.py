@@ -98,7 +98,7 @@ def lines(result: xr.Dataset, level: float) -> Iterator[str]:
 
 def constant(result: xr.Dataset) -> dict[str, float]:
     """Products and sums that keep their value along a profile with no true end."""
-    names, found = result["parameter"].values.tolist(), {}
+    names, found = result["parameter"].values.tolist(), dict[str, float]()
     profiled, rises = result["profiled"].values, result["delta_chi2"].values
     for name, entry in estimates(result).items():
         if name not in names or len(entry["intervals"]) != 1:

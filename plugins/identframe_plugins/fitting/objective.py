@@ -46,16 +46,14 @@ class Misfit:
             if len(rows := np.flatnonzero(kinds == kind))
         }
 
-    def rougher(self, rtol: float, max_steps: float = np.inf) -> "Misfit":
-        """The same misfit solved more quickly, if it is that of differential equations."""
-        model = self.model
-        if not isinstance(model, idf.ODEModel) or model.rtol >= rtol:
+    def rougher(self, rtol: float, max_steps: int | None = None) -> "Misfit":
+        """The same misfit solved more quickly, where the model allows that."""
+        model = self.model.coarsened(rtol, max_steps)
+        if model is self.model or np.isnan(model.evaluate()).any():
             return self
         rough = copy.copy(self)
-        rough.model = model.replace(
-            rtol=rtol, max_steps=min(model.max_steps, max_steps)
-        )
-        return self if np.isnan(rough.model.evaluate()).any() else rough
+        rough.model = model
+        return rough
 
     @np.errstate(all="ignore")
     def __call__(self, x: np.ndarray) -> Local:

@@ -87,7 +87,7 @@ def profiles(
         values, rise, _ = _path(result, name)
         own = result[["reached", "estimate", "logarithmic"]].sel(quantity=name)
         pieces = own["reached"].values[np.isfinite(own["reached"].values).all(1)]
-        wide = own["logarithmic"] and 0 < WIDE * values[0] < values[-1]
+        wide = bool(own["logarithmic"]) and 0 < WIDE * values[0] < values[-1]
         # Nothing is known between two pieces, so no line is drawn there.
         breaks = np.searchsorted(values, (pieces[1:, 0] + pieces[:-1, 1]) / 2)
         for part in np.split(np.arange(len(values)), breaks):
