@@ -62,7 +62,8 @@ def summary(result: Result) -> str:
     if facts["runs"]["failed"]:
         lines.insert(min(1, len(lines)), failures(samples))
     elif not lines:
-        lines.append(f"{facts['runs']['total']:,} runs; none failed.")
+        total = facts["runs"]["total"]
+        lines.append(f"{total:,} run{'s' * (total > 1)}; none failed.")
     return printable("\n".join(lines))
 
 

@@ -17,12 +17,12 @@ from identframe.errors import listing, suggest
 _OPTIONS = ("parameters", "outputs", "missing", "sheet", "decimal", "encoding")
 # What simulators and spreadsheets write where a run gave no result.
 _FAILED = """fail failed failure error err crash crashed timeout killed aborted diverged
-    #div/0! #num! #value! #ref! #name?""".split()  # noqa: SIM905
+    #div/0! #num! #value! #ref! #name?""".split()
 # Columns that tell of a run, not of the model. A run time may well depend on the
 # parameters, and as an output it would add a dimension.
 _BOOKKEEPING = """id index run runs runid run_id run_no run_number sample sample_id row
     case job job_id trial iteration replicate seed runtime run_time elapsed walltime
-    wall_time cpu_time timestamp exit_code returncode unnamed:_0""".split()  # noqa: SIM905
+    wall_time cpu_time timestamp exit_code returncode unnamed:_0""".split()
 _STATUS = ("status", "ok", "success", "converged")
 # Over a narrower range than this factor, the two scales hardly differ.
 _WIDE = 20

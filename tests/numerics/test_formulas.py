@@ -41,7 +41,7 @@ def test_steps_are_flat():
     value, gradient = POINTS.evaluate(sp.floor(2 * a) * b + sp.Mod(c, 0.7))
     steps = np.floor(2 * THETA[:, 0])
     assert value == pytest.approx(steps * THETA[:, 1] + THETA[:, 2] % 0.7)
-    assert gradient.T == pytest.approx(np.array([0 * steps, steps, 1 + 0 * steps]))
+    assert pytest.approx(np.array([0 * steps, steps, 1 + 0 * steps])) == gradient.T
 
 
 def test_slopes_give_gradients_in_log_parameters():
