@@ -94,7 +94,9 @@ class _Search:
         self._learn([*hints.parameters, *hints.parts])
         self.ends = _distinct(sorted(map(self._eliminate, self.starts), key=len))
         may_improve = effort > Effort.QUICK and (target.exact or target.has_gap)
-        if may_improve and not self._is_settled(SHORT, strict=True):
+        if may_improve and not (
+            self.clock.is_up() or self._is_settled(SHORT, strict=True)
+        ):
             for _ in self._harder_methods(effort == Effort.FULL):
                 if self.clock.is_up():
                     break
