@@ -64,6 +64,8 @@ def _incomplete(result: xr.Dataset) -> Iterator[str]:
         yield "They do not hold in every part of the ranges."
     elif _combined(result, determined) and determined != exact:
         yield f"Formulas for {_share(determined, dimension)}: {_listed(result, determined)}"
+    elif len(_texts(result, "rough")) == dimension:
+        yield f"No set was found that holds to an angle of {COMPLETE_ANGLE}."
     elif not sufficient and not (exact and rank == dimension):
         yield _none_found(result)
     if sufficient and sufficient != _texts(result, "rough"):
