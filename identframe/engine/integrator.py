@@ -128,7 +128,9 @@ def _begin(system: System, leg: Leg, state: State, floors: Vector) -> State:
         choose(v == 0, floor, lax.clamp(LOWEST_FLOOR * floor, depth * abs(v), floor))
         for v, floor in zip(x, floors, strict=True)
     ]
-    state = state._replace(x=x, dx=dx, floors=floors, peaks=_peaks(state.peaks, x, dx))
+    state = state._replace(
+        x=x, dx=dx, floors=floors, peaks=_peaks(system, state.peaks, x, dx)
+    )
     if state.switching:
         state = switches.arm(system, leg, state, stop.begin == float(Begin.RUN))
 
@@ -153,8 +155,12 @@ def _peak(peak: Scalar, *values: Scalar) -> Scalar:
     return peak
 
 
-def _peaks(peaks: Vector, x: Vector, dx: Vector | None) -> Vector:
-    return list(map(_peak, peaks, x, *([] if dx is None else [dx])))
+def _peaks(system: System, peaks: Vector, x: Vector, dx: Vector | None) -> Vector:
+    """States that only jump have no tolerance to set, so theirs stay zero."""
+    peaks = list(peaks)
+    for i in system.flowing:
+        peaks[i] = _peak(peaks[i], x[i], *([] if dx is None else [dx[i]]))
+    return peaks
 
 
 @jax.jit
@@ -225,7 +231,7 @@ class _Attempt:
             waiting = review.waiting | review.crossed
         if system.equations.steady:
             after = _rest(system, leg, state, after, turnover, waiting)
-        after = after._replace(peaks=_peaks(state.peaks, x, dx))
+        after = after._replace(peaks=_peaks(system, state.peaks, x, dx))
         state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
         if state.switching:
             state = state._replace(switching=state.switching._replace(cap=review.cap))

@@ -59,6 +59,15 @@ class Solver:
         self, theta: np.ndarray, jacobian: bool
     ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         """Outputs, Jacobians or None, and each sample's `Failure`."""
+        if not (jacobian and self.equations.goals):
+            return self._solve(theta, jacobian)
+        # A run without a cycle takes longest, so one lane finds that out and not P.
+        y, _, failure = self._solve(theta, False)
+        slopes, good = np.zeros((*y.shape, theta.shape[1])), failure == 0
+        y[good], slopes[good], failure[good] = self._solve(theta[good], True)
+        return y, slopes, failure
+
+    def _solve(self, theta: np.ndarray, jacobian: bool) -> tuple[Any, Any, np.ndarray]:
         count, readings = len(theta), sum(len(s.observations) for s in self.schedules)
         y, failure = np.empty((count, readings)), np.zeros(count)
         slopes = np.zeros((count, readings, len(self.nominal))) if jacobian else None

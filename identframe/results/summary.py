@@ -46,7 +46,10 @@ def summary(result: Result) -> str:
     )
     reducers = [step for step in ranked if step["kind"] == "reducer"]
     lines = []
-    if reducers and (reducers[0]["plugin"] == "sfim" or not reducers[0]["summary"]):
+    headed = reducers and (
+        reducers[0]["plugin"] == "sfim" or not reducers[0]["summary"]
+    )
+    if headed:
         lines.append(_headline(facts, int((~samples["nuisance"]).sum())))
     elif reducers:
         ranked = steps
@@ -60,7 +63,7 @@ def summary(result: Result) -> str:
     if about.get("notes"):
         lines.append(" ".join(about["notes"]))
     if facts["runs"]["failed"]:
-        lines.insert(min(1, len(lines)), failures(samples))
+        lines.insert(1 if headed else len(lines), failures(samples))
     elif not lines:
         total = facts["runs"]["total"]
         lines.append(f"{total:,} run{'s' * (total > 1)}; none failed.")

@@ -59,8 +59,7 @@ class SFIM:
             raise idf.InputError("dimension cannot exceed the number of parameters.")
         result = verdict.judge(samples, scaling, self.resolution, self.dimension)
         parameters = self._scalings()[0]
-        result = result.assign(
-            information.spectra(samples).data_vars,
+        result = result.assign(information.spectra(samples).data_vars).assign(
             parameter_scaling=parameters,
             centre=("parameter", centre_of(samples, parameters)),
         )
