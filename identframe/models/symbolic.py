@@ -34,7 +34,7 @@ from identframe.symbolic.canonical import canonical
 from identframe.symbolic.text import parse, symbol
 
 MAX_STATES = 500
-# Tighter than this, rounding in stiff models outweighs what is gained.
+# Enough to part null from weak in most models, at a few times the default cost.
 FINE_RTOL = 1e-11
 FINE_WORK = 3e6  # no model is refined until a Jacobian takes more: a tenth of a second
 ROUGHER = 3
@@ -313,10 +313,10 @@ class ODEModel(SymbolicModel):
     def accuracy(self) -> float:  # type: ignore[override]
         return self.rtol
 
-    def refined(self) -> Model:
+    def refined(self, rtol: float = FINE_RTOL) -> Model:
         room = max(1, FINE_WORK / self.work(jacobian=True))
         decades = math.floor(math.log10(room) / STEP_GROWTH)
-        return self._at(min(self.rtol, max(FINE_RTOL, self.rtol / 10.0**decades)))
+        return self._at(min(self.rtol, max(rtol, self.rtol / 10.0**decades)))
 
     def coarsened(self, rtol: float, max_steps: int | None = None) -> Model:
         return self._at(max(rtol, self.rtol), max_steps)

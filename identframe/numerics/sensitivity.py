@@ -220,7 +220,7 @@ def null_analysis(samples: xr.Dataset, scaling: Scaling | None = None) -> NullAn
         probes=scaling.probes[clear],
         row_bases=np.linalg.qr(directions[clear][..., :rank] / scale).Q,
         null_bases=np.linalg.qr(directions[clear][..., rank:] * scale).Q,
-        tilts=1 / (CLEAR * least),
+        tilts=1 / (CLEAR * least).clip(TINY),
         effect=effect[interest],
     )
 

@@ -10,7 +10,9 @@ import xarray as xr
 from identframe import registry
 from identframe.errors import InputError
 from identframe.models.base import Model
+from identframe.models.symbolic import ODEModel
 from identframe.numerics import surrogate
+from identframe.numerics.sensitivity import null_analysis
 from identframe.running.budget import affordable, cost
 from identframe.running.collecting import collect
 from identframe.running.designs import draw
@@ -29,6 +31,9 @@ DIFFERENCED_SAMPLES, CHEAP_SECONDS = (128, 32), 120.0
 LONGEST_GOOD_STEP = 0.05
 # A surrogate is given at least the first of these, and the second if a budget allows.
 FEWEST_RUNS, BUDGETED_RUNS = 128, 2048
+# Where the weak directions run on to within this factor of the solver's error, a null
+# one may be merely the next of them, and the model is solved again as finely as it can be.
+CLEAR_GAP, FINEST_RTOL = 1e3, 1e-13
 TIMED_RUNS = 3
 NOTABLE_SECONDS = 60.0  # a study this long is announced even to those who did not ask
 
@@ -49,7 +54,31 @@ def explore(
     A black box is timed on the first few points, which then count among the samples.
     The number of workers has no say in the choice.
     """
+    options = n, seed, executor, store, timeout, max_runs
     model = model.refined()
+    samples, notes = _explore(model, *options)
+    if isinstance(model, ODEModel) and store is None and max_runs is None:
+        finer = model.refined(FINEST_RTOL)
+        if finer.accuracy < model.accuracy / 2 and _null_in_doubt(samples):
+            closer, _ = _explore(finer, *options)
+            samples = closer if closer["ok"].mean() >= samples["ok"].mean() else samples
+    return samples, notes
+
+
+def _null_in_doubt(samples: xr.Dataset) -> bool:
+    null = null_analysis(samples.isel(sample=samples["ok"].values))
+    return null.rank < null.effect.sum() and null.margin < CLEAR_GAP
+
+
+def _explore(
+    model: Model,
+    n: int | None,
+    seed: int,
+    executor: Any,
+    store: Any,
+    timeout: float | None,
+    max_runs: int | None,
+) -> tuple[xr.Dataset, list[str]]:
     with Study(model, executor, store, timeout, max_runs) as study:
         if study.left < 1:
             raise InputError(

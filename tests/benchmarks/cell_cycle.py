@@ -69,7 +69,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--peer-runs", type=int, default=4)
-    parser.add_argument("--rtol", type=float, default=1e-5)
+    parser.add_argument("--rtol", type=float, default=3e-5)
     parser.add_argument("--peer-rtol", type=float, default=1e-8)
     given = parser.parse_args()
     os.environ["IDENTFRAME_THREADS"] = "1"

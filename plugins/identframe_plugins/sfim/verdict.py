@@ -16,6 +16,7 @@ NULL_SHARE = 0.01
 INFLUENCE_QUANTILE = (
     0.9  # a parameter that matters at a tenth of the samples is not weak
 )
+MOST_WEAK = 0.1  # however large the error, a parameter with more influence is not weak
 NARROW = 3.0  # a range this many times narrower than the widest, relative to its values
 NARROW_SAMPLES = 64
 
@@ -53,12 +54,12 @@ def judge(
     )
     needed = (local.needed[typical].mean(0) > 0.5) & (in_null < NULL_SHARE)
     verdicts = np.select(
-        [~null.effect, needed, influence < cut],
+        [~null.effect, needed, influence < min(cut, MOST_WEAK)],
         ["no effect", "identifiable", "weak"],
         "combined",
     )
     if "resolved_dimension" in samples:  # runs alone never show that there is no effect
-        verdicts[~null.effect & (influence < cut)] = "weak"
+        verdicts[~null.effect & (influence < min(cut, MOST_WEAK))] = "weak"
         verdicts[verdicts == "no effect"] = "combined"
     if samples.sizes["sample"] == 1 and not scaling.used.any():
         verdicts = np.full(len(verdicts), "stationary")
