@@ -15,6 +15,7 @@ from identframe.hooks import INTERFACE, hookimpl
 from identframe.interfaces import Interpreter, Reducer, Sampler
 from identframe.loading import load
 from identframe.models.base import Model, Runs
+from identframe.models.cost import Cost
 from identframe.models.experiment import Condition, Event, Table
 from identframe.models.features import Increment, Peak, Period
 from identframe.models.function import FunctionModel
@@ -36,6 +37,7 @@ __all__ = [
     "INTERFACE",
     "AlgebraicModel",
     "Condition",
+    "Cost",
     "Event",
     "FunctionModel",
     "IdentframeWarning",

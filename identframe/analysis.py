@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from identframe import registry
+from identframe.centring import centred
 from identframe.errors import InputError
 from identframe.loading import load
 from identframe.models.base import Model
-from identframe.models.parameters import around
 from identframe.pipeline import interpret, reduce, with_jacobians
 from identframe.results import agreement, record, summary
 from identframe.running import explore
@@ -210,14 +210,10 @@ class _Study:
                 self._needs_model(self.design)
             return self._samples
         assert self.model is not None
-        fits = [part["best"].values for part in self.done.values() if "best" in part]
+        fits = [part for part in self.done.values() if "best" in part]
         if fits and self.model.data is not None:
-            pairs = zip(self.model.parameters.items(), fits[-1], strict=True)
-            moved = {
-                name: around(parameter, value) for (name, parameter), value in pairs
-            }
-            self.model = self.model.replace(parameters=moved)
-            self.notes.append("The ranges explored lie around the best fit.")
+            self.model, note = centred(self.model, fits[-1])
+            self.notes.append(note)
         if self.design is None:
             self._samples, notes = explore(
                 self.model, self.n, self.seed, **self.running

@@ -1,6 +1,7 @@
 """From samples to a reduction, and from that to an interpretation."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -11,6 +12,7 @@ from identframe.interfaces import Interpreter, Reducer
 from identframe.models.base import Model
 from identframe.progress import progress
 from identframe.results import record
+from identframe.sampling import sample
 from identframe.steps import check_needs, extend, returned
 
 
@@ -80,10 +82,10 @@ def interpret(
     plugin = registry.make("interpreter", method, options)
     reads = getattr(plugin, "reads", None)
     reduction = record.before(reduction, "interpreter", keep=reads)
+    reduction = _prepared(plugin, reduction, model)
     reduced = any(step["kind"] == "reducer" for step in record.steps(reduction))
     if not reduced and ("reducer", reads) in registry.installed().entries:
         reduction = reduce(reduction, str(reads))
-    reduction = _prepared(plugin, reduction, model)
     with progress(f"Running {plugin.name}"):
         new = returned(plugin, plugin(reduction.copy(), model))
     return extend("interpreter", plugin, reduction, new)
@@ -95,11 +97,32 @@ def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Datas
         return samples
     if "average_factor" in samples and getattr(plugin, "streams", False):
         return samples
+    if model is not None and not model.differenced:
+        again = sample(model, _Again(samples["theta"]), jacobian=True)
+        if np.array_equal(again["ok"], samples["ok"]):
+            labels = samples["sample"].values
+            again = again.assign_coords(
+                sample=labels, probe=labels[again["probe"].values]
+            )
+            return samples.assign(again[["jacobian", "jacobian_error"]].data_vars)
     if record.read(samples)["model"]["derivatives"] == "exact":
         raise InputError(
             f"{plugin.name} needs Jacobians. Call sample with jacobian=True."
         )
     return with_jacobians(samples)
+
+
+@dataclass(frozen=True)
+class _Again:
+    """The same points, for the sake of their Jacobians."""
+
+    name: ClassVar[str] = "again"
+    theta: xr.DataArray
+
+    def __call__(self, model: Model) -> xr.Dataset:
+        return xr.Dataset(
+            {"theta": (("sample", "parameter"), model.batch(self.theta)[0])}
+        )
 
 
 def with_jacobians(samples: xr.Dataset) -> xr.Dataset:

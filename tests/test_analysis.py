@@ -33,6 +33,32 @@ def test_with_data_the_ranges_move_to_the_fit():
     )
 
 
+@pytest.mark.parametrize("values", [[103, 101, 100, 99, 98], [98, 101, 99, 102, 100]])
+def test_noise_does_not_pick_the_regime_that_is_explored(values):
+    parameters = {"r": 0.5, "K": 100, "N0": 2}
+    times = [20, 25, 30, 35, 40]
+    model = idf.ODEModel({"N": "r*N*(1 - N/K)"}, {"N": "N0"}, ["N"], parameters, times)
+    data = model.observations.assign(value=values)
+    result = idf.analyze(model.with_data(data, noise="5%"))
+    np.testing.assert_allclose(result["sfim"]["nominal"], model.nominal, rtol=0.5)
+    assert "equally good fit" in result.idf.summary()
+
+
+def test_formulas_can_follow_any_reducer():
+    reduction = idf.reduce(idf.sample(PRODUCT, n=256), "dmaps")
+    assert "a*b" in idf.interpret(reduction, "formulas", model=PRODUCT).idf.summary()
+
+
+def test_a_derived_quantity_goes_by_its_name():
+    summary = idf.analyze(PRODUCT.replace(derived={"k": "a*b"})).idf.summary()
+    assert summary.splitlines()[0].endswith(": k = a*b")
+
+
+def test_a_tree_asks_the_method_that_can_answer():
+    result = idf.analyze(PRODUCT)
+    assert result.idf.transform(y=PRODUCT.evaluate()).size == 1
+
+
 def test_a_disagreement_is_explained():
     model = idf.AlgebraicModel(["a + b^2"], {"a": (-1, 1), "b": (-1, 1)})
     summary = idf.analyze(model, ["sfim", "active"]).idf.summary()

@@ -125,10 +125,14 @@ def check(
     parameters: opt.Parameters = None,
     outputs: opt.Outputs = None,
     times: opt.Times = None,
+    data: opt.Data = None,
 ) -> None:
     """Test whether formulas carry all that the outputs depend on. Exit 1 if not."""
     with working():
         loaded = idf.load(source, **opt.declaration(parameters, outputs, times))
+        if data and not isinstance(loaded, idf.Model):
+            raise idf.InputError("--data needs a model, not finished runs.")
+        loaded = loaded.with_data(data) if data else loaded
         method = registry.make("interpreter", "check", {"formulas": formulas})
         result = idf.analyze(loaded, [method], samples, seed)["check"]
     show(result, as_json, only="check")

@@ -74,8 +74,15 @@ def integrator(system: System, tangent: bool) -> Program:
 
     zeros = [0.0] * size
     before = State(
-        **dict.fromkeys(("t", "h", "tick", "drift", "steps", "failure"), 0.0),
-        **dict.fromkeys(("x", "floors", "peaks"), zeros),
+        t=0.0,
+        x=zeros,
+        h=0.0,
+        tick=0.0,
+        floors=zeros,
+        peaks=zeros,
+        drift=0.0,
+        steps=0.0,
+        failure=0.0,
         dx=zeros if tangent else None,
         dip=1.0,
         done=False,

@@ -47,6 +47,9 @@ C = (
 )
 # fmt: on
 
+# XLA would otherwise copy each stage into all later ones, and take minutes over it.
+_apart = jax.jit(lax.optimization_barrier)
+
 
 @jax.jit(static_argnums=0)
 def _combine(stage: int, x: Scalar, last: Scalar, ks: Vector, rate: Scalar) -> Any:
@@ -103,7 +106,8 @@ def rodas_step(system: System) -> Callable[..., tuple[Vector, Column, Column]]:
             # sqrt(x) has no slope at 0. Without it, one short step is of lower order.
             jacobian, drift = jax.tree.map(finite_or_zero, (jacobian, drift))
         rate = 1 / h
-        lu = factor(lax.stop_gradient(jacobian), rate * (1 / GAMMA))
+        jacobian = _apart(jacobian)
+        lu = _apart(factor(lax.stop_gradient(jacobian), rate * (1 / GAMMA)))
         ks: list[Column] = []
         point = list(x)
         extra: Column = dict.fromkeys(flowing, 0.0)
@@ -114,7 +118,7 @@ def rodas_step(system: System) -> Callable[..., tuple[Vector, Column, Column]]:
             for i in drift if d else ():
                 extra[i] = extra[i] + d * h * drift[i]
             f = system.rates(point, coefficients, (t + node * h, *rest))
-            ks.append(stage_slope(lu, jacobian, f, extra))
+            ks.append(_apart(stage_slope(lu, jacobian, _apart(f), extra)))
         for i in flowing:
             point[i] = lax.add(point[i], ks[-1][i])
         return point, ks[-1], turnover(*lax.stop_gradient((jacobian, x)), h)

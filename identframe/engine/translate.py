@@ -136,6 +136,8 @@ class Function:
             inputs = [read(atom) for atom in equation.invars]
             if name == "while":
                 results = self._while(options, inputs, active)
+            elif name == "optimization_barrier":
+                results = inputs
             elif name in ("jit", "custom_jvp_call"):
                 inner = options["jaxpr" if name == "jit" else "call_jaxpr"]
                 results = self.inline(inner, inputs, active)

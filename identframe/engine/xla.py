@@ -1,5 +1,6 @@
 """The XLA back end: the same program under `vmap`, on whatever device JAX has."""
 
+import functools
 from typing import Any
 
 import jax
@@ -10,6 +11,17 @@ from identframe.engine.lanes import Program
 
 # XLA compiles once per shape, so lanes are padded to a power of this.
 SHAPE_RATIO = 8
+
+
+@functools.cache
+def _options() -> dict[str, Any]:
+    """JAX 0.10's fusion emitters can take many minutes over a step. 0.12 has no choice."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(jnp.negative, compiler_options=options)(0.0)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
 
 
 class XLAKernel:
@@ -23,7 +35,8 @@ class XLAKernel:
             return readings, jnp.stack(program.finish(carry))
 
         self.lane_size = program.lane_size
-        self._run = jax.jit(jax.vmap(one_lane, in_axes=(1, None), out_axes=-1))
+        lanes = jax.vmap(one_lane, in_axes=(1, None), out_axes=-1)
+        self._run = jax.jit(lanes, compiler_options=_options())
 
     def __call__(self, lanes: np.ndarray, stops: np.ndarray) -> Any:
         count, padded = lanes.shape[1], SHAPE_RATIO**2

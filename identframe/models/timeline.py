@@ -97,7 +97,9 @@ class Timeline:
         marks = {t for t in (*self._doses, *condition.changes, *knots) if t >= first}
         over = {k: o.over for k, o in model.outputs.items() if isinstance(o, Increment)}
         starts = (times - readings["output"].map(over).to_numpy(float)).clip(min=first)
-        times, starts = (_snapped(t, abs(times), marks) for t in (times, starts))
+        # A reading that comes after a change has no need to meet it.
+        near = marks - set(condition.changes) if condition.read_after else marks
+        times, starts = (_snapped(t, abs(times), near) for t in (times, starts))
         wanted = {*times, *starts[~np.isnan(starts)]}
         stop_at = self._lay_out(sorted(wanted | {t for t in marks if t <= times.max()}))
         self.stop = np.array([stop_at[time] for time in times])

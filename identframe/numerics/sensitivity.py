@@ -252,7 +252,7 @@ def _logarithmic(samples: xr.Dataset, outputs: str) -> np.ndarray:
             raise InputError(
                 f"{name!r} reaches zero, so it has no logarithm to scale by."
             )
-        return one_sign
+        return np.array(one_sign)
     ratios = (
         samples["upper"] / samples["lower"].where(samples["scale"] == "log")
     ).values
@@ -263,7 +263,7 @@ def _logarithmic(samples: xr.Dataset, outputs: str) -> np.ndarray:
     exact = np.abs(y).min(0) > np.abs(y).max(0) * 1e-6 * (
         float(samples.get("accuracy", 1)) > 1e-14
     )
-    return one_sign & exact & (high > WIDE * low)
+    return np.array(one_sign & exact & (high > WIDE * low))
 
 
 def _lengths(matrices: np.ndarray) -> np.ndarray:

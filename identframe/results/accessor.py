@@ -10,6 +10,7 @@ from identframe import registry
 from identframe.errors import InputError, suggest
 from identframe.results import files, record, summary
 from identframe.results.record import Result
+from identframe.results.samples import runs_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +45,7 @@ class Accessor:
         write_report(self._result, path)
 
     def table(self, **options: Any) -> pd.DataFrame:
-        """The main numbers. Of a tree with profiles, the estimates."""
+        """The main numbers: of a tree with profiles the estimates, of samples the runs."""
         if isinstance(self._result, xr.DataTree) and "profile" in self._result.children:
             return self._result["profile"].idf.table(**options)
         return self._call("table", **options)
@@ -88,8 +89,16 @@ class Accessor:
         return result_html(self._result)
 
     def _call(self, action: str, *arguments: Any, **options: Any) -> Any:
+        refusals = []
         for plugin, dataset in self._able(action):
-            return getattr(plugin, action)(dataset, *arguments, **options)
+            try:
+                return getattr(plugin, action)(dataset, *arguments, **options)
+            except InputError as refusal:  # such as y= to a method that maps theta
+                refusals.append(refusal)
+        if refusals:
+            raise refusals[0]
+        if action == "table":
+            return runs_table(summary.explored(self._result))
         names = [step["plugin"] for step in record.steps(self._result)]
         entries = registry.installed().entries.values()
         able = [entry.name for entry in entries if hasattr(entry.plugin, action)]

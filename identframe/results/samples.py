@@ -115,6 +115,22 @@ def assemble(
     return xr.Dataset(variables, coordinates, attrs)
 
 
+def runs_table(samples: xr.Dataset) -> pd.DataFrame:
+    """A row for each run: its parameters, then its readings."""
+    readings, several = (
+        samples["y"].to_pandas(),
+        len(set(samples["condition"].values)) > 1,
+    )
+    labels = zip(
+        *(samples[key].values for key in ("output", "condition", "time")), strict=True
+    )
+    readings.columns = [
+        f"{output}{f' {condition}' * several}{'' if np.isnan(time) else f'({time:g})'}"
+        for output, condition, time in labels
+    ]
+    return pd.concat([samples["theta"].to_pandas(), readings], axis=1)
+
+
 def commonest_reason(failure: Mapping[int, str]) -> str:
     return collections.Counter(failure.values()).most_common(1)[0][0]
 

@@ -56,6 +56,8 @@ def summary(result: Result) -> str:
     about = record.read(result)
     for step in ranked:
         most = about.get("brief", {}).get(step["plugin"])
+        if step["plugin"] == "formulas" and facts["complete"] and not headed:
+            lines.append(f"Formulas: {_formulas(facts)}")
         if step["summary"] or most == 0:
             lines += step["summary"].splitlines()[:most]
         elif step in reducers[1:]:
@@ -105,5 +107,12 @@ def _headline(facts: dict[str, Any], count: int) -> str:
     noun = "direction" if count == 1 else "directions"
     line = f"{dimension} of {count} parameter {noun} matter{'s' * (dimension == 1)}"
     if facts["complete"] and facts["formulas"]:
-        return f"{line}: {listing(facts['formulas'], HEADLINE_FORMULAS)}"
+        return f"{line}: {_formulas(facts)}"
     return line
+
+
+def _formulas(facts: dict[str, Any]) -> str:
+    """With the user's own names for those that are derived quantities."""
+    names = facts["methods"].get("formulas", {}).get("names", {})
+    texts = (f"{names[f]} = {f}" if f in names else f for f in facts["formulas"])
+    return listing(texts, HEADLINE_FORMULAS)

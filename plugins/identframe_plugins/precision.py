@@ -132,6 +132,10 @@ class Precision:
         # Formulas and derived quantities first, then the best known parameters.
         place = table["relative_error"].where(table["kind"] == "parameter", -1)
         known = table.loc[place[finite & ~vague].sort_values(kind="stable").index]
+        # A formula that is also a derived quantity goes by the user's name.
+        named = known.duplicated(["value", "standard_error"], keep="last")
+        derived = known["value"].isin(known["value"][known["kind"] == "derived"])
+        known = known[~(named & derived & (known["kind"] == "formula"))]
         for name, row in known.head(_LISTED).iterrows():
             percent = 100 * row["relative_error"]
             share = f" ({float(f'{percent:.2g}'):g}%)" if np.isfinite(percent) else ""

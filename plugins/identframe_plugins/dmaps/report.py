@@ -38,7 +38,8 @@ def summary(ds: xr.Dataset) -> str:
             cause,
         ]
     else:
-        lines = [f"The {side} have dimension {found}, in {coordinates}."]
+        held = f", in {coordinates}" * (int(ds["dimension"]) >= found)
+        lines = [f"The {side} have dimension {found}{held}."]
         if limit == "noise":
             lines.append(
                 f"A lower bound: noise, {left} of the spread, hides weaker directions."
@@ -60,9 +61,10 @@ def summary(ds: xr.Dataset) -> str:
         lines.append("The count includes the effect of the nuisance parameters.")
     error = float(ds.get("chart_error", 0))
     if ds["resolved"] and error > max(POOR_CHART, 2 * float(ds["unexplained"])):
+        remedy = "; more runs would sharpen them" * (int(ds["dimension"]) >= found)
         lines.append(
             f"The coordinates give the runs back only to {error:.0%} "
-            "of their spread; more runs would sharpen them."
+            f"of their spread{remedy}."
         )
     return "\n".join(lines)
 

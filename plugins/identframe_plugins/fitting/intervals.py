@@ -85,7 +85,7 @@ def lines(result: xr.Dataset, level: float) -> Iterator[str]:
         yield f"Time ran out before profiling {listing(left)}."
     if steady := constant(result):
         values = (f"{formula} = {value:.4g}" for formula, value in steady.items())
-        yield f"Where profiles are flat, the data still determine {listing(values)}."
+        yield f"Where profiles are flat, the readings still determine {listing(values)}."
     if result["held"].any():
         names = listing(result["parameter"].values[result["held"].values.any(0)])
         yield f"These are subset profiles: they assume the estimates of some of {names}."

@@ -106,7 +106,8 @@ class Check:
 
     def summary(self, result: xr.Dataset) -> str:
         formulas = ", ".join(result["formula"].values.tolist())
-        opening = "Complete" if result["complete"] else "Not complete"
+        doubt = "Cannot tell" if check_wording.too_noisy(result) else "Not complete"
+        opening = "Complete" if result["complete"] else doubt
         return "\n".join(
             [
                 f"{opening}: {formulas}",

@@ -67,9 +67,12 @@ class Formulas:
         every = [*formulas, *answer.exact, *answer.sufficient, *answer.rough]
         held = {symbol.name for formula in every for symbol in formula.free_symbols}
         constants = {k: v for k, v in evidence.constants.items() if k in held}
+        named = {value: name for name, value in getattr(model, "derived", {}).items()}
+        own_names = ["" if f.is_Symbol else named.get(f, "") for f in formulas]
         return xr.Dataset(
             {
                 "formula": texts("term", formulas),
+                "formula_name": ("term", np.array(own_names, str)),
                 "formula_error": ("term", tested.leaks(formulas, count)),
                 "complete": answer.complete,
                 "exact": answer.is_exact,
@@ -129,11 +132,15 @@ class Formulas:
         verdicts = (
             result[f"derived_{key}"].values.tolist() for key in ("name", "verdict")
         )
+        own_names = zip(
+            result["formula"].values, result["formula_name"].values, strict=True
+        )
         return {
             "formulas": result["formula"].values.tolist(),
             "complete": bool(result["complete"]),
             "rough": with_error("rough"),
             "derived": dict(zip(*verdicts, strict=True)),
+            "names": {text: name for text, name in own_names if name},
             "missing": int(result["missing"]),
             "angle": float(result["angle"]),
             "exact": result["exact_formula"].values.tolist(),

@@ -72,6 +72,11 @@ class LevelSet:
             )
 
     def __call__(self, model: idf.Model) -> xr.Dataset:
+        if isinstance(model, idf.Cost) and self.target is None:
+            raise idf.InputError(
+                "A cost is flat at its least, so its level set there cannot be traced. "
+                "Give level_set the model itself, or a target above the least cost."
+            )
         coordinates = Coordinates(model.parameters, self.within)
         preference = None
         if self.prefer is not None:

@@ -87,7 +87,7 @@ class Regimes:
         between = 1 - float(result["regime_share"].sum())
         lines = [
             f"{count} regimes"
-            + f", with {between:.0%} of the runs between them" * (between > 0.005)
+            + f", with {between:.0%} of the runs on their borders" * (between > 0.005)
             + ":"
         ]
         for row in _rows(result)[:MOST_LINES]:

@@ -57,7 +57,9 @@ class SFIM:
         scaling = Scaling(samples, *self._scalings())
         if not 0 <= (self.dimension or 0) <= scaling.interest.sum():
             raise idf.InputError("dimension cannot exceed the number of parameters.")
-        result = verdict.judge(samples, scaling, self.resolution, self.dimension)
+        result = verdict.judge(samples, scaling, self.resolution)
+        if self.dimension is not None:
+            result["dimension"] = self.dimension
         parameters = self._scalings()[0]
         result = result.assign(information.spectra(samples).data_vars).assign(
             parameter_scaling=parameters,

@@ -28,9 +28,7 @@ class _Local(NamedTuple):
     needed: np.ndarray  # (sample, parameter): fixing it would lower the count
 
 
-def judge(
-    samples: xr.Dataset, scaling: Scaling, resolution: float, dimension: int | None
-) -> xr.Dataset:
+def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Dataset:
     null, interest = null_analysis(samples, scaling), scaling.interest
     error = ERROR_CUT * _relative_error(scaling)
     cut = max(resolution, error)
@@ -41,10 +39,9 @@ def judge(
     counts = (local.values > local.cut[:, None]).sum(1)
     if "resolved_dimension" in samples:
         counts = counts.clip(max=int(samples["resolved_dimension"]))
-    if dimension is None:
-        # Where the outputs are flat at most samples, the parameters still matter.
-        tally = np.bincount(counts[counts > 0], minlength=1)
-        dimension = int(len(tally) - 1 - tally[::-1].argmax())
+    # Where the outputs are flat at most samples, the parameters still matter.
+    tally = np.bincount(counts[counts > 0], minlength=1)
+    dimension = int(len(tally) - 1 - tally[::-1].argmax())
     typical = counts == dimension if (counts == dimension).any() else counts >= 0
     rank = max(null.rank, dimension)
 
@@ -84,6 +81,7 @@ def judge(
     return xr.Dataset(
         {
             "dimension": dimension,
+            "determined": dimension,
             "rank": rank,
             "rank_margin": null.margin,
             "resolution": cut,

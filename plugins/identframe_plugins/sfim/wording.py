@@ -25,7 +25,7 @@ _GROUPS = {
 
 
 def counts(result: xr.Dataset) -> dict[str, int]:
-    dimension, rank = int(result["dimension"]), int(result["rank"])
+    dimension, rank = int(result["determined"]), int(result["rank"])
     return {
         "determined": dimension,
         "weak": rank - dimension,
@@ -36,6 +36,8 @@ def counts(result: xr.Dataset) -> dict[str, int]:
 def lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
     names, verdicts = result["parameter"].values, result["verdict"].values
     groups = {title: names[verdicts == key] for key, title in _GROUPS.items()}
+    if result["dimension"] != result["determined"]:
+        yield f"That is as asked. The spectrum shows {int(result['determined'])}."
     if "stationary" not in verdicts:
         yield " ".join(
             f"{title}: {listing(g)}." for title, g in groups.items() if len(g)
@@ -101,14 +103,14 @@ def _unresolved(result: xr.Dataset, weak: int, null: int) -> Iterator[str]:
 
 def _marginal(result: xr.Dataset) -> Iterator[str]:
     if len(modes := np.flatnonzero(result["marginal"])):
-        dimension = int(result["dimension"])
+        dimension = int(result["determined"])
         span = f"{min(modes[0], dimension)} to {max(modes[-1] + 1, dimension)}"
         yield f"{_directions(len(modes))} marginal: a cut 3× away would count {span}."
 
 
 def _variation(result: xr.Dataset) -> Iterator[str]:
     good = result if result["ok"].all() else result.isel(sample=result["ok"].values)
-    local, dimension = good["local_dimension"].values, int(result["dimension"])
+    local, dimension = good["local_dimension"].values, int(result["determined"])
     for word, chosen in (("lower", local < dimension), ("higher", local > dimension)):
         if chosen.mean() >= NOTABLE_SHARE and not chosen.all():
             found, where = np.unique(local[chosen]).astype(int), locate(chosen, good)
