@@ -26,6 +26,7 @@ CHECKS = ("dmaps",)
 SECONDS = {"fit": 15, "profile": 20, "alternatives": 3, "regimes": 2}
 FEWEST_FOR_CHECK = 200
 MOST_FOR_TWINS = 12
+MOST_WORK_FOR_PROFILES = 3e6  # beyond this, not one would finish in time
 QUICK_SECONDS = 0.1
 FEWEST_FOR_REGIMES, VARYING_SHARE, WIDE = 64, 0.05, 100.0
 
@@ -125,7 +126,10 @@ class _Study:
         free = model is not None and not model.differenced
         free &= self.running["max_runs"] is None
         if model is not None and model.data is not None:
-            if free or self._is_quick():
+            if free and model.work(jacobian=True) > MOST_WORK_FOR_PROFILES:
+                self._try("fit")
+                self.notes.append("The method profile did not run: here it takes long.")
+            elif free or self._is_quick():
                 self._try("fit", "profile")
             else:
                 self.notes.append(

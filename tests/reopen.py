@@ -42,7 +42,8 @@ def behaviour(result):
         "inverse": inverse,
         "plot": plot,
     }
-    offered = record.steps(result)[-1]["actions"]
+    # `reduced` needs the model, which a file does not hold.
+    offered = [a for a in record.steps(result)[-1]["actions"] if a != "reduced"]
     return {name: record.plain(np.asarray(actions[name]())) for name in offered}
 
 

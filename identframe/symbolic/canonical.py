@@ -12,6 +12,8 @@ from sympy.logic import boolalg
 
 from identframe.errors import ModelError
 
+MAX_TERMS = 10_000
+
 
 class Step(sp.Function):
     """1 where the argument is positive, else 0."""
@@ -71,7 +73,22 @@ def _equal(a: sp.Expr, b: sp.Expr) -> sp.Expr:
 
 
 def _fold(pair: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> Callable[..., sp.Expr]:
-    return lambda *arguments: functools.reduce(pair, arguments)
+    """By halves, since `pair` repeats its arguments and a chain would double each time."""
+
+    def folded(*arguments: sp.Expr) -> sp.Expr:
+        half = len(arguments) // 2
+        return (
+            pair(folded(*arguments[:half]), folded(*arguments[half:]))
+            if half
+            else arguments[0]
+        )
+
+    return folded
+
+
+@functools.lru_cache(maxsize=2**16)
+def _terms(expression: sp.Basic) -> int:
+    return 1 + sum(map(_terms, expression.args))
 
 
 def _piecewise(*pieces: sp.Tuple) -> sp.Expr:
@@ -148,6 +165,11 @@ def canonical(expression: sp.Basic) -> sp.Expr:
         return expression if expression.is_Number else sp.Float(float(expression))
     arguments = [canonical(argument) for argument in expression.args]
     if rule := _RULES.get(type(expression)):
+        if max(map(_terms, arguments), default=0) > MAX_TERMS:
+            raise ModelError(
+                f"An argument of {type(expression).__name__} comes to over {MAX_TERMS:,} "
+                "terms once its switches are written out. Nest fewer of them."
+            )
         return rule(*arguments)
     if isinstance(expression, (sp.Add, sp.Mul, sp.Pow, Select, Step, *ELEMENTARY)):
         unchanged = tuple(arguments) == expression.args

@@ -18,6 +18,8 @@ Expression: TypeAlias = str | float | sp.Basic
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 60
+# sympy takes time that doubles with each function inside another, so one counts as more.
+FUNCTION_DEPTH = 6
 MAX_EXPONENT = 1_000
 MAX_FACTORIAL = 170  # the last that a double holds
 
@@ -91,13 +93,7 @@ def parse(
         raise
     except (RecursionError, MemoryError):
         raise ModelError(f"{what} is too long or too deeply nested.") from None
-    except (
-        SyntaxError,
-        TypeError,
-        ValueError,
-        ArithmeticError,
-        AttributeError,
-    ) as error:
+    except Exception as error:  # sympy refuses nonsense with errors of every kind
         reason = error.msg if isinstance(error, SyntaxError) else str(error).strip()
         raise ModelError(
             f"{what} cannot be read: {str(source)[:200]!r} ({reason}). Write plain "
@@ -207,7 +203,7 @@ class _Reader:
             case ast.BinOp(op=ast.Pow()):
                 return _power(number(node.left), number(node.right))
             case ast.BinOp(op=ast.Mod()):
-                return sp.Mod(number(node.left), number(node.right), evaluate=False)
+                return self._call("Mod", [build(node.left), build(node.right)])
             case ast.UnaryOp(op=ast.USub()):
                 return -number(node.operand)
             case ast.UnaryOp(op=ast.UAdd()):
@@ -227,7 +223,9 @@ class _Reader:
             case ast.Tuple(elts=[value, condition]):
                 return number(value), build(condition)
             case ast.Call(func=ast.Name(id=key), keywords=[]):
-                return self._call(self.words[int(key[1:])], [*map(build, node.args)])
+                name = self.words[int(key[1:])]
+                inside = depth + (1 if name == "Piecewise" else FUNCTION_DEPTH)
+                return self._call(name, [self._build(a, inside) for a in node.args])
         raise ValueError("only numbers, names, arithmetic, comparisons and functions")
 
     def _call(self, name: str, arguments: list[Any]) -> Any:
@@ -238,6 +236,8 @@ class _Reader:
             )
         if (name == "Piecewise") != any(isinstance(a, tuple) for a in arguments):
             raise ValueError("pairs belong in Piecewise((value, condition), ...)")
+        if name not in ("Piecewise", "And", "Or", "Not", "Xor"):
+            arguments = [_as_number(argument) for argument in arguments]
         if name in ("gamma", "loggamma", "factorial") and any(
             a.is_number and abs(a) > MAX_FACTORIAL for a in arguments
         ):
@@ -287,6 +287,8 @@ def _finite(value: Any) -> Any:
         size = value if value.is_number else value.as_coeff_Mul()[0]
         if size is sp.zoo or not cmath.isfinite(complex(size)):
             raise ValueError("it divides by zero or holds a number beyond 1e308")
+        if complex(size).imag:
+            raise ValueError("it holds a number that is not real")
         if size.is_Rational and size.q > 1e308:
             raise ValueError("it holds a number below 1e-308")
     return value

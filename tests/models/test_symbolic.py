@@ -165,6 +165,7 @@ def test_what_a_parameter_leaves_out_follows(declared, value, span, bounds, scal
         ({"events": [idf.Event(at=[-1], set={"x": 0})]}, "event is at time -1"),
         ({"events": [{"at": 1}]}, "must be an Event"),
         ({"rtol": "1e-6"}, "rtol must be a number"),
+        ({"rates": {"x": "gamma(" * 9 + "x" + ")" * 9}}, "Nest fewer"),
         ({"outputs": {}}, "needs outputs"),
         ({"times": []}, "empty"),
         ({"times": [1, 3, 2]}, "2 comes after 3"),

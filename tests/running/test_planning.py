@@ -138,17 +138,9 @@ def test_a_noisy_black_box_gets_a_surrogate():
     assert idf.reduce(samples)["dimension"] == 1
 
 
-def test_large_equations_get_fewer_samples():
-    rates = {f"x{i}": f"-k{i}*x{i}" for i in range(25)}
-    large = idf.ODEModel(
-        rates,
-        {"x0": 1},
-        ["x0"],
-        {f"k{j}": 1 for j in range(113)},
-        [1],
-        conditions={f"c{i}": {"x0": i + 1} for i in range(36)},
-    )
-    assert planning._by_size(large) == 64
+def test_dear_equations_get_fewer_samples():
+    assert planning._by_size(idf.load("cell_cycle")) == 128
+    assert planning._by_size(idf.load("cell_cycle").replace(rtol=1e-11)) == 64
     assert explore(idf.load("product"))[0].sizes["sample"] == 512
 
 
