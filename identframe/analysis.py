@@ -25,7 +25,7 @@ from identframe.sampling import sample
 CHECKS = ("dmaps",)
 SECONDS = {"fit": 15, "profile": 20, "alternatives": 3, "regimes": 2}
 FEWEST_FOR_CHECK = 200
-MOST_FOR_TWINS = 12
+MOST_FOR_TWINS = MOST_LISTED = 12
 MOST_WORK_FOR_PROFILES = 3e6  # beyond this, not one would finish in time
 QUICK_SECONDS = 0.1
 FEWEST_FOR_REGIMES, VARYING_SHARE, WIDE = 64, 0.05, 100.0
@@ -275,6 +275,8 @@ class _Study:
         # How many lines of its summary a method gets, where others say the rest.
         brief = dict.fromkeys(self.checks, 0)
         brief |= {"fit": 0, "precision": 1} if "profile" in self.done else {}
+        if "precision" in self.done and self.samples().sizes["parameter"] > MOST_LISTED:
+            brief["precision"] = 1
         about = {"methods": list(self.done), "brief": brief, "notes": notes}
         root = xr.Dataset(attrs=record.attributes(about | {"arguments": arguments}))
         return xr.DataTree.from_dict({"/": root, **self.done})
