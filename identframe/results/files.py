@@ -35,8 +35,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 def save(result: Result, path: str | Path) -> None:
     # Through memory, because HDF5 can crash the process when the disk fills under it.
-    content = result.to_netcdf(engine="h5netcdf")
-    with replacing(path) as draft:
+    # The view is released at once: early Python 3.12 crashes on one left in a traceback.
+    with result.to_netcdf(engine="h5netcdf") as content, replacing(path) as draft:
         draft.write_bytes(content)
 
 
