@@ -171,9 +171,7 @@ class NullAnalysis(NamedTuple):
     rank: int
     margin: float  # the least of those singular values over the cut, at the best probes
     probes: np.ndarray  # (Q,) rows of the samples at which that rank is clear
-    row_bases: np.ndarray  # (Q, P, rank): orthonormal, in the units of the scaling
-    null_bases: np.ndarray  # (Q, P, P − rank)
-    tilts: np.ndarray  # (Q,) a bound on the angle by which the error turns the bases
+    null_bases: np.ndarray  # (Q, P, P − rank): orthonormal, in the scaling's units
     effect: np.ndarray  # (P,) whether a parameter has any effect at all
 
 
@@ -218,9 +216,7 @@ def null_analysis(samples: xr.Dataset, scaling: Scaling | None = None) -> NullAn
         rank=rank,
         margin=float(np.quantile(least, 0.9, method="lower")),
         probes=scaling.probes[clear],
-        row_bases=np.linalg.qr(directions[clear][..., :rank] / scale).Q,
         null_bases=np.linalg.qr(directions[clear][..., rank:] * scale).Q,
-        tilts=1 / (CLEAR * least).clip(TINY),
         effect=effect[interest],
     )
 

@@ -12,8 +12,18 @@ from identframe.results import record
 from identframe.results.record import Result
 
 # Facts that rise to the top level, from the first method that has them or the last.
-FIRST_FACTS = ("dimension", "parameters", "directions", "formulas", "complete", "rough")
-FIRST_FACTS += ("derived", "estimable", "standard_error", "alternatives")  # type: ignore[assignment]
+FIRST_FACTS = (
+    "dimension",
+    "parameters",
+    "directions",
+    "formulas",
+    "complete",
+    "rough",
+    "derived",
+    "estimable",
+    "standard_error",
+    "alternatives",
+)
 LAST_FACTS = ("estimates", "log_likelihood")
 HEADLINE_FORMULAS = 12
 
