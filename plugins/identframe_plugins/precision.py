@@ -11,6 +11,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.errors import listing
+from identframe.numerics.coordinates import in_parameters
 from identframe.numerics.formulas import Points
 
 Z_95 = 1.959963984540054
@@ -169,19 +170,7 @@ class Precision:
 
 def _quantities(model: Any, formulas: Sequence[str]) -> dict[str, tuple[str, sp.Expr]]:
     """The kind and the expression of each quantity, by name."""
-    known = {idf.symbol(name): value for name, value in model.derived.items()}
-    nested = {
-        idf.symbol(name): value
-        for name, value in model.constants.items()
-        if isinstance(value, sp.Expr)
-    }
-    names = [*model.parameters, *model.constants, *model.derived]
-    found = {}
-    for text in formulas:
-        expression = idf.parse(text, names).xreplace(known)
-        for _ in nested:
-            expression = expression.xreplace(nested)
-        found[str(text)] = ("formula", expression)
+    found = {str(text): ("formula", in_parameters(model, text)) for text in formulas}
     found |= {name: ("derived", value) for name, value in model.derived.items()}
     for name, parameter in model.parameters.items():
         if not parameter.nuisance:
