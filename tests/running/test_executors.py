@@ -1,3 +1,4 @@
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -6,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -18,15 +20,22 @@ from identframe.running import workers
 PARAMETERS = {"a": (0.5, 2), "b": (0.5, 2)}
 
 
+@contextlib.contextmanager
 def local_cluster():
     distributed = pytest.importorskip("distributed")
-    return distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-    )
+    # Dask sets OPENBLAS_NUM_THREADS in this process, which would change the rounding
+    # in every process that a later test starts.
+    with (
+        mock.patch.dict(os.environ),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        ) as started,
+    ):
+        yield started
 
 
 @pytest.fixture(scope="module")
