@@ -10,12 +10,14 @@ from identframe.errors import InputError
 from identframe.numerics import views
 from identframe.numerics.harmonics import Harmonics
 from identframe.numerics.local import standardise
+from identframe.numerics.threads import one_blas_thread
 from identframe.results import record
 from identframe.results.record import Result
 
 FEWEST_RUNS = 24  # fewer cannot fit a map of even two coordinates
 
 
+@one_blas_thread()
 def compare(*reductions: Result) -> pd.DataFrame:
     """One table of each method's dimension, held-out error and agreement with the rest.
 
@@ -84,16 +86,13 @@ def compare(*reductions: Result) -> pd.DataFrame:
 
 def _reduced(result: Result) -> Iterator[tuple[str, xr.Dataset]]:
     """The reducers' parts of a tree, or a Dataset under the name of its reducer."""
-    if isinstance(result, xr.DataTree) and result.children:
-        for leaf in result.leaves:
-            steps = record.steps(leaf)
-            if steps and steps[-1]["kind"] == "reducer":
-                yield steps[-1]["plugin"], leaf.to_dataset()
-        return
-    names = [s["plugin"] for s in record.steps(result) if s["kind"] == "reducer"]
-    if not names:
-        raise InputError("compare takes reductions, not samples. See idf.reduce.")
-    yield names[0], result.to_dataset() if isinstance(result, xr.DataTree) else result
+    is_tree = isinstance(result, xr.DataTree) and result.children
+    for part in record.parts(result):
+        steps = record.steps(part)[-1:] if is_tree else record.steps(part)
+        if names := [step["plugin"] for step in steps if step["kind"] == "reducer"]:
+            yield names[0], part
+        elif not is_tree:
+            raise InputError("compare takes reductions, not samples. See idf.reduce.")
 
 
 def _coordinates(name: str, reduction: xr.Dataset, ok: np.ndarray) -> np.ndarray:

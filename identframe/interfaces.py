@@ -4,6 +4,7 @@ Calling it returns a Dataset of only its new variables. It may inherit from one 
 classes here, but need not. It may also have:
 
 - `needs`: any of "model", "jacobian", "data" and "symbolic";
+- `headline`: true if its `dimension` or `formulas` should make the summary's first line;
 - `summary`, `to_dict`, `table`, `plot`, `transform`, `predict` and `inverse`, which
   take the finished Dataset first and are reached through `.idf`.
 """

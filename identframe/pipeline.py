@@ -1,7 +1,6 @@
 """From samples to a reduction, and from that to an interpretation."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,14 +9,19 @@ from identframe import registry
 from identframe.errors import InputError, PluginError
 from identframe.interfaces import Interpreter, Reducer
 from identframe.models.base import Model
+from identframe.numerics.threads import one_blas_thread
 from identframe.progress import progress
 from identframe.results import record
-from identframe.sampling import sample
+from identframe.running.assembling import samples_at
+from identframe.running.options import RunOptions
+from identframe.running.study import Study
 from identframe.steps import check_needs, extend, returned
+
+DEFAULT_REDUCER = "sfim"
 
 
 def reduce(
-    samples: xr.Dataset, method: str | Reducer = "sfim", **options: Any
+    samples: xr.Dataset, method: str | Reducer = DEFAULT_REDUCER, **options: Any
 ) -> xr.Dataset:
     """Find how many combinations of the parameters the outputs depend on.
 
@@ -47,7 +51,7 @@ def reduce(
     if not samples["ok"].any():
         raise InputError("None of these runs succeeded, so there is nothing to reduce.")
     good = samples if samples["ok"].all() else samples.isel(sample=samples["ok"].values)
-    with progress(f"Running {plugin.name}"):
+    with progress(f"Running {plugin.name}"), one_blas_thread():
         new = returned(plugin, plugin(good.copy()), "dimension")
     return extend("reducer", plugin, samples, _realigned(plugin, new, good, samples))
 
@@ -86,52 +90,45 @@ def interpret(
     reduced = any(step["kind"] == "reducer" for step in record.steps(reduction))
     if not reduced and ("reducer", reads) in registry.installed().entries:
         reduction = reduce(reduction, str(reads))
-    with progress(f"Running {plugin.name}"):
+    with progress(f"Running {plugin.name}"), one_blas_thread():
         new = returned(plugin, plugin(reduction.copy(), model))
     return extend("interpreter", plugin, reduction, new)
 
 
-def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Dataset:
-    check_needs(plugin, model)
-    if "jacobian" not in getattr(plugin, "needs", ()) or "jacobian" in samples:
-        return samples
+def lacks_jacobians(plugin: Any, samples: xr.Dataset) -> bool:
+    """Whether the plugin needs Jacobians, and the samples have none that will do."""
     if "average_factor" in samples and getattr(plugin, "streams", False):
+        return False
+    return "jacobian" in getattr(plugin, "needs", ()) and "jacobian" not in samples
+
+
+def with_surrogate(samples: xr.Dataset) -> xr.Dataset:
+    """Give the runs of a table or a black box a surrogate's gradients."""
+    from identframe.numerics.surrogate import with_gradients
+
+    with progress("Fitting a surrogate"), one_blas_thread():
+        result = with_gradients(samples)
+    return result.assign(surrogate=True).assign_attrs(samples.attrs)
+
+
+def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Dataset:
+    """The samples with any Jacobians needed: the model's own, or else a surrogate's."""
+    check_needs(plugin, model)
+    if not lacks_jacobians(plugin, samples):
         return samples
     if model is not None and not model.differenced:
-        again = sample(model, _Again(samples["theta"]), jacobian=True)
+        with Study(model, RunOptions()) as study:
+            again = samples_at(study, model.batch(samples["theta"])[0], jacobian=True)
         if np.array_equal(again["ok"], samples["ok"]):
             labels = samples["sample"].values
-            again = again.assign_coords(
-                sample=labels, probe=labels[again["probe"].values]
-            )
+            probes = labels[again["probe"].values]
+            again = again.assign_coords(sample=labels, probe=probes)
             return samples.assign(again[["jacobian", "jacobian_error"]].data_vars)
     if record.read(samples)["model"]["derivatives"] == "exact":
         raise InputError(
             f"{plugin.name} needs Jacobians. Call sample with jacobian=True."
         )
-    return with_jacobians(samples)
-
-
-@dataclass(frozen=True)
-class _Again:
-    """The same points, for the sake of their Jacobians."""
-
-    name: ClassVar[str] = "again"
-    theta: xr.DataArray
-
-    def __call__(self, model: Model) -> xr.Dataset:
-        return xr.Dataset(
-            {"theta": (("sample", "parameter"), model.batch(self.theta)[0])}
-        )
-
-
-def with_jacobians(samples: xr.Dataset) -> xr.Dataset:
-    """Give the runs of a table or a black box a surrogate's gradients."""
-    from identframe.numerics.surrogate import with_gradients
-
-    with progress("Fitting a surrogate"):
-        result = with_gradients(samples)
-    return result.assign(surrogate=True).assign_attrs(samples.attrs)
+    return with_surrogate(samples)
 
 
 def _realigned(

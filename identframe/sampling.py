@@ -11,11 +11,15 @@ from identframe import registry
 from identframe.errors import InputError
 from identframe.interfaces import Sampler
 from identframe.models.base import Model, check_memory
-from identframe.running.budget import affordable
-from identframe.running.collecting import collect
+from identframe.numerics.information import information
+from identframe.running.assembling import samples_at
+from identframe.running.average import averaged
+from identframe.running.budget import affordable, check_budget
+from identframe.running.designs import draw
+from identframe.running.options import RunOptions
 from identframe.running.store import Store
 from identframe.running.study import Study
-from identframe.steps import check_needs
+from identframe.steps import check_needs, extend
 
 
 def sample(
@@ -71,7 +75,7 @@ def sample(
         raise InputError(f"jacobian is {jacobian!r}. Give True, False or 'average'.")
     plugin = registry.make("sampler", sampler, options)
     check_needs(plugin, model)
-    with Study(model, executor, store, timeout, max_runs) as study:
+    with Study(model, RunOptions(executor, store, timeout, max_runs)) as study:
         planned = getattr(plugin, "n", None)
         if isinstance(planned, int) and getattr(plugin, "space_filling", True):
             if isinstance(sampler, str) and "n" not in options:
@@ -80,6 +84,24 @@ def sample(
             readings = len(model.observations) if study.compiled else 1
             check_memory(planned, readings, len(model.nominal), jacobian is True)
         return collect(study, plugin, jacobian)
+
+
+def collect(study: Study, plugin: Any, jacobian: bool | str) -> xr.Dataset:
+    """Run the sampler's design."""
+    # Samplers that fit need the equations, where there are any, and no guard.
+    direct = study.compiled or study.plain
+    points, extras = draw(plugin, study.model if direct else study.routed)
+    check_budget(study, len(points), bool(jacobian))
+    points = study.adopt(points)
+    if jacobian == "average":
+        samples = averaged(study, points)
+    else:
+        samples = samples_at(study, points, bool(jacobian))
+    # Two more Jacobians for each parameter, so only at a single point.
+    single = jacobian is True and len(points) == 1
+    if single and direct and study.model.likelihood.stated:
+        samples = samples.assign(information(study.model, points[0]).data_vars)
+    return extend("sampler", plugin, samples, extras)
 
 
 def fit(model: Model, **options: Any) -> xr.Dataset:

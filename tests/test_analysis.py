@@ -1,5 +1,9 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
 import numpy as np
 import pytest
+import xarray as xr
 
 import identframe as idf
 
@@ -52,6 +56,35 @@ def test_formulas_can_follow_any_reducer():
 def test_a_derived_quantity_goes_by_its_name():
     summary = idf.analyze(PRODUCT.replace(derived={"k": "a*b"})).idf.summary()
     assert summary.splitlines()[0].endswith(": k = a*b")
+
+
+def test_anyone_may_make_the_headline():
+    @dataclass(frozen=True)
+    class Bold:
+        name: ClassVar[str] = "bold"
+        headline: ClassVar[bool] = True
+
+        def __call__(self, samples):
+            return xr.Dataset({"dimension": 2})
+
+        def summary(self, result):
+            return "On a hunch."
+
+    lines = idf.analyze(PRODUCT, ["pca", Bold], n=64).idf.summary().splitlines()
+    assert lines[:2] == ["2 of 2 parameter directions matter", "On a hunch."]
+
+
+def test_profiles_speak_for_the_fit_that_they_start_from():
+    model = idf.AlgebraicModel({"y": "a*t"}, {"a": 1}, [1, 2], noise=0.1)
+    model = model.with_data(model.observations.assign(value=[2, 4]))
+    result = idf.analyze(model, ["fit", "profile"])
+    assert result.idf.summary() == result["profile"].idf.summary()
+    assert result.idf.table().equals(result["profile"].idf.table())
+
+
+def test_two_designs_are_refused():
+    with pytest.raises(idf.InputError, match="both choose the samples"):
+        idf.analyze(PRODUCT, ["grid", "lhs"])
 
 
 def test_a_tree_asks_the_method_that_can_answer():

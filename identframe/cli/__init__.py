@@ -16,7 +16,7 @@ from identframe import registry
 from identframe.cli import options as opt
 from identframe.cli.terminal import show, tell, working
 from identframe.results import record
-from identframe.results.summary import explored, printable
+from identframe.results.summary import printable
 
 RESULTS = Path("identframe-results")
 
@@ -108,7 +108,7 @@ def analyze(
         result.attrs |= record.attributes(record.read(result) | {"command": command})
     show(result, as_json)
     with working():
-        name = record.read(explored(result))["model"]["name"]
+        name = record.read(record.explored(result))["model"]["name"]
         folder = out or RESULTS / re.sub(r"[^\w-]+", "_", name)[:80]
         result.idf.save(folder / "result.nc")
         result.idf.report(folder / "report.html")

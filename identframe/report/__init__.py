@@ -22,7 +22,7 @@ __all__ = ["model_html", "result_html", "write_report"]
 
 def write_report(result: Result, path: str | Path) -> None:
     """Write the verdict and its evidence as a page that needs no other file."""
-    answer, samples = content.answer(result), summary.explored(result)
+    answer, samples = content.answer(result), record.explored(result)
     page = _render(
         "page",
         answer=answer,

@@ -27,7 +27,7 @@ class Answer(NamedTuple):
 
 
 def answer(result: Result) -> Answer:
-    samples, facts = summary.explored(result), summary.to_dict(result)
+    samples, facts = record.explored(result), summary.to_dict(result)
     headline = summary.summary(result).partition("\n")[0]
     if facts["complete"] and " matter" in headline:
         headline = headline.partition(": ")[0]  # the formulas are set beneath it

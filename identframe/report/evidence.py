@@ -45,10 +45,7 @@ def sections(result: Result) -> list[Section]:
 
 def steps_with_data(result: Result) -> Iterator[tuple[Step, xr.Dataset]]:
     """Each step once, with the shortest Dataset that holds its variables."""
-    if isinstance(result, xr.DataTree):
-        parts = [leaf.to_dataset() for leaf in result.leaves]
-    else:
-        parts = [result]
+    parts = record.parts(result)
     histories = sorted(((record.steps(p), p) for p in parts), key=lambda h: len(h[0]))
     for step in record.steps(result):
         yield step, next(part for steps, part in histories if step in steps)

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from identframe.report.cells import Grid, grid
-from identframe.results import record, summary
+from identframe.results import record
 from identframe.results.record import Result
 
 _VERBS = {"sampler": "sample", "reducer": "reduce", "interpreter": "interpret"}
@@ -39,7 +39,7 @@ def recipe(result: Result) -> Recipe:
 
 
 def _calls(result: Result) -> list[str]:
-    samples = summary.explored(result)
+    samples = record.explored(result)
     from_table = record.read(samples)["model"]["kind"] == "table"
     source = "samples" if from_table else "model"
     calls = [f"# {source}: as described above, from your script or idf.load"]

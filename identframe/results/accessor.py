@@ -1,5 +1,6 @@
 """`.idf`: what a result can do, found in the plugins that its record names."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import xarray as xr
 
 from identframe import registry
 from identframe.errors import InputError, suggest
+from identframe.numerics.threads import one_blas_thread
 from identframe.results import files, record, summary
 from identframe.results.record import Result
 from identframe.results.samples import runs_table
@@ -46,8 +48,6 @@ class Accessor:
 
     def table(self, **options: Any) -> pd.DataFrame:
         """The main numbers: of a tree with profiles the estimates, of samples the runs."""
-        if isinstance(self._result, xr.DataTree) and "profile" in self._result.children:
-            return self._result["profile"].idf.table(**options)
         return self._call("table", **options)
 
     def plot(self, kind: str | None = None, **options: Any) -> "Figure":
@@ -92,13 +92,14 @@ class Accessor:
         refusals = []
         for plugin, dataset in self._able(action):
             try:
-                return getattr(plugin, action)(dataset, *arguments, **options)
+                with one_blas_thread():
+                    return getattr(plugin, action)(dataset, *arguments, **options)
             except InputError as refusal:  # such as y= to a method that maps theta
                 refusals.append(refusal)
         if refusals:
             raise refusals[0]
         if action == "table":
-            return runs_table(summary.explored(self._result))
+            return runs_table(record.explored(self._result))
         names = [step["plugin"] for step in record.steps(self._result)]
         entries = registry.installed().entries.values()
         able = [entry.name for entry in entries if hasattr(entry.plugin, action)]
@@ -107,18 +108,17 @@ class Accessor:
             f"These methods do: {', '.join(able) or 'none that is installed'}."
         )
 
-    def _able(self, action: str) -> Any:
+    def _able(self, action: str) -> Iterator[tuple[Any, xr.Dataset]]:
         """Each plugin that has the action, with the Dataset to give it."""
-        result = self._result
-        parts = (
-            [n.to_dataset() for n in result.leaves]
-            if isinstance(result, xr.DataTree)
-            else [result]
-        )
-        for dataset in parts:
-            for step in reversed(record.steps(dataset)):
+        brief = record.read(self._result).get("brief", {})
+
+        def is_silent(part: xr.Dataset) -> bool:  # such as a fit that profiles restate
+            return any(brief.get(s["plugin"]) == 0 for s in record.steps(part))
+
+        for part in sorted(record.parts(self._result), key=is_silent):
+            for step in reversed(record.steps(part)):
                 if action in step["actions"]:
-                    yield (
-                        registry.remake(step["kind"], step["plugin"], step["options"]),
-                        dataset,
+                    plugin = registry.remake(
+                        step["kind"], step["plugin"], step["options"]
                     )
+                    yield plugin, part

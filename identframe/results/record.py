@@ -4,6 +4,7 @@ Each step holds its plugin's summary and facts, so a file reads without the plug
 """
 
 import dataclasses
+import functools
 import json
 import math
 from collections.abc import Mapping
@@ -36,9 +37,33 @@ def read(result: Any) -> dict[str, Any]:
 def attributes(record: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
-        "identframe_version": version("identframe"),
+        "identframe_version": _version(),
         "identframe": json.dumps(plain(record)),
     }
+
+
+@functools.cache
+def _version() -> str:
+    return version("identframe")
+
+
+def parts(result: Result) -> list[xr.Dataset]:
+    """Each method's Dataset of a tree, or the one Dataset."""
+    if isinstance(result, xr.DataTree):
+        return [leaf.to_dataset() for leaf in result.leaves]
+    return [result]
+
+
+def explored(result: Result) -> xr.Dataset:
+    """The Dataset whose samples the verdict rests on."""
+    every = parts(result)
+    spread = (p for p in every if any(step["space_filling"] for step in steps(p)))
+    return next(spread, every[0])
+
+
+def facts(result: Result) -> dict[str, Any]:
+    """What the last step recorded of its result."""
+    return dict(steps(result)[-1]["facts"])
 
 
 def steps(result: Result) -> list[Step]:
@@ -75,6 +100,7 @@ def add_step(
         "variables": variables,
         "attributes": list(attrs),
         "space_filling": getattr(plugin, "space_filling", kind == "sampler"),
+        "headline": getattr(plugin, "headline", False),
         "actions": [action for action in ACTIONS if hasattr(plugin, action)],
         "summary": "",
         "facts": {"dimension": int(dataset["dimension"])} if kind == "reducer" else {},

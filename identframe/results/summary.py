@@ -11,7 +11,8 @@ from identframe.numerics.regions import locate
 from identframe.results import record
 from identframe.results.record import Result
 
-# Facts that rise to the top level, from the first method that has them or the last.
+# Facts that rise to the top level, from the first method that has them (those that
+# declare `headline` go ahead) or from the last.
 FIRST_FACTS = (
     "dimension",
     "parameters",
@@ -29,20 +30,15 @@ HEADLINE_FORMULAS = 12
 
 
 def to_dict(result: Result) -> dict[str, Any]:
-    steps, samples = record.steps(result), explored(result)
-    # The headline is sfim's, and the formulas those that were found, not tried.
-    ranked = sorted(steps, key=lambda step: step["plugin"] not in ("sfim", "formulas"))
+    steps, samples = record.steps(result), record.explored(result)
     facts: dict[str, Any] = {"parameters": {}, "dimension": None, "directions": None}
     facts |= {"formulas": [], "complete": False, "rough": None}
+    ranked = sorted(steps, key=lambda step: not step["headline"])
     for order, names in ((ranked[::-1], FIRST_FACTS), (steps, LAST_FACTS)):
-        for step in order:
-            facts |= {
-                name: step["facts"][name] for name in names if name in step["facts"]
-            }
-    facts["runs"] = {
-        "total": samples.sizes["sample"],
-        "failed": int((~samples["ok"]).sum()),
-    }
+        for found in (step["facts"] for step in order):
+            facts |= {name: found[name] for name in names if name in found}
+    failed = int((~samples["ok"]).sum())
+    facts["runs"] = {"total": samples.sizes["sample"], "failed": failed}
     named = record.read(result).get("methods", ())
     shown = (s for s in steps if not s["space_filling"] or s["plugin"] in named)
     facts["methods"] = {step["plugin"]: step["facts"] for step in shown}
@@ -50,23 +46,20 @@ def to_dict(result: Result) -> dict[str, Any]:
 
 
 def summary(result: Result) -> str:
-    steps, samples, facts = record.steps(result), explored(result), to_dict(result)
-    ranked = sorted(
-        steps, key=lambda s: (s["plugin"] != "formulas", s["plugin"] != "sfim")
-    )
+    """The headline, any failures, each step's own words, and then the notes."""
+    about, steps = record.read(result), record.steps(result)
+    samples, facts = record.explored(result), to_dict(result)
+    # What the formulas are worth comes before how their number was found.
+    ranked = [step for step in steps[::-1] if step["headline"]]
+    ranked += [step for step in steps if not step["headline"]]
     reducers = [step for step in ranked if step["kind"] == "reducer"]
-    lines = []
-    headed = reducers and (
-        reducers[0]["plugin"] == "sfim" or not reducers[0]["summary"]
-    )
-    if headed:
-        lines.append(_headline(facts, int((~samples["nuisance"]).sum())))
-    elif reducers:
-        ranked = steps
-    about = record.read(result)
-    for step in ranked:
+    # Any other reducer states its count in its own words, if it has some.
+    headed = bool(reducers) and (reducers[0]["headline"] or not reducers[0]["summary"])
+
+    lines = [_headline(facts, int((~samples["nuisance"]).sum()))] if headed else []
+    for step in ranked if headed else steps:
         most = about.get("brief", {}).get(step["plugin"])
-        if step["plugin"] == "formulas" and facts["complete"] and not headed:
+        if not headed and step["headline"] and step["facts"].get("complete"):
             lines.append(f"Formulas: {_formulas(facts)}")
         if step["summary"] or most == 0:
             lines += step["summary"].splitlines()[:most]
@@ -95,17 +88,6 @@ def failures(samples: xr.Dataset) -> str:
     )
 
 
-def explored(result: Result) -> xr.Dataset:
-    """The Dataset whose samples the verdict rests on."""
-    if not isinstance(result, xr.DataTree):
-        return result
-    parts = [node.to_dataset() for node in result.leaves]
-    spread = (
-        p for p in parts if any(step["space_filling"] for step in record.steps(p))
-    )
-    return next(spread, parts[0])
-
-
 def printable(text: str) -> str:
     """Spell out the control characters with which a name could drive a terminal."""
     control = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -123,6 +105,7 @@ def _headline(facts: dict[str, Any], count: int) -> str:
 
 def _formulas(facts: dict[str, Any]) -> str:
     """With the user's own names for those that are derived quantities."""
-    names = facts["methods"].get("formulas", {}).get("names", {})
+    sources = (m for m in facts["methods"].values() if "formulas" in m and "names" in m)
+    names = next(sources, {}).get("names", {})
     texts = (f"{names[f]} = {f}" if f in names else f for f in facts["formulas"])
     return listing(texts, HEADLINE_FORMULAS)

@@ -10,6 +10,10 @@ from identframe.running.budget import probes
 from identframe.running.study import Study, all_failed
 
 
+def samples_at(study: Study, points: np.ndarray, jacobian: bool) -> xr.Dataset:
+    return samples_of(study, points, study.routed.run(points, jacobian))
+
+
 def samples_of(study: Study, points: np.ndarray, runs: Runs) -> xr.Dataset:
     """The runs as a Dataset, with the error of any Jacobians measured."""
     if len(runs.failure) == len(points):

@@ -4,9 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-import os
-from numbers import Integral, Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +25,7 @@ from identframe.progress import progress
 from identframe.results.samples import commonest_reason
 from identframe.running.dispatch import Dispatcher
 from identframe.running.executors import LocalWorkers, as_executor, dask_client
+from identframe.running.options import RunOptions
 from identframe.running.store import OpenStore, Store
 from identframe.running.tasks import Parcel, is_compiled
 
@@ -54,25 +53,17 @@ class Study:
         is resumed ends as it would have.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        executor: Any = None,
-        store: Any = None,
-        timeout: float | None = None,
-        max_runs: int | None = None,
-    ) -> None:
-        _check_options(store, timeout, max_runs)
-        self.model, self.max_runs = model, max_runs
-        self.executor = as_executor(executor)
-        self.layers = _layers(model)
-        self.simulator = self.layers.pop()
+    def __init__(self, model: Model, options: RunOptions) -> None:
+        self.model, self.max_runs, self.plain = model, options.max_runs, options.plain
+        self.executor = as_executor(options.executor)
+        *self.layers, self.simulator = _layers(model)
         self.simulator.nominal  # noqa: B018 (completes a subclass's parameters)
         self.compiled = is_compiled(self.simulator)
-        self.plain = all(o is None for o in (executor, store, timeout, max_runs))
-        by_condition = isinstance(self.simulator, FunctionModel)
-        self.calls_per_run = max(1, by_condition * len(self.simulator.conditions))
-        self.left = math.inf if max_runs is None else max_runs // self.calls_per_run
+        self.calls_per_run = 1
+        if isinstance(self.simulator, FunctionModel):
+            self.calls_per_run = len(self.simulator.conditions) or 1
+        self.left = self.max_runs // self.calls_per_run if self.max_runs else math.inf
+
         self.routed: Model = _Routed(self)
         self.differences = self.routed._differences
         for layer in reversed(self.layers):
@@ -82,29 +73,36 @@ class Study:
             else:
                 self.routed = Cost(self.routed)
 
-        isolate = isinstance(self.executor, LocalWorkers)
-        self._parcel = Parcel(self.simulator, timeout, isolate, retry=max_runs is None)
-        longest = math.inf
-        if max_runs is not None and not by_condition and not self.compiled:
-            longest = 0  # a batch that raises would have to be run again
-        elif store is not None and not self.compiled:
-            longest = STORED_DASK_SECONDS if dask_client(self.executor) else 0
-        self._dispatch = Dispatcher(self._parcel, self.executor, longest)
+        self._layout = _known_layout(self.simulator)
         self._tried: dict[tuple[bytes, bool], Block] = {}
-        self._layout: Layout | None = vars(self.simulator).get("_layout")
-        declared = type(self.simulator).observations is not Model.observations
-        if self.compiled or (
-            not by_condition and (declared or "observations" in vars(self.simulator))
-        ):
-            self._layout = (("y", len(self.simulator.observations)),)
-        self._store = None
-        if store is not None:
-            store = store if isinstance(store, Store) else Store(store)
-            self._store = OpenStore(store, self.simulator, timeout)
-            # It may have been a run that ended the last study, and would end this one.
-            if self._store.died and not self.compiled:
-                with contextlib.suppress(ModelError):
-                    self._parcel.isolate = bool(self._parcel.packed)
+        self._parcel = Parcel(
+            self.simulator,
+            options.timeout,
+            isolate=isinstance(self.executor, LocalWorkers),
+            retry=self.max_runs is None,
+        )
+        self._dispatch = Dispatcher(self._parcel, self.executor, self._longest(options))
+        self._store = None if options.store is None else self._opened_store(options)
+
+    def _longest(self, options: RunOptions) -> float:
+        """The seconds up to which runs may be joined into one task."""
+        if self.compiled:
+            return math.inf
+        if self.max_runs and not isinstance(self.simulator, FunctionModel):
+            return 0  # a batch that raises would have to be run again
+        if options.store is not None:
+            return STORED_DASK_SECONDS if dask_client(self.executor) else 0
+        return math.inf
+
+    def _opened_store(self, options: RunOptions) -> OpenStore:
+        given = options.store
+        store = given if isinstance(given, Store) else Store(given)
+        opened = OpenStore(store, self.simulator, options.timeout)
+        # It may have been a run that ended the last study, and would end this one.
+        if opened.died and not self.compiled:
+            with contextlib.suppress(ModelError):  # one that cannot travel stays here
+                self._parcel.isolate = bool(self._parcel.packed)
+        return opened
 
     def __enter__(self) -> Self:
         return self
@@ -132,13 +130,7 @@ class Study:
         theta = self._widened(theta)
         for block in self._blocks(theta, jacobian):
             for i, row in enumerate(block.rows):
-                self._tried[theta[row].tobytes(), jacobian] = block._replace(
-                    rows=np.array([row]),
-                    y=None if block.y is None else block.y[i : i + 1],
-                    jacobian=None
-                    if block.jacobian is None
-                    else block.jacobian[i : i + 1],
-                )
+                self._tried[theta[row].tobytes(), jacobian] = _one_run(block, i)
         return [self._tried[point.tobytes(), jacobian] for point in theta]
 
     def run(self, theta: np.ndarray, jacobian: bool) -> Runs:
@@ -212,6 +204,24 @@ def _layers(model: Model) -> list[Model]:
     return [model]
 
 
+def _known_layout(simulator: Model) -> Layout | None:
+    """The shape of the output, if it can be had without a run."""
+    declared = type(simulator).observations is not Model.observations
+    declared |= "observations" in vars(simulator)
+    if is_compiled(simulator) or (
+        declared and not isinstance(simulator, FunctionModel)
+    ):
+        return (("y", len(simulator.observations)),)
+    return vars(simulator).get("_layout")
+
+
+def _one_run(block: Block, i: int) -> Block:
+    arrays = {name: getattr(block, name) for name in ("rows", "y", "jacobian")}
+    return block._replace(
+        **{k: v[i : i + 1] for k, v in arrays.items() if v is not None}
+    )
+
+
 def all_failed(failure: dict[int, str]) -> ModelError:
     return ModelError(
         f"Every run of the model failed: {commonest_reason(failure).rstrip('.')}. "
@@ -248,16 +258,3 @@ class _Routed(Model):
             slopes = self._differences.jacobian(theta, runs.y)
             return finished(runs.y, slopes, runs.failure)
         return runs
-
-
-def _check_options(store: Any, timeout: Any, max_runs: Any) -> None:
-    if timeout is not None and not (
-        isinstance(timeout, Real) and 0 < float(timeout) < 1e9
-    ):
-        raise InputError(f"timeout is {timeout!r}. Give a positive number of seconds.")
-    if max_runs is not None and not (
-        isinstance(max_runs, Integral) and int(max_runs) > 0
-    ):
-        raise InputError(f"max_runs is {max_runs!r}. Give a whole number from 1 up.")
-    if not isinstance(store, str | os.PathLike | Store | None):
-        raise InputError(f"store is {store!r}. Give the name of a file.")

@@ -8,6 +8,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe import registry
+from identframe.pipeline import DEFAULT_REDUCER
 from identframe.results import record
 
 RUNS, FAILED_RUNS = 256, 5
@@ -42,7 +43,9 @@ class Trial:
         samples = _with_failures(idf.sample(self.model, "sobol", n=RUNS, jacobian=True))
         if self.kind == "reducer":
             return samples
-        return self._through(getattr(self.plugin, "reads", None) or "sfim", samples)
+        return self._through(
+            getattr(self.plugin, "reads", None) or DEFAULT_REDUCER, samples
+        )
 
     @functools.cached_property
     def result(self) -> xr.Dataset:
@@ -59,7 +62,9 @@ class Trial:
         entry = registry.installed().find(name, "reducer", "interpreter")
         if entry.kind == "reducer":
             return idf.reduce(samples, name)
-        earlier = self._through(getattr(entry.plugin, "reads", None) or "sfim", samples)
+        earlier = self._through(
+            getattr(entry.plugin, "reads", None) or DEFAULT_REDUCER, samples
+        )
         return idf.interpret(earlier, name, model=self.model)
 
 

@@ -8,9 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import identframe as idf
-from identframe.running import explore, planning, write_design
+from identframe.analysis import planning
+from identframe.running import write_design
+from identframe.running.options import RunOptions
 
 TIMES = np.linspace(0.2, 4, 12)
+
+
+def explore(model, n=None, **running):
+    return planning.explore(model, n, 0, RunOptions(**running))
 
 
 def twelve(seen):

@@ -10,6 +10,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.running import Store
+from identframe.running.options import RunOptions
 from identframe.running.study import Study
 
 PARAMETERS = {"a": (0.5, 2), "b": (0.5, 2)}
@@ -249,7 +250,7 @@ def test_a_file_that_is_no_store_is_left_alone(store, tmp_path):
 def test_two_studies_cannot_share_a_store(store):
     model, _ = counted()
     with (
-        Study(model, store=store),
+        Study(model, RunOptions(store=store)),
         pytest.raises(idf.InputError, match="Another study"),
     ):
         idf.sample(model, n=4, store=store)

@@ -37,6 +37,7 @@ class Formulas:
     """
 
     name: ClassVar[str] = "formulas"
+    headline: ClassVar[bool] = True
     reads: ClassVar[str] = "sfim"
     needs: ClassVar[tuple[str, ...]] = ("jacobian",)
 

@@ -40,6 +40,7 @@ class SFIM:
     """
 
     name: ClassVar[str] = "sfim"
+    headline: ClassVar[bool] = True
     needs: ClassVar[tuple[str, ...]] = ("jacobian",)
     plots: ClassVar[tuple[str, ...]] = ("spectrum", "loadings")
 

@@ -3,7 +3,7 @@
 import logging
 import math
 import statistics
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
@@ -14,10 +14,11 @@ from identframe.models.symbolic import ODEModel
 from identframe.numerics import surrogate
 from identframe.numerics.sensitivity import null_analysis
 from identframe.running.budget import affordable, cost
-from identframe.running.collecting import collect
 from identframe.running.designs import draw
 from identframe.running.executors import width
+from identframe.running.options import RunOptions
 from identframe.running.study import Study
+from identframe.sampling import collect
 
 SAMPLES, FEWEST_SAMPLES = 512, 64
 # In steps of one state, over all the samples: about ten seconds of one core.
@@ -40,27 +41,27 @@ NOTABLE_SECONDS = 60.0  # a study this long is announced even to those who did n
 log = logging.getLogger("identframe")
 
 
+class _Plan(NamedTuple):
+    samples: int
+    jacobian: bool = True
+    notes: tuple[str, ...] = ()
+
+
 def explore(
-    model: Model,
-    n: int | None = None,
-    seed: int = 0,
-    executor: Any = None,
-    store: Any = None,
-    timeout: float | None = None,
-    max_runs: int | None = None,
+    model: Model, n: int | None, seed: int, running: RunOptions
 ) -> tuple[xr.Dataset, list[str]]:
     """Sobol samples of a model, with Jacobians if they can be afforded, and notes.
 
     A black box is timed on the first few points, which then count among the samples.
     The number of workers has no say in the choice.
     """
-    options = n, seed, executor, store, timeout, max_runs
     model = model.refined()
-    samples, notes = _explore(model, *options)
-    if isinstance(model, ODEModel) and store is None and max_runs is None:
+    samples, notes = _explore(model, n, seed, running)
+    may_repeat = running.store is None and running.max_runs is None
+    if isinstance(model, ODEModel) and may_repeat:
         finer = model.refined(FINEST_RTOL)
         if finer.accuracy < model.accuracy / 2 and _null_in_doubt(samples):
-            closer, _ = _explore(finer, *options)
+            closer, _ = _explore(finer, n, seed, running)
             samples = closer if closer["ok"].mean() >= samples["ok"].mean() else samples
     return samples, notes
 
@@ -71,62 +72,47 @@ def _null_in_doubt(samples: xr.Dataset) -> bool:
 
 
 def _explore(
-    model: Model,
-    n: int | None,
-    seed: int,
-    executor: Any,
-    store: Any,
-    timeout: float | None,
-    max_runs: int | None,
+    model: Model, n: int | None, seed: int, running: RunOptions
 ) -> tuple[xr.Dataset, list[str]]:
-    with Study(model, executor, store, timeout, max_runs) as study:
+    with Study(model, running) as study:
         if study.left < 1:
             raise InputError(
                 f"One run takes {study.calls_per_run} calls, one for each condition, "
-                f"and max_runs is {max_runs}. Raise it."
+                f"and max_runs is {running.max_runs}. Raise it."
             )
         if n is not None:
             _sobol(n, seed)  # refuses a bad one
-        plan = _plan_differences if model.differenced else _plan_exact
-        count, jacobian, notes = plan(study, n, seed)
-        if n is not None and count < n:
-            notes.append(f"max_runs allows {count:,} of the {n:,} samples asked for.")
-        return collect(study, _sobol(count, seed), jacobian), notes
+        planner = _plan_black_box if model.differenced else _plan_exact
+        plan = planner(study, n, seed)
+        notes = list(plan.notes)
+        if n is not None and plan.samples < n:
+            notes.append(
+                f"max_runs allows {plan.samples:,} of the {n:,} samples asked for."
+            )
+        return collect(study, _sobol(plan.samples, seed), plan.jacobian), notes
 
 
-def _plan_exact(study: Study, n: int | None, seed: int) -> tuple[int, bool, list[str]]:
+def _plan_exact(study: Study, n: int | None, seed: int) -> _Plan:
     wanted = n or (_by_size(study.model) if study.compiled else SAMPLES)
     count = max(1, affordable(study, wanted, True))
     if not study.compiled and cost(study, count, True) <= study.left:
         seconds = _timed(study, count, seed, True)
         _announce(study, seconds, cost(study, count, True))
-    return count, True, []
+    return _Plan(count)
 
 
-def _plan_differences(
-    study: Study, n: int | None, seed: int
-) -> tuple[int, bool, list[str]]:
+def _plan_black_box(study: Study, n: int | None, seed: int) -> _Plan:
+    """Differences where they are cheap and clean; else plain runs, for a surrogate."""
     counts = [n] if n else DIFFERENCED_SAMPLES
-    choices = [count for count in counts if cost(study, count, True) <= study.left]
     plain = int(min(n or _surrogate_runs(study), study.left))
-    size = len(study.model.parameters)
-    fewest = surrogate.FEWEST_RUNS_EACH * (size + 1)
-    if plain < fewest or size > surrogate.MAX_PARAMETERS:
-        if not (count := affordable(study, min(counts), True)):
-            least = cost(study, 1, True)
-            least = least if size > surrogate.MAX_PARAMETERS else min(least, fewest)
-            raise InputError(
-                f"max_runs={study.max_runs:,} is too few to tell anything of {size} "
-                f"parameters. Allow at least {least * study.calls_per_run:,}, or fix "
-                "some of them with model.fix."
-            )
-        _announce(study, _timed(study, count, seed, False), cost(study, count, True))
-        return count, True, []
+    if plain < _fewest_for_surrogate(study):
+        return _plan_few_differences(study, min(counts), seed)
 
-    seconds = _timed(study, min([*choices, plain]), seed, False)
-    cheap = [c for c in choices if seconds * cost(study, c, True) <= CHEAP_SECONDS]
+    allowed = [count for count in counts if cost(study, count, True) <= study.left]
+    seconds = _timed(study, min([*allowed, plain]), seed, False)
+    cheap = [c for c in allowed if seconds * cost(study, c, True) <= CHEAP_SECONDS]
     least = cost(study, min(counts), True)
-    if not choices:
+    if not allowed:
         why = f"would take {least * study.calls_per_run:,} calls"
     elif not cheap:
         why = f"would take {duration(seconds * least)} of the simulator's time"
@@ -135,11 +121,31 @@ def _plan_differences(
         differences.spare = study.left - needed
         if differences.floor.step <= LONGEST_GOOD_STEP:
             _announce(study, seconds, needed)
-            return cheap[0], True, []
+            return _Plan(cheap[0])
         why = "would be lost in the noise or rounding of the outputs"
         plain = int(min(n or max(plain, SAMPLES), study.left))
     _announce(study, seconds, plain)
-    return plain, False, [f"Gradients are a surrogate's, since differences {why}."]
+    note = f"Gradients are a surrogate's, since differences {why}."
+    return _Plan(plain, jacobian=False, notes=(note,))
+
+
+def _plan_few_differences(study: Study, most: int, seed: int) -> _Plan:
+    if not (count := affordable(study, most, True)):
+        least = min(cost(study, 1, True), _fewest_for_surrogate(study))
+        raise InputError(
+            f"max_runs={study.max_runs:,} is too few to tell anything of "
+            f"{len(study.model.parameters)} parameters. Allow at least "
+            f"{least * study.calls_per_run:,}, or fix some of them with model.fix."
+        )
+    _announce(study, _timed(study, count, seed, False), cost(study, count, True))
+    return _Plan(count)
+
+
+def _fewest_for_surrogate(study: Study) -> float:
+    size = len(study.model.parameters)
+    if size > surrogate.MAX_PARAMETERS:
+        return math.inf
+    return surrogate.FEWEST_RUNS_EACH * (size + 1)
 
 
 def _surrogate_runs(study: Study) -> int:

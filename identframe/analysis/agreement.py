@@ -11,8 +11,8 @@ from identframe.results import record
 VISIBLE = 3.0
 
 
-def explain(results: Mapping[str, xr.Dataset], checks: Collection[str]) -> list[str]:
-    """A line for each reducer that disagrees, and for each that ran as a check."""
+def explain(results: Mapping[str, xr.Dataset], silent: Collection[str]) -> list[str]:
+    """A line for each reducer that disagrees, and for each that is else silent."""
     if "sfim" not in results:
         return []
     lines = []
@@ -21,9 +21,9 @@ def explain(results: Mapping[str, xr.Dataset], checks: Collection[str]) -> list[
         if step["kind"] != "reducer" or name == "sfim":
             continue
         found = step["facts"]["dimension"]
-        if found is None and name in checks:
+        if found is None and name in silent:
             lines.append(f"{name} could not check the count from the outputs alone.")
-        elif found == results["sfim"]["dimension"] and name in checks:
+        elif found == results["sfim"]["dimension"] and name in silent:
             lines.append(f"{name} agrees, from the outputs alone.")
         elif found not in (None, int(results["sfim"]["dimension"])):
             lines.append(

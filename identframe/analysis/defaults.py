@@ -1,0 +1,79 @@
+"""The methods that `analyze` runs when none is named, and when each is worth running.
+
+They are called by name like anyone's. The list is fixed, so that installing a package
+changes no result. `seconds` is the time after which a method gives what it has.
+"""
+
+import xarray as xr
+
+from identframe.analysis.conductor import Conductor, Method
+from identframe.results import record
+
+MOST_WORK_FOR_PROFILES = 3e6  # beyond this, not one would finish in time
+MOST_LISTED = 12  # parameters whose standard errors fit the summary
+MOST_FOR_TWINS = 12  # among more parameters, a few seconds find none
+FEWEST_FOR_CHECK = 200  # fewer runs do not show the outputs' dimension
+# Regimes are sought where the dimension differs at this share of at least so many runs,
+# or where a range spans this factor.
+VARYING_SHARE, FEWEST_FOR_REGIMES, WIDE = 0.05, 64, 100.0
+
+
+def run_defaults(conductor: Conductor) -> None:
+    """Fit any data, count the directions, name them, and then look for caveats."""
+    model = conductor.model
+    has_data = model is not None and model.data is not None
+    if has_data:
+        _fit(conductor)
+    if (verdict := _count(conductor)) is None:
+        return
+    conductor.attempt("formulas")
+
+    size = verdict.sizes["parameter"]
+    noisy = has_data or (model is not None and model.noise is not None)
+    if noisy and (conductor.is_free or conductor.is_quick):
+        conductor.attempt("precision")
+        if "profile" in conductor.done or size > MOST_LISTED:
+            conductor.brief["precision"] = 1
+    if conductor.is_free and size <= MOST_FOR_TWINS:
+        conductor.attempt("alternatives", seconds=3)
+    if _may_have_regimes(verdict):
+        found = conductor.attempt("regimes", seconds=2)
+        if found is not None and not record.facts(found)["regimes"]:
+            del conductor.done["regimes"]
+    if conductor.is_free and verdict["dimension"] < verdict.sizes["mode"]:
+        conductor.notes.append(
+            "For what to measure or fix, run the methods design and fixing."
+        )
+    if verdict["ok"].sum() >= FEWEST_FOR_CHECK and verdict["dimension"] > 0:
+        conductor.attempt("dmaps")
+        conductor.brief["dmaps"] = 0  # `agreement` says whether it counts the same
+
+
+def _fit(conductor: Conductor) -> None:
+    assert conductor.model is not None
+    if not (conductor.is_free or conductor.is_quick):
+        conductor.notes.append("The data were not fitted: that takes many more runs.")
+        return
+    conductor.attempt("fit", seconds=15)
+    if conductor.model.work(jacobian=True) > MOST_WORK_FOR_PROFILES:
+        conductor.notes.append("The method profile did not run: here it takes long.")
+    else:
+        conductor.attempt("profile", seconds=20)
+
+
+def _count(conductor: Conductor) -> xr.Dataset | None:
+    samples = conductor.samples()
+    if conductor.model is None or "jacobian" in samples:
+        return conductor.run(Method.of("sfim"))
+    verdict = conductor.attempt("sfim")
+    if verdict is None:  # dear runs are kept, even if they tell nothing yet
+        conductor.done["samples"] = samples
+    return verdict
+
+
+def _may_have_regimes(verdict: xr.Dataset) -> bool:
+    local = verdict["local_dimension"].values[verdict["ok"].values]
+    wide = (verdict["scale"] == "log") & (verdict["upper"] > WIDE * verdict["lower"])
+    varies = (local != int(verdict["dimension"])).mean() >= VARYING_SHARE
+    enough = len(local) >= FEWEST_FOR_REGIMES and "surrogate" not in verdict
+    return bool(enough and (varies or wide.any()))
