@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from identframe.numerics.local import spaced
 
@@ -178,5 +179,5 @@ def distinct(points: np.ndarray, count: int) -> np.ndarray:
     """Row numbers of up to `count` points that differ by more than solver error."""
     rows = spaced(len(points), 4 * count)
     cells = np.round(points[rows] / SAME).astype(np.int64)
-    rows = rows[np.unique(cells, axis=0, return_index=True)[1]]
-    return np.sort(rows[spaced(len(rows), count)])
+    rows = rows[~pd.DataFrame(cells).duplicated()] if cells.size else rows[:1]
+    return rows[spaced(len(rows), count)]

@@ -44,41 +44,68 @@ def median_squared_distance(points: np.ndarray) -> float:
 def blocks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
     """`rows` in pieces whose kernel with `width` landmarks is small."""
     step = max(BLOCK // max(width, 1), 1)
-    return (rows[start : start + step] for start in range(0, max(len(rows), 1), step))
+    return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def kernel_sums(
+    points: np.ndarray, landmarks: np.ndarray, bandwidth: float, weights: np.ndarray
+) -> np.ndarray:
+    """`gaussian(points, landmarks, bandwidth) @ weights`, in little memory."""
+    sums = [
+        gaussian(block, landmarks, bandwidth) @ weights
+        for block in blocks(points, len(landmarks))
+    ]
+    return np.concatenate([weights[:0], *sums])
 
 
 @dataclass(frozen=True)
 class Factor:
-    """The kernel as `columns @ columns.T`, exact on the rows `pivots`."""
+    """The kernel as `columns @ columns.T`, exact at the `landmarks`.
+
+    `triangle` holds the landmarks' own rows of `columns`. `error` is the mean of what
+    the factor lacks on the kernel's unit diagonal.
+    """
 
     columns: np.ndarray
-    pivots: np.ndarray
+    landmarks: np.ndarray
+    triangle: np.ndarray
+    bandwidth: float
     error: float
 
-    def weights(self, combinations: np.ndarray) -> np.ndarray:
-        """Weights on the kernel at the pivots that give `columns @ combinations`."""
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """The rows that `columns` would have for other points."""
         from scipy.linalg import solve_triangular
 
-        return solve_triangular(self.columns[self.pivots].T, combinations)
+        kernel = gaussian(points, self.landmarks, self.bandwidth)
+        return solve_triangular(
+            self.triangle, kernel.T, lower=True, overwrite_b=True, check_finite=False
+        ).T
+
+    def weights(self, combinations: np.ndarray) -> np.ndarray:
+        """Weights on the kernel at the landmarks that give `columns @ combinations`."""
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(self.triangle.T, combinations)
 
 
 def pivoted_cholesky(
     points: np.ndarray, bandwidth: float, rank: int, tolerance: float = 1e-12
 ) -> Factor:
-    """A low-rank factor of the kernel, pivoting on the worst represented point.
-
-    `error` is the mean of what the factor lacks on the kernel's unit diagonal.
-    """
+    """A low-rank factor of the kernel, pivoting on the worst represented point."""
     rows = np.empty((min(rank, len(points)), len(points)))
     lacking = np.ones(len(points))
     pivots: list[int] = []
-    while len(pivots) < len(rows) and lacking.max() > tolerance:
-        done, pivot = len(pivots), int(lacking.argmax())
-        column = gaussian(points[[pivot]], points, bandwidth)[0]
-        rows[done] = (column - rows[:done, pivot] @ rows[:done]) / lacking[pivot] ** 0.5
-        lacking -= rows[done] ** 2
+    for done, row in enumerate(rows):
+        pivot = int(lacking.argmax())
+        if lacking[pivot] <= tolerance:
+            break
+        column = gaussian(points[pivot, None], points, bandwidth)[0]
+        column -= rows[:done, pivot] @ rows[:done]
+        np.multiply(column, lacking[pivot] ** -0.5, out=row)
+        lacking -= row * row
         pivots.append(pivot)
-    return Factor(rows[: len(pivots)].T, np.array(pivots), float(lacking.mean()))
+    columns = rows[: len(pivots)].T
+    return Factor(columns, points[pivots], columns[pivots], bandwidth, lacking.mean())
 
 
 @dataclass(frozen=True)
@@ -99,12 +126,7 @@ class Extension:
             near, kernel = _sparse_kernel(points, self.landmarks, self.widths)
             sums = (kernel[:, None] @ self.weights[near])[:, 0]
         else:
-            sums = np.concatenate(
-                [
-                    gaussian(block, self.landmarks, self.bandwidth) @ self.weights
-                    for block in blocks(points, len(self.landmarks))
-                ]
-            )
+            sums = kernel_sums(points, self.landmarks, self.bandwidth, self.weights)
         return sums[:, 1:] / sums[:, :1]
 
     def combined(self, matrix: np.ndarray, offset: np.ndarray | float = 0.0) -> Self:
@@ -142,7 +164,7 @@ def wide_eigenbasis(
     kept = np.flatnonzero(values > SMALLEST_EIGENVALUE)[::-1][1 : count + 1]
     vectors = symmetric @ mixtures[:, kept] / np.sqrt(degree)[:, None]
     weights = factor.weights(np.column_stack([total, mixtures[:, kept]]))
-    extension = Extension(points[factor.pivots], weights, bandwidth, np.empty(0))
+    extension = Extension(factor.landmarks, weights, bandwidth, np.empty(0))
     return Eigenbasis(values[kept], vectors, extension, factor.error)
 
 

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from identframe.numerics.harmonics import damped_weights
+from identframe.numerics.harmonics import ridge_regression
 from identframe.numerics.local import spaced
 
-#: The last layer is solved on at most this many rows.
-REFITTED_ROWS = 8000
+#: The last layer is solved on at most this many rows, and its damping chosen on these.
+REFITTED_ROWS, CHECKED_ROWS = 8000, 2500
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ class Network:
     def refitted(self, x: np.ndarray, y: np.ndarray) -> Self:
         """This network with the last layer that fits `y` best."""
         rows = spaced(len(x), REFITTED_ROWS)
-        return self.with_last_layer(damped_weights(self.features(x[rows]), y[rows])[0])
+        features = np.split(self.features(x[rows]), [CHECKED_ROWS])
+        return self.with_last_layer(ridge_regression(features, y[rows])[0])
 
     def _hidden_layers(self) -> zip:
         return zip(self.weights[1:-2:2], self.weights[2:-2:2], strict=True)

@@ -7,8 +7,7 @@ import numpy as np
 
 from identframe.numerics.diffusion import BANDWIDTHS, MODES, fold, novelty, select
 from identframe.numerics.kernels import (
-    blocks,
-    gaussian,
+    kernel_sums,
     median_squared_distance,
     pivoted_cholesky,
     sparse_eigenbasis,
@@ -44,11 +43,8 @@ class Smooth:
     bandwidth: float
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        parts = blocks(points, len(self.landmarks))
-        sums = [
-            gaussian(p, self.landmarks, self.bandwidth) @ self.weights for p in parts
-        ]
-        return np.concatenate(sums) + self.offsets
+        sums = kernel_sums(points, self.landmarks, self.bandwidth, self.weights)
+        return sums + self.offsets
 
     def combined(self, matrix: np.ndarray) -> Self:
         """The functions `self(points) @ matrix`."""
@@ -67,10 +63,8 @@ def smooth_basis(
     values, mixtures = np.linalg.eigh(centred.T @ centred / len(points))
     kept = np.flatnonzero(values > ROUGHEST * values[-1])[::-1][:count]
     mixtures = mixtures[:, kept] / np.sqrt(values[kept])
-    landmarks = points[factor.pivots]
-    return Smooth(
-        landmarks, factor.weights(mixtures), -mean @ mixtures, bandwidth
-    ), values[kept]
+    weights, offsets = factor.weights(mixtures), -mean @ mixtures
+    return Smooth(factor.landmarks, weights, offsets, bandwidth), values[kept]
 
 
 def common(
