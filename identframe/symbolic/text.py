@@ -2,6 +2,7 @@
 
 import ast
 import cmath
+import functools
 import operator
 import re
 from collections.abc import Callable, Iterable
@@ -59,6 +60,7 @@ _COMPARISONS = {
 }
 
 
+@functools.lru_cache(maxsize=2**14)
 def symbol(name: str) -> sp.Symbol:
     """The symbol that identframe uses for a name."""
     return sp.Symbol(name, real=True)

@@ -15,7 +15,8 @@ def identframe_load(source: Any, options: dict[str, Any]) -> idf.Model | None:
         idf.require("libsbml", extra="sbml")
         from identframe_plugins.sbml.options import load_sbml as load
     elif path.suffix.lower() in (".yaml", ".yml"):
-        idf.require("petab", extra="sbml")
+        idf.require("libsbml", extra="sbml")
+        idf.require("yaml", extra="sbml")
         from identframe_plugins.sbml.petab import load_petab as load
     else:
         return None

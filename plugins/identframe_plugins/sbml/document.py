@@ -81,6 +81,10 @@ def _packages(document: libsbml.SBMLDocument) -> list[str]:
     unknown = range(document.getNumUnknownPackages())
     names = {plugin.getPackageName() for plugin in plugins}
     names |= set(map(document.getUnknownPackagePrefix, unknown))
+    # Kinetic models use fbc just to note charges and chemical formulas.
+    fluxes = document.getModel() and document.getModel().getPlugin("fbc")
+    if fluxes and not (fluxes.getNumObjectives() or fluxes.getNumFluxBounds()):
+        names.discard("fbc")
     return sorted(names - HARMLESS_PACKAGES)
 
 

@@ -34,12 +34,15 @@ def with_values_noted(stated: Statements) -> Iterator[idf.Event]:
         yield dataclasses.replace(event, set=notes, values_at_trigger=False)
 
 
-def watchable(when: sp.Basic, states: Collection[sp.Symbol]) -> sp.Basic:
+def watchable(
+    when: sp.Basic, states: Collection[sp.Symbol], at_start: bool
+) -> sp.Basic:
     """A trigger with those equalities rewritten that a solver can be sure to notice."""
     if isinstance(when, sp.Eq) and TIME in when.args:
         moment = when.lhs + when.rhs - TIME
         if not moment.has(TIME, *states):
-            return sp.Ge(TIME, moment)
+            # A moment that has passed at the start must not count as reached.
+            return sp.And(sp.Ge(TIME, moment), moment >= 0 if at_start else True)
     lasting = {
         test: sp.And(test.lhs >= test.rhs, test.lhs <= test.rhs)
         for test in when.atoms(sp.Eq)

@@ -182,7 +182,7 @@ class Network:
         events = [
             dataclasses.replace(
                 event,
-                when=watchable(self.meaning(event.when), self.states),
+                when=watchable(self.meaning(event.when), self.states, event.at_start),
                 set=self._assignments(event.set, dilute=True),  # type: ignore[arg-type]
                 priority=event.priority and self.meaning(event.priority),
             )

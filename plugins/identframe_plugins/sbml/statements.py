@@ -92,6 +92,11 @@ class Statements:
             table[target] = self._math(rule, f"The rule for {target}")
         for item in _with_math(self._model.getListOfInitialAssignments()):
             target = self._symbol(item.getSymbol(), "An initial assignment")
+            if target in self.rules or target in self.starts:
+                raise idf.ModelError(
+                    f"{target} has an initial assignment, and also a second one or an "
+                    "assignment rule. Remove one."
+                )
             self.starts[target] = self._math(item, f"The initial value of {target}")
 
     def _default(self, symbol: sp.Symbol, value: sp.Expr | None) -> None:
@@ -141,7 +146,9 @@ class Statements:
                     symbol, number(item.getValue()) if item.isSetValue() else None
                 )
                 self.parameters.append(symbol)
-                self._local_symbols[symbol.name] = symbol
+                # The second is how PEtab names it.
+                for alias in (symbol.name, f"{name}.{item.getId()}"):
+                    self._local_symbols[alias] = symbol
             self.rules[rate] = self._math(law, f"The rate of {name}", local)
 
         ruled = ChainMap(self.rules, self.rate_rules)

@@ -1,6 +1,6 @@
 """Following formulas that are given in terms of each other."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import sympy as sp
@@ -22,6 +22,15 @@ def sources(
     return found
 
 
+def _names(expression: sp.Basic) -> Iterator[sp.Expr]:
+    """Its symbols and rateOf calls. rateOf(x) does not need the value of x."""
+    if expression.is_Symbol or isinstance(expression, RateOf):
+        yield expression
+    else:
+        for part in expression.args:
+            yield from _names(part)
+
+
 class Substitution:
     """Writes out symbols and rateOf calls, each once. `define` gives one step."""
 
@@ -31,11 +40,7 @@ class Substitution:
         self._path: list[sp.Expr] = []
 
     def __call__(self, expression: sp.Basic) -> sp.Basic:
-        calls = expression.atoms(RateOf)
-        # rateOf(x) does not need the value of x.
-        names = expression.xreplace({call: sp.Dummy() for call in calls}).free_symbols
-        items = calls | (names & expression.free_symbols)
-        values = {item: self._value(item) for item in sorted(items, key=str)}
+        values = {item: self._value(item) for item in _names(expression)}
         try:
             return bounded(expression.xreplace(values))
         except TypeError:  # sympy's answer to a comparison with NaN

@@ -2,9 +2,12 @@
 
 import math
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+import yaml
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -62,7 +65,7 @@ def test_ranges_lie_around_the_nominal_values_inside_the_bounds(load):
         parameter("feed", 0, parameterScale="lin", lowerBound=-5),
         parameter("known", 4, estimate=0),
     ]
-    model = load(parameter=rows)
+    model = load(parameter=rows, observable=observable("known*S"))
     assert model.parameters == {
         "k": idf.Parameter(80, (40, 100), (0.01, 100), "log"),
         "feed": idf.Parameter(0, (-0.5, 1), (-5, 100), "linear"),
@@ -109,6 +112,17 @@ def test_an_empty_cell_after_rest_gives_a_parameter_the_models_value(load):
     )
     assert list(model.conditions) == ["a after fed", "a"]
     assert_allclose(model.evaluate(), np.exp(-2) * np.array([5, 3]), RTOL)
+
+
+def test_an_empty_cell_after_rest_keeps_a_species_that_nothing_moves(load):
+    ligand = {"initialConcentration": 1, "boundaryCondition": True}
+    model = load(
+        SOURCE | {"species": {"S": 3, "L": ligand}},
+        observable=observable("L"),
+        condition=[{"conditionId": "a"}, {"conditionId": "dosed", "L": 8}],
+        measurement=[reading(preequilibrationConditionId="dosed"), reading()],
+    )
+    assert_allclose(model.evaluate(), [8, 1])
 
 
 def test_time_and_a_parameter_named_t_stay_apart(load):
@@ -162,6 +176,100 @@ def test_changes_in_format_2_are_simultaneous_and_leave_initial_assignments(tmp_
     assert_allclose(idf.load(path).evaluate(), [121, 211])
 
 
+def second_format(folder, model, **tables):
+    usual = {
+        "parameter": [parameter("k", 2, estimate="true")],
+        "observable": observable(),
+        "measurement": [{"observableId": "y", "time": 1, "measurement": 1}],
+    }
+    return idf.load(problem(folder, document(**model), version=2, **usual | tables))
+
+
+def test_an_observable_may_be_written_in_others(tmp_path):
+    half = observable("S/2", observableId="half")
+    model = second_format(
+        tmp_path, SOURCE, observable=half + observable("4*half", "half")
+    )
+    left = 3 * math.exp(-2)
+    assert_allclose(model.evaluate(), [2 * left], RTOL)
+    expected = stats.norm.logpdf(1, 2 * left, left / 2)
+    assert_allclose(model.log_likelihood(), expected, RTOL)
+
+
+def test_in_format_2_what_a_rest_sets_stays_set(tmp_path):
+    made = {"parameters": {"k": 2, "feed": 0, "first": None}, "initial": {"first": "S"}}
+    model = second_format(
+        tmp_path,
+        SOURCE | made,
+        observable=observable("S + 10*first"),
+        condition=[
+            {"conditionId": "fed", "targetId": target, "targetValue": value}
+            for target, value in [("feed", 4), ("S", 7)]
+        ],
+        experiment=[
+            {"experimentId": "e", "time": time, "conditionId": name}
+            for time, name in [("-inf", "fed"), (0, None)]
+        ],
+        measurement=[reading(5, experimentId="e")],
+    )
+    assert_allclose(model.evaluate(), [4 / 2 + 10 * 7], RTOL)
+
+
+def test_a_mapping_reaches_a_local_parameter(tmp_path):
+    made = {"species": {"S": 3}, "reactions": {"R": ({"S": -1}, "q*S", {"q": 9})}}
+    mapping = [{"petabEntityId": "k", "modelEntityId": "R.q"}]
+    model = second_format(tmp_path, made, mapping=mapping)
+    assert_allclose(model.jacobian(), [[-3 * math.exp(-2)]], RTOL)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "-k^2 + 2^-k + k^3^0.5 + 1/3",
+        "log(k) + ln(k) + log10(k) + log2(k) + log(k, 3)",
+        "pow(k, 1.5) + sqrt(k) + abs(-k) + sign(k) + min(k, 1) + max(k, 1e1)",
+        "piecewise(k, k > 1 || k > 5 && k > 3, 7) + arctan(k) + true",
+    ],
+)
+def test_formulas_mean_what_the_petab_library_reads(load, formula):
+    from petab.v1.math import sympify_petab
+
+    expected = float(sympify_petab(formula).subs(idf.symbol("k"), 2))
+    assert_allclose(load(observable=observable(formula)).evaluate(), [expected])
+
+
+def test_tables_may_be_split_and_saved_by_a_spreadsheet(load, tmp_path):
+    expected = load(measurement=[reading(1), reading(2, "b")]).evaluate()
+    header, *lines = (tmp_path / "measurement.tsv").read_text().splitlines()
+    for name, line in zip(("measurement", "more"), lines, strict=True):
+        text = "\r\n".join([header + " \t", line.replace("\t", " \t"), "\t\t\t"])
+        (tmp_path / f"{name}.tsv").write_text(text, encoding="utf-8-sig")
+    path = tmp_path / "problem.yaml"
+    config = yaml.safe_load(path.read_text())
+    config["problems"][0]["measurement_files"] += ["more.tsv"]
+    config["parameter_file"] = ["parameter.tsv"] * 2
+    path.write_text(yaml.safe_dump(config))
+    assert_allclose(idf.load(path).evaluate(), expected)
+
+    path.write_text(yaml.safe_dump(config | {"problems": config["problems"] * 2}))
+    with pytest.raises(idf.InputError, match="exactly one SBML model"):
+        idf.load(path)
+
+
+def test_a_misspelt_parameter_is_pointed_out(load):
+    with pytest.warns(idf.IdentframeWarning, match="uses fed.*Did you mean 'feed'"):
+        load(parameter=[parameter("k", 2), parameter("fed", 1, estimate=0)])
+
+
+def test_format_1_loads_without_the_slow_libraries(load, tmp_path):
+    prior = {"objectivePriorType": "normal", "objectivePriorParameters": "1;2"}
+    load(parameter=[parameter("k", 2, **prior)])
+    script = "import sys, identframe; identframe.load(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, tmp_path / "problem.yaml"]
+    loaded = subprocess.check_output(command, text=True).split()
+    assert not {"petab", "scipy.stats", "matplotlib"} & set(loaded)
+
+
 def test_naming_parameters_fixes_the_others(load):
     rows = [parameter("k", 2), parameter("feed", 1)]
     model = load(parameter=rows, options={"parameters": ["feed"]})
@@ -182,6 +290,18 @@ def test_naming_parameters_fixes_the_others(load):
         ({"condition": [{"conditionId": "a", "fed": 1}]}, "Did you mean 'feed'"),
         ({"condition": [{"conditionId": "a", "k": 1}]}, "both estimated and set"),
         ({"parameter": [parameter("k", 1), parameter("k", 2)]}, "k"),
+        ({"parameter": [parameter("k", 2, estimate=2)]}, "no value of estimate '2'"),
+        ({"parameter": [parameter("k", 2, objectivePriorParameters="3;4")]}, "weight"),
+        ({"observable": observable("2*y")}, "depend on each other: y -> y"),
+        ({"observable": observable(noiseDistribution="cauchy")}, "cauchy"),
+        ({"measurement": [reading(time=-1)]}, "-1"),
+        (
+            {
+                "observable": observable(observableTransformation="log"),
+                "measurement": [reading(measurement=0)],
+            },
+            "y is 0 at time 1",
+        ),
         ({"options": {"times": [1]}}, "has its own times"),
     ],
 )

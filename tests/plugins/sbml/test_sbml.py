@@ -128,16 +128,17 @@ def test_a_concentration_from_the_trigger_fills_the_volume_of_the_assignment(loa
 
 def test_triggers_at_the_start_and_on_equalities(load):
     made = {
-        "parameters": dict.fromkeys("abcd", 0) | {"k": 1, "phase": None},
+        "parameters": dict.fromkeys("abcde", 0) | {"k": 1, "phase": None},
         "rules": {"phase": "piecewise(1, time > k/2, 0)"},
         "events": [
             ("time >= 0", {"a": "1"}),
             ("time >= 0", {"b": "1"}, {"initialValue": False}),
             ("time == k/4", {"c": "time"}),
             ("phase == 1", {"d": "time"}),
+            ("time == -k", {"e": "1"}, {"initialValue": False}),
         ],
     }
-    assert_allclose(load(made, list("abcd")).evaluate(), [0, 1, 0.25, 0.5], RTOL)
+    assert_allclose(load(made, list("abcde")).evaluate(), [0, 1, 0.25, 0.5, 0], RTOL)
 
 
 def test_conversion_factors_and_local_parameters(load):
@@ -205,6 +206,22 @@ def _composed(made):
     made.setPackageRequired("comp", True)
 
 
+def _charged(made):
+    made.enablePackage(libsbml.FbcExtension.getXmlnsL3V1V2(), "fbc", True)
+    made.setPackageRequired("fbc", False)
+    made.getModel().getSpecies(0).getPlugin("fbc").setCharge(-1)
+
+
+def _balanced(made):
+    _charged(made)
+    made.getModel().getPlugin("fbc").createObjective().setId("growth")
+
+
+def test_charges_leave_a_kinetic_model_as_it_is(load):
+    model = load(_with(_charged, level=(3, 1)))
+    assert_allclose(model.evaluate(), [3 * math.exp(-2)], RTOL)
+
+
 def _doubling(depth):
     step = "lambda(x, f{0}(sin(x)) * f{0}(x))".format
     nested = {f"f{i + 1}": f"lambda(x, f{i}(f{i}(x)))" for i in range(depth)}
@@ -218,6 +235,7 @@ REFUSED = {
         lambda made: made.getModel().getReaction(0).setFast(True), level=(3, 1)
     ),
     "package comp": _with(_composed, level=(3, 1)),
+    "package fbc": _with(_balanced, level=(3, 1)),
     "with a delay": DECAY | {"events": [("S < 1", {"S": "1"}, {"delay": "2"})]},
     "delays are not": DECAY | {"rules": {"k": "delay(S, 1)"}},
     "random event order": DECAY | {"events": TIED},
@@ -225,6 +243,8 @@ REFUSED = {
     "'missing' is not defined": DECAY | {"rules": {"k": "missing"}},
     "depend on each other": DECAY | {"rules": {"k": "R"}},
     "boundary condition": DECAY | {"rates": {"S": "1"}},
+    "and also a second one or an assignment rule": DECAY
+    | {"rules": {"k": "1"}, "initial": {"k": "2"}},
     "calls itself": DECAY
     | {"functions": {"f": "lambda(x, f(x))"}, "rules": {"k": "f(S)"}},
     "over 200,000 terms": DECAY | {"functions": _doubling(9), "rules": {"k": "g(S)"}},

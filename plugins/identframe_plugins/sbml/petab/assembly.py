@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -15,7 +16,7 @@ from identframe_plugins.sbml.mathml import TIME, number
 from identframe_plugins.sbml.network import Network
 from identframe_plugins.sbml.petab.problem import Measurement, Period, Problem
 from identframe_plugins.sbml.statements import Statements
-from identframe_plugins.sbml.substitution import sources
+from identframe_plugins.sbml.substitution import Substitution, sources
 
 
 def assemble(problem: Problem, name: str) -> idf.Model:
@@ -27,8 +28,8 @@ def assemble(problem: Problem, name: str) -> idf.Model:
 class _Assembly:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        periods = [p for each in problem.experiments.values() for p in each]
-        tabled = [*problem.parameters, *(k for p in periods for k in p.changes)]
+        self.periods = [p for each in problem.experiments.values() for p in each]
+        tabled = [*problem.parameters, *(k for p in self.periods for k in p.changes)]
         self.stated = Statements(problem.document.getModel(), tabled)
         self.network = Network(self.stated, self._changed_in_mid_run())
         self.parameters = dict(self._declare_parameters())
@@ -39,6 +40,7 @@ class _Assembly:
         self.outputs: dict[str, sp.Expr] = {}
         self.output_of: dict[tuple[str, tuple[sp.Expr, ...]], str] = {}
         self.noise = functools.cache(self._noise)
+        self._overrides: dict[sp.Expr, sp.Expr] = {}
 
     def _changed_in_mid_run(self) -> set[sp.Symbol]:
         """Format 2 changes these without working out initial assignments again."""
@@ -62,6 +64,13 @@ class _Assembly:
     ) -> sp.Expr:
         """With each id checked and given its symbol, or its meaning in `own`."""
         meanings = dict(own or {})
+
+        def observed(item: sp.Symbol) -> sp.Expr:
+            is_taken = item in meanings or item.name in self.stated.symbols
+            observable = self.problem.observables.get(item.name)
+            return item if is_taken or observable is None else observable.formula
+
+        formula = Substitution(observed)(formula)
         for symbol in formula.free_symbols - meanings.keys():
             if symbol.name in self.stated.symbols:
                 meanings[symbol] = self.stated.symbols[symbol.name]
@@ -95,15 +104,24 @@ class _Assembly:
         if self.stated.events:
             # A change comes before any event that is due at the same time.
             changes = {math.nextafter(t, -math.inf): v for t, v in changes.items()}
-        if self.problem.format == 1 and rest:
-            # An empty cell keeps a species where it came to rest, but gives a
-            # parameter or a compartment the model's value.
-            usual = self.network.opening({})
-            held = set(self.network.constants) - set(self.stated.species)
-            first = {s: usual[s.name] for s in rest if s in held} | first
+        if rest:
+            first = self._outlasting(rest, start) | first
         return idf.Condition(
             first, preequilibrate=rest, changes=changes, start=start, read_after=True
         )
+
+    def _outlasting(self, rest: dict, start: float) -> dict[sp.Symbol, sp.Expr]:
+        """The constants that keep their values from a pre-equilibration.
+
+        In format 2 all do. In format 1 species do, and the rest go back to the model's.
+        """
+        usual, rested = self.network.opening({}), self.network.opening(rest, start)
+        return {
+            symbol: rested[symbol.name]
+            for symbol in self.network.constants
+            if rested[symbol.name] != usual[symbol.name]
+            and (self.problem.format == 2 or symbol in self.stated.species)
+        }
 
     def _formula(self, name: str, overrides: tuple[sp.Expr, ...]) -> sp.Expr:
         """An observable in the model's symbols, with its placeholders filled."""
@@ -121,7 +139,10 @@ class _Assembly:
                 f"{what} gives {len(given)} values for the placeholders "
                 f"({listing(map(str, placeholders))}). Give one for each."
             )
-        return tuple(self._translated(value, what) for value in given)
+        for value in given:
+            if value not in self._overrides:
+                self._overrides[value] = self._translated(value, what)
+        return tuple(self._overrides[value] for value in given)
 
     def _checked(self, row: Measurement) -> Measurement:
         observable = self.problem.observables.get(row.observable)
@@ -129,6 +150,11 @@ class _Assembly:
             raise idf.ModelError(
                 f"The observable table lacks {row.observable!r}, which is measured. "
                 f"{suggest(row.observable, self.problem.observables)}"
+            )
+        if observable.distribution.startswith("log") and not row.value > 0:
+            raise idf.ModelError(
+                f"{row.observable} is {row.value:g} at time {row.time:g}, but its noise "
+                "is on a log scale. Leave the measurement out, or use a linear scale."
             )
         return row._replace(
             overrides=self._filled(row, observable.placeholders, row.overrides),
@@ -199,7 +225,7 @@ class _Assembly:
             }
         )
         widths = {n.sd for n in noises if isinstance(n.sd, sp.Expr)}
-        self._check_targets_are_used(widths)
+        self._check_new_ids()
         nuisance = self._only_in(widths)
         parameters = {
             key: dataclasses.replace(given, nuisance=idf.symbol(key) in nuisance)
@@ -227,17 +253,34 @@ class _Assembly:
         ]
         return sources(widths, formulas) - sources(used, formulas)
 
-    def _check_targets_are_used(self, widths: set[sp.Expr]) -> None:
-        """A misspelt target of a condition must not pass for a new parameter."""
-        formulas = [f for o in self.problem.observables.values() for f in o[:2]]
-        formulas += [*self.outputs.values(), *widths]
-        known = {*self.problem.parameters}
-        known |= {s.name for formula in formulas for s in formula.free_symbols}
-        for name in self.stated.outside.keys() - known:
-            others = self.stated.symbols.keys() - {name}
-            raise idf.ModelError(
-                f"A condition sets {name!r}, which neither the model nor an observable "
-                f"uses. {suggest(name, others)}"
+    def _check_new_ids(self) -> None:
+        """A misspelt id in a table must not pass for a new parameter."""
+        problem = self.problem
+        formulas = [
+            f for o in problem.observables.values() for f in (o.formula, o.noise)
+        ]
+        formulas += {
+            x for m in problem.measurements for x in m.overrides + m.noise_overrides
+        }
+        formulas += [
+            value for period in self.periods for value in period.changes.values()
+        ]
+        used = {s.name for formula in formulas for s in formula.free_symbols}
+        unused = [name for name in self.stated.outside if name not in used]
+        known = self.stated.symbols.keys() - unused
+        for name in unused:
+            if name not in problem.parameters:
+                raise idf.ModelError(
+                    f"A condition sets {name!r}, which neither the model nor an "
+                    f"observable uses. {suggest(name, known)}"
+                )
+        # Not an error, since a parameter table may serve several problems.
+        if unused:
+            warnings.warn(
+                f"Nothing in the problem uses {listing(unused)}, from the parameter "
+                f"table. {suggest(unused[0], known)}",
+                idf.IdentframeWarning,
+                stacklevel=2,
             )
 
 

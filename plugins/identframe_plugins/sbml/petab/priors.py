@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+import identframe as idf
+
 # By name: scipy's distribution, and its keywords from PEtab's parameters.
 _FAMILIES: dict[str, tuple[str, Any]] = {
     "cauchy": ("cauchy", lambda at, width: {"loc": at, "scale": width}),
@@ -21,6 +23,8 @@ _FAMILIES: dict[str, tuple[str, Any]] = {
     "rayleigh": ("rayleigh", lambda width: {"scale": width}),
     "uniform": ("uniform", lambda low, high: {"loc": low, "scale": high - low}),
 }
+_ON_AN_INTERVAL = ("uniform", "loguniform")
+_OF_ANY_SIGN = ("cauchy", "laplace", "normal")
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,17 @@ class Prior:
         if self.family not in _FAMILIES:
             raise ValueError(f"there is no prior distribution {self.family!r}")
         count = _FAMILIES[self.family][1].__code__.co_argcount
-        if len(self.parameters) != count or not self._mass > 0:
+        if len(self.parameters) != count or not self._has_weight():
             raise ValueError(
                 f"a {self.family} prior needs {count} parameters that give it weight "
                 f"within the bounds {self.bounds}, which {self.parameters} do not"
             )
+
+    def _has_weight(self) -> bool:
+        """Told without scipy.stats, whose import would double the time to load."""
+        has_width = self.family == "uniform" or self.parameters[-1] > 0
+        has_shape = self.family not in ("gamma", "loguniform") or self.parameters[0] > 0
+        return has_width and has_shape and self.support[0] < self.support[1]
 
     @functools.cached_property
     def _whole(self) -> Any:
@@ -59,7 +69,13 @@ class Prior:
     def _mass(self) -> float:
         ends = self._scaled(self.bounds)
         # Far up the tail, only the survival function keeps any digits.
-        return max(np.ptp(self._whole.cdf(ends)), np.ptp(self._whole.sf(ends)))
+        mass = max(np.ptp(self._whole.cdf(ends)), np.ptp(self._whole.sf(ends)))
+        if not mass > 0:
+            raise idf.ModelError(
+                f"The {self.family} prior {self.parameters} lies far outside its "
+                f"parameter's bounds {self.bounds}. Check the scale that it is given on."
+            )
+        return mass
 
     def _scaled(self, value: Any) -> Any:
         if self.log_base is None:
@@ -70,7 +86,9 @@ class Prior:
     @property
     def support(self) -> tuple[float, float]:
         """The part of the bounds where the density is not zero."""
-        ends = np.array(self._whole.support())
+        ends = np.array([-np.inf if self.family in _OF_ANY_SIGN else 0, np.inf])
+        if self.family in _ON_AN_INTERVAL:
+            ends = np.array(self.parameters)
         lower, upper = ends if self.log_base is None else self.log_base**ends
         return max(float(lower), self.bounds[0]), min(float(upper), self.bounds[1])
 

@@ -2,14 +2,19 @@
 
 import math
 import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import libsbml
 import sympy as sp
 
 import identframe as idf
+from identframe.errors import suggest
+from identframe_plugins.sbml.mathml import as_number, number
 from identframe_plugins.sbml.petab.priors import Prior
+
+T = TypeVar("T")
 
 # A nominal value of 0 has no size of its own, so its range reaches this share of the
 # way to each bound, and no further than 1.
@@ -48,6 +53,29 @@ class Problem:
     observables: dict[str, Observable]
     experiments: dict[str, list[Period]]
     measurements: list[Measurement]
+
+
+def look_up(table: Mapping[str, T], name: str, kind: str) -> T:
+    if name not in table:
+        raise ValueError(f"there is no {kind} {name!r}. {suggest(name, table)}")
+    return table[name]
+
+
+def by_id(pairs: Iterable[tuple[str, T]], kind: str) -> dict[str, T]:
+    table: dict[str, T] = {}
+    for name, item in pairs:
+        if name in table:
+            raise ValueError(f"the {kind} {name!r} is given twice")
+        table[name] = item
+    return table
+
+
+def tidied(expression: sp.Basic, aliases: Mapping[str, str] | None = None) -> sp.Expr:
+    """With our symbols, and the whole numbers that were read as floats."""
+    names = {s: (aliases or {}).get(s.name, s.name) for s in expression.free_symbols}
+    numbers = {x: number(float(x)) for x in expression.atoms(sp.Float)}
+    symbols = {symbol: idf.symbol(name) for symbol, name in names.items()}
+    return as_number(expression.xreplace(symbols | numbers))
 
 
 def estimated(
