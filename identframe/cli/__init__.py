@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import gc
 import re
 import shlex
 import sys
@@ -19,6 +20,7 @@ from identframe.results import record
 from identframe.results.summary import printable
 
 RESULTS = Path("identframe-results")
+COLLECT_AFTER = 100_000  # new objects; Python's default is a few hundred
 
 app = typer.Typer(
     help="Which combinations of a model's parameters matter, and which do not.",
@@ -28,7 +30,14 @@ app = typer.Typer(
 
 
 def main() -> None:
-    app(prog_name="identframe")
+    # Libraries leave a million lasting objects, which the collector would else search
+    # again and again while more are imported, and at the exit: a fifth of a short run.
+    gc.freeze()
+    gc.set_threshold(COLLECT_AFTER)
+    try:
+        app(prog_name="identframe")
+    finally:
+        gc.freeze()
 
 
 def _print_version(asked: bool) -> None:

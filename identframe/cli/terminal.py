@@ -21,15 +21,13 @@ BAD_INPUT = 2
 def show(result: Any, as_json: bool, only: str | None = None) -> None:
     """Print the verdict, or `only` one method's part of it."""
     if as_json:
-        print(json.dumps(result.idf.to_dict(), indent=2))
+        text = json.dumps(result.idf.to_dict(), indent=2)
     elif only:
-        print(
-            printable(
-                *(s["summary"] for s in record.steps(result) if s["plugin"] == only)
-            )
-        )
+        (step,) = (step for step in record.steps(result) if step["plugin"] == only)
+        text = printable(step["summary"])
     else:
-        print(result.idf.summary())
+        text = result.idf.summary()
+    print(text, flush=True)  # even a pipe gets it before the files are written
 
 
 def tell(message: object) -> None:
