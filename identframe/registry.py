@@ -5,7 +5,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import Distribution, EntryPoint, entry_points
 from typing import Any, NamedTuple
 
 import pluggy
@@ -32,15 +32,12 @@ class Registry:
         self.manager.add_hookspecs(hooks)
         self.entries: dict[tuple[str, str], Entry] = {}
         self.problems: list[str] = []
-        # Of two with one name the first is kept, so installing a package changes no result.
-        for point in sorted(
-            points, key=lambda p: (_package(p) != "identframe", p.value)
-        ):
+        for point in sorted(points, key=_precedence):
             try:
                 self._add(point)
             except (Exception, SystemExit) as error:
                 self.problems.append(
-                    f"The plugin {point.name!r} of {_package(point)} failed to load: "
+                    f"The plugin {point.name!r} of {_origin(point)[0]} failed to load: "
                     f"{type(error).__name__}: {error}"
                 )
 
@@ -67,9 +64,8 @@ class Registry:
                 offered += [(kind, checked(cls).name, cls) for cls in classes]
 
         self.manager.register(module, name=point.value)
-        version = point.dist.version if point.dist else ""
         for kind, name, plugin in offered:
-            entry = Entry(kind, name, plugin, _package(point), version)
+            entry = Entry(kind, name, plugin, *_origin(point))
             if (first := self.entries.setdefault((kind, name), entry)) is not entry:
                 self.problems.append(
                     f"The {kind} {name!r} of {entry.package} is a duplicate and is left "
@@ -158,5 +154,15 @@ def checked(cls: Any) -> Any:
     return cls
 
 
-def _package(point: EntryPoint) -> str:
-    return point.dist.name if point.dist else point.module
+def _precedence(point: EntryPoint) -> tuple[bool, str]:
+    """Of two with one name the first is kept, so installing a package changes no result."""
+    return _origin(point)[0] != "identframe", point.value
+
+
+def _origin(point: EntryPoint) -> tuple[str, str]:
+    return _name_and_version(point.dist) if point.dist else (point.module, "")
+
+
+@functools.cache  # each look at a distribution parses its whole description
+def _name_and_version(distribution: Distribution) -> tuple[str, str]:
+    return distribution.name, distribution.version

@@ -48,6 +48,14 @@ def test_noise_does_not_pick_the_regime_that_is_explored(values):
     assert "equally good fit" in result.idf.summary()
 
 
+def test_a_fit_that_fails_is_told_first_and_no_guess_gets_an_error_bar():
+    model = idf.AlgebraicModel({"y": "a*t"}, {"a": 1}, [0, 1])
+    data = model.observations.assign(value=[3, 2])  # a count where the mean is 0
+    result = idf.analyze(model.with_data(data, noise="poisson"), n=64)
+    assert result.idf.summary().splitlines()[1].startswith("The data were not fitted")
+    assert "precision" not in result.children
+
+
 def test_formulas_can_follow_any_reducer():
     reduction = idf.reduce(idf.sample(PRODUCT, n=256), "dmaps")
     assert "a*b" in idf.interpret(reduction, "formulas", model=PRODUCT).idf.summary()

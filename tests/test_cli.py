@@ -64,6 +64,15 @@ def test_data_are_fitted_and_profiled(run, tmp_path):
     assert estimate["intervals"][0]["ends"] == ["threshold", "threshold"]
 
 
+def test_an_error_names_the_flag_that_mends_it(run, tmp_path):
+    (tmp_path / "data.csv").write_text("time,Left,Right\n1,0.1353,1\n2,BLQ,2\n")
+    arguments = "analyze decay.py --data data.csv --noise 0.01 --methods fit".split()
+    assert "--columns" in run(*arguments).stderr
+    arguments += ["--columns", "Left=y"]
+    assert "--marks" in run(*arguments).stderr
+    assert run(*arguments, "--marks", "BLQ=<0.05").exit_code == 0
+
+
 @pytest.mark.parametrize(("formula", "code"), [("a*b", 0), ("a + b", 1), ("a*c", 2)])
 def test_check_exits_with_its_verdict(run, formula, code):
     assert run("check", "decay.py", formula).exit_code == code

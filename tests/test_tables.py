@@ -64,6 +64,11 @@ def test_an_ambiguous_number_is_not_guessed(read, text):
     assert {read(text, decimal=mark)["y"][3] for mark in ".,"} == {1.3, 1300}
 
 
+def test_a_column_of_counts_settles_what_its_commas_mean(read):
+    table = read('a,y\n1,5\n2,14\n3,300\n4,"2,008"\n5,"5,217"\n6,"14,003"\n')
+    assert table["y"].tolist() == [5, 14, 300, 2008, 5217, 14003]
+
+
 @pytest.mark.parametrize(
     "cell", ["<0.05", "ca. 3", "#DIV/0!", "1_0", "10³", "5%", "(2)"]
 )

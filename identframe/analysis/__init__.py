@@ -84,6 +84,7 @@ def analyze(
     about = {
         "methods": list(done),
         "brief": brief,
+        "caveats": conductor.caveats,
         "notes": agreement.explain(done, silent) + conductor.notes,
         "arguments": {"methods": [m.name for m in named] or None, "n": n, "seed": seed},
     }

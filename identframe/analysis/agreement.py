@@ -12,7 +12,7 @@ VISIBLE = 3.0
 
 
 def explain(results: Mapping[str, xr.Dataset], silent: Collection[str]) -> list[str]:
-    """A line for each reducer that disagrees, and for each that is else silent."""
+    """A line for each reducer that disagrees, or that agrees and is else silent."""
     if "sfim" not in results:
         return []
     lines = []
@@ -20,15 +20,13 @@ def explain(results: Mapping[str, xr.Dataset], silent: Collection[str]) -> list[
         step = record.steps(result)[-1]
         if step["kind"] != "reducer" or name == "sfim":
             continue
-        found = step["facts"]["dimension"]
-        if found is None and name in silent:
-            lines.append(f"{name} could not check the count from the outputs alone.")
-        elif found == results["sfim"]["dimension"] and name in silent:
+        if (found := step["facts"]["dimension"]) is None:
+            continue
+        if found != results["sfim"]["dimension"]:
+            why = _why(found, result, results["sfim"])
+            lines.append(f"{name} counts {found}: {why}.")
+        elif name in silent:
             lines.append(f"{name} agrees, from the outputs alone.")
-        elif found not in (None, int(results["sfim"]["dimension"])):
-            lines.append(
-                f"{name} counts {found}: {_why(found, result, results['sfim'])}."
-            )
     return lines
 
 

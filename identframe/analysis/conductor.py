@@ -65,8 +65,8 @@ class Conductor:
         Each method's result, in the order in which they ran.
     brief
         The lines of the summary that a method is cut to, where others say the rest.
-    notes
-        Sentences for the end of the summary.
+    caveats, notes
+        Lines for the top of the summary, and for its end.
     """
 
     def __init__(
@@ -81,6 +81,7 @@ class Conductor:
         self.design, self.n, self.seed, self.running = design, n, seed, running
         self.done: dict[str, xr.Dataset] = {}
         self.brief: dict[str, int] = {}
+        self.caveats: list[str] = []
         self.notes: list[str] = []
         self._samples: xr.Dataset | None = None
         if self.model is None:

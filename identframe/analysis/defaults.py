@@ -7,6 +7,7 @@ changes no result. `seconds` is the time after which a method gives what it has.
 import xarray as xr
 
 from identframe.analysis.conductor import Conductor, Method
+from identframe.errors import InputError
 from identframe.results import record
 
 MOST_WORK_FOR_PROFILES = 3e6  # beyond this, not one would finish in time
@@ -29,7 +30,9 @@ def run_defaults(conductor: Conductor) -> None:
     conductor.attempt("formulas")
 
     size = verdict.sizes["parameter"]
-    noisy = has_data or (model is not None and model.noise is not None)
+    # Beside data, standard errors at values that were not fitted would pass for estimates.
+    has_noise = model is not None and model.noise is not None
+    noisy = "fit" in conductor.done if has_data else has_noise
     if noisy and (conductor.is_free or conductor.is_quick):
         conductor.attempt("precision")
         if "profile" in conductor.done or size > MOST_LISTED:
@@ -51,10 +54,15 @@ def run_defaults(conductor: Conductor) -> None:
 
 def _fit(conductor: Conductor) -> None:
     assert conductor.model is not None
+    unfitted = "The data were not fitted, so all this holds for the declared ranges."
     if not (conductor.is_free or conductor.is_quick):
-        conductor.notes.append("The data were not fitted: that takes many more runs.")
+        conductor.caveats.append(f"{unfitted} A fit takes many more runs.")
         return
-    conductor.attempt("fit", seconds=15)
+    try:
+        conductor.run(Method.of("fit"), seconds=15)
+    except InputError as error:
+        conductor.caveats.append(f"{unfitted} {error}")
+        return
     if conductor.model.work(jacobian=True) > MOST_WORK_FOR_PROFILES:
         conductor.notes.append("The method profile did not run: here it takes long.")
     else:

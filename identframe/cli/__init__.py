@@ -8,7 +8,7 @@ import shlex
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -72,8 +72,11 @@ def analyze(
     data: opt.Data = None,
     noise: opt.Noise = None,
     censored: opt.Censored = False,
+    marks: opt.Marks = None,
+    columns: opt.Columns = None,
     time_column: opt.TimeColumn = None,
     start: opt.Start = None,
+    unit: opt.Unit = None,
     dayfirst: opt.DayFirst = None,
     sheet: opt.Sheet = None,
     decimal: opt.Decimal = None,
@@ -90,22 +93,27 @@ def analyze(
     with working():
         if out is not None and out.is_file():
             raise idf.InputError(f"--out names the file {str(out)!r}. Give a folder.")
-        reading = opt.given(sheet=sheet, decimal=decimal, encoding=encoding)
-        reading |= opt.given(missing=opt.items(missing))
-        layout = opt.given(censored=censored or None, time=time_column, start=start)
-        layout |= opt.given(dayfirst=dayfirst)
-        declared = opt.declaration(parameters, outputs, times)
-        loaded = idf.load(source, **declared, **({} if data else reading))
-        if (data or noise) and not isinstance(loaded, idf.Model):
-            raise idf.InputError("--data and --noise need a model, not finished runs.")
-        if data:
-            loaded = loaded.with_data(
-                data, **opt.given(noise=noise), **layout, **reading
-            )
-        elif layout:
+        reading = opt.given(
+            sheet=sheet, decimal=decimal, encoding=encoding, missing=opt.items(missing)
+        )
+        layout = opt.given(
+            censored=opt.pairs(marks, "--marks") or censored or None,
+            columns=opt.pairs(columns, "--columns"),
+            time=time_column,
+            start=start,
+            unit=unit,
+            dayfirst=dayfirst,
+        )
+        if layout and not data:
             raise idf.InputError("Those options describe a table of data. Give --data.")
+        declared = opt.declaration(parameters, outputs, times)
+        if data:
+            loaded = _model(source, declared)
+            loaded = loaded.with_data(data, noise=noise, **layout, **reading)
         elif noise:
-            loaded = loaded.replace(noise=noise)
+            loaded = _model(source, declared | reading).replace(noise=noise)
+        else:
+            loaded = idf.load(source, **declared, **reading)
         with idf.workers(scheduler, workers) as executor:
             running = opt.given(store=store and idf.Store(store, trust=trust_store))
             running |= opt.given(timeout=timeout, max_runs=max_runs)
@@ -124,6 +132,13 @@ def analyze(
     tell(f"Wrote report.html and result.nc in {folder}")
 
 
+def _model(source: str, options: dict[str, Any]) -> idf.Model:
+    loaded = idf.load(source, **options)
+    if not isinstance(loaded, idf.Model):
+        raise idf.InputError("--data and --noise need a model, not finished runs.")
+    return loaded
+
+
 @app.command()
 def check(
     source: opt.Source,
@@ -138,10 +153,11 @@ def check(
 ) -> None:
     """Test whether formulas carry all that the outputs depend on. Exit 1 if not."""
     with working():
-        loaded = idf.load(source, **opt.declaration(parameters, outputs, times))
-        if data and not isinstance(loaded, idf.Model):
-            raise idf.InputError("--data needs a model, not finished runs.")
-        loaded = loaded.with_data(data) if data else loaded
+        declared = opt.declaration(parameters, outputs, times)
+        if data:
+            loaded = _model(source, declared).with_data(data)
+        else:
+            loaded = idf.load(source, **declared)
         method = registry.make("interpreter", "check", {"formulas": formulas})
         result = idf.analyze(loaded, [method], samples, seed)["check"]
     show(result, as_json, only="check")

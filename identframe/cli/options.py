@@ -41,8 +41,15 @@ Noise = Annotated[
     str | None, option("The error of a reading, such as 5% or 0.2.", DATA)
 ]
 Censored = Annotated[bool, option("Read <0.05 as below a limit.", DATA, "--censored")]
+Marks = Annotated[
+    str | None, option("Words that stand for a limit, as 'BLQ=<0.05'.", DATA)
+]
+Columns = Annotated[
+    str | None, option("What columns hold, as Conc=y,Group=condition,Err=sd.", DATA)
+]
 TimeColumn = Annotated[str | None, option("The column of times.", DATA, "--time")]
 Start = Annotated[str | None, option("The date that is time 0.", DATA)]
+Unit = Annotated[str | None, option("With dates, the unit of time: day, week…", DATA)]
 DayFirst = Annotated[
     bool | None, option("How to read 01/02/2024.", DATA, "--dayfirst/--monthfirst")
 ]
@@ -61,6 +68,36 @@ TrustStore = Annotated[
 ]
 Timeout = Annotated[float | None, option("End a run after this many seconds.", RUNS)]
 MaxRuns = Annotated[int | None, option("Never make more runs than this.", RUNS, min=1)]
+
+
+# The flags that stand for the options which messages name, as they are in Python.
+FLAGS = {
+    "censored=True": "--censored",
+    "censored={": "--marks 'WORD=<LIMIT'",
+    "columns=": "--columns COLUMN=OUTPUT",
+    "dayfirst=": "--dayfirst or --monthfirst",
+    "max_runs": "--max-runs",
+    **{
+        f"{role}=": f"--columns COLUMN={role}"
+        for role in ("condition", "output", "value", "sd")
+    },
+    **{
+        f"{name}=": f"--{name}"
+        for name in "time start unit sheet decimal encoding missing".split()
+    },
+}
+
+
+def flags_in(message: str) -> list[str]:
+    """The flags for the options that a message names.
+
+    >>> flags_in("Name it with time=, not times=.")
+    ['--time']
+    """
+    named = (
+        f for name, f in FLAGS.items() if re.search(rf"\b{re.escape(name)}", message)
+    )
+    return [flag for flag in named if flag not in message]
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -94,13 +131,21 @@ def items(text: str | None) -> list[str] | None:
     return [item.strip() for item in found if item.strip()]
 
 
+def pairs(text: str | None, flag: str) -> dict[str, str] | None:
+    """A mapping from `a=b,c=d`."""
+    parted = [item.partition("=") for item in items(text) or ()]
+    if not all(left and right for left, _, right in parted):
+        raise InputError(f"{flag} is {text!r}. Write pairs, as in a=b,c=d.")
+    return {left.strip(): right.strip() for left, _, right in parted} or None
+
+
 def _outputs(text: str | None) -> Any:
     names = items(text)
-    pairs = [re.fullmatch(r"(\w+)\s*=([^=].*)", name) for name in names or ()]
-    if not names or not any(pairs):
+    named = [re.fullmatch(r"(\w+)\s*=([^=].*)", name) for name in names or ()]
+    if not names or not any(named):
         return names
     return {
-        p[1] if p else n: p[2] if p else n for p, n in zip(pairs, names, strict=True)
+        p[1] if p else n: p[2] if p else n for p, n in zip(named, names, strict=True)
     }
 
 

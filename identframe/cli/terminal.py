@@ -10,6 +10,7 @@ from typing import Any
 
 import typer
 
+from identframe.cli.options import flags_in
 from identframe.errors import InputError
 from identframe.progress import display
 from identframe.results import record
@@ -57,6 +58,8 @@ def working() -> Iterator[None]:
             yield
     except InputError as error:
         tell(f"Error: {error}")
+        if flags := flags_in(str(error)):
+            tell(f"On the command line, that is {'; '.join(flags)}.")
         raise typer.Exit(BAD_INPUT) from None
     finally:
         display.reset(token)

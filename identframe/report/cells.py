@@ -81,7 +81,11 @@ def cell(value: Any) -> str:
 
 
 def picture(figure: "Figure", description: str) -> Picture:
-    figure.savefig(content := io.BytesIO(), format="png", dpi=DOTS_PER_INCH)
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    figure.set_dpi(DOTS_PER_INCH)
+    # savefig would draw it twice.
+    FigureCanvasAgg(figure).print_png(content := io.BytesIO())
     source = "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
     width, height = (round(side * PIXELS_PER_INCH) for side in figure.get_size_inches())
     return Picture(source, width, height, description)

@@ -23,7 +23,7 @@ class Answer(NamedTuple):
     facts: dict[str, Any]
     lines: list[str]
     notes: list[str]
-    failures: str
+    caveats: list[str]
 
 
 def answer(result: Result) -> Answer:
@@ -46,7 +46,7 @@ def answer(result: Result) -> Answer:
         facts=facts,
         lines=[line for line in lines if summary.printable(line) != headline],
         notes=record.read(result).get("notes", []),
-        failures=summary.failures(samples) if facts["runs"]["failed"] else "",
+        caveats=summary.caveats(result),
     )
 
 

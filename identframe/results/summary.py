@@ -46,7 +46,7 @@ def to_dict(result: Result) -> dict[str, Any]:
 
 
 def summary(result: Result) -> str:
-    """The headline, any failures, each step's own words, and then the notes."""
+    """The headline, its caveats, each step's own words, and then the notes."""
     about, steps = record.read(result), record.steps(result)
     samples, facts = record.explored(result), to_dict(result)
     # What the formulas are worth comes before how their number was found.
@@ -65,17 +65,23 @@ def summary(result: Result) -> str:
             lines += step["summary"].splitlines()[:most]
         elif step in reducers[1:]:
             lines.append(f"{step['plugin']} finds {step['facts']['dimension']}.")
-    if about.get("notes"):
-        lines.append(" ".join(about["notes"]))
-    if facts["runs"]["failed"]:
-        lines.insert(1 if headed else len(lines), failures(samples))
-    elif not lines:
+    lines += about.get("notes", [])
+    place = 1 if headed else len(lines)
+    lines[place:place] = caveats(result)
+    if not lines:
         total = facts["runs"]["total"]
         lines.append(f"{total:,} run{'s' * (total > 1)}; none failed.")
     return printable("\n".join(lines))
 
 
-def failures(samples: xr.Dataset) -> str:
+def caveats(result: Result) -> list[str]:
+    """What must be read together with the headline."""
+    samples = record.explored(result)
+    failed = [] if samples["ok"].all() else [_failures(samples)]
+    return [*record.read(result).get("caveats", []), *failed]
+
+
+def _failures(samples: xr.Dataset) -> str:
     """How many runs failed, where and why."""
     failed, reasons = ~samples["ok"].values, record.read(samples)["reasons"]
     counts = np.bincount(samples["failure"].values[failed])

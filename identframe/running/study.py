@@ -223,10 +223,10 @@ def _one_run(block: Block, i: int) -> Block:
 
 
 def all_failed(failure: dict[int, str]) -> ModelError:
-    return ModelError(
-        f"Every run of the model failed: {commonest_reason(failure).rstrip('.')}. "
-        "Check the model and the parameters' ranges."
-    )
+    reason = commonest_reason(failure).rstrip(".")
+    # A reason of several sentences has its own remedy.
+    remedy = "" if ". " in reason else " Check the model and the parameters' ranges."
+    return ModelError(f"Every run of the model failed: {reason}.{remedy}")
 
 
 class _Routed(Model):

@@ -26,6 +26,7 @@ _IS_NUMBER = {mark: re.compile(pattern) for mark, pattern in _NUMBER.items()}
 # A column of just these signs can go to NumPy whole, which is ten times as fast.
 _ONLY_ORDINARY = re.compile(r"[-+.\deE]*")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_ENOUGH = 3  # cells of one form that are no coincidence
 _BOUND = re.compile(r"[<>≤≥]=?\s*")
 # A line that is a number under this decimal mark and under no other.
 _SETTLES = {
@@ -140,8 +141,18 @@ def _own_mark(column: pd.Series) -> str:
     points_may_group = separator == ";" or (
         separator != "," and 0 < max(whole, default=0) <= 3
     )
-    for position, text in enumerate(texts):
-        if _EITHER.fullmatch(text) and ("," in text or points_may_group):
+    doubtful = [i for i, text in enumerate(texts) if _EITHER.fullmatch(text)]
+    # Counts as a spreadsheet exports them: 5, 140, "2,008". Were the commas decimal,
+    # some cell would have fewer than three digits after one.
+    grouped = [i for i in doubtful if "," in texts[i]]
+    if (
+        separator == ","
+        and min(len(grouped), len(whole)) >= _ENOUGH
+        and max(whole) <= 3
+    ):
+        return "."
+    for position in doubtful:
+        if "," in (text := texts[position]) or points_may_group:
             refuse(
                 column,
                 position,
