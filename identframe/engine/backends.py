@@ -4,6 +4,7 @@ import functools
 import os
 from typing import Any
 
+from identframe.engine.batch import Kernel
 from identframe.engine.equations import Equations
 from identframe.errors import InputError
 
@@ -36,7 +37,7 @@ def threads() -> int:
 
 
 @functools.lru_cache(maxsize=64)
-def compiled(equations: Equations, tangent: bool, backend: str | None) -> Any:
+def compiled(equations: Equations, tangent: bool, backend: str | None) -> Kernel:
     """A kernel from the named back end; by default LLVM, if it has every primitive."""
     from identframe.engine import cache, native
 
@@ -44,9 +45,9 @@ def compiled(equations: Equations, tangent: bool, backend: str | None) -> Any:
     if backend != "xla" and (code := cache.read(name)):
         return native.NativeKernel(code)
 
+    from identframe.engine.instructions import UnsupportedPrimitive
     from identframe.engine.integrator import integrator
     from identframe.engine.llvm import compile_program
-    from identframe.engine.translate import UnsupportedPrimitive
     from identframe.engine.xla import XLAKernel
 
     program = integrator(_system(equations), tangent)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -58,22 +57,17 @@ class Equations:
     steady: bool = False
     goals: tuple[Goal, ...] = ()
 
-    def symbols(self, outputs: Iterable[int]) -> set[sp.Symbol]:
-        """Those in the rates, the jumps and these outputs."""
-        parts = [*self.rates, *(self.outputs[i] for i in outputs)]
+    def dynamics(self) -> list[sp.Expr]:
+        """Every expression that moves a state, once it has started."""
+        parts = list(self.rates)
         for jump in self.jumps:
-            parts += [
-                jump.condition,
-                jump.priority,
-                *(value for _, value in jump.values),
-            ]
-        return {s for part in parts for s in part.free_symbols}
+            parts += [jump.condition, jump.priority, *dict(jump.values).values()]
+        return parts
 
     def with_settings(self) -> "Equations":
         """Take every symbol that has no other meaning for a setting."""
-        found = self.symbols(range(len(self.outputs)))
-        for part in (*self.starts, *dict(self.definitions).values()):
-            found |= part.free_symbols
+        parts = *self.outputs, *self.starts, *dict(self.definitions).values()
+        found = sp.Tuple(*self.dynamics(), *parts).free_symbols
         found -= {TIME, RTOL, UNDEFINED, *self.states, *self.parameters}
         found -= set(map(size_of, self.states))
         found -= dict(self.definitions).keys()

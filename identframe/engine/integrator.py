@@ -1,4 +1,4 @@
-"""The adaptive integrator for one lane, with the tangent along one parameter."""
+"""The adaptive integrator for one lane, with its tangents along some parameters."""
 
 import math
 from typing import Any
@@ -8,7 +8,16 @@ from jax import lax
 
 from identframe.engine import switches
 from identframe.engine.equations import Begin, Failure, Stop
-from identframe.engine.lanes import NO, Program, any_of, choose, largest, push, when
+from identframe.engine.lanes import (
+    NO,
+    Program,
+    any_of,
+    choose,
+    largest,
+    push,
+    strictest,
+    when,
+)
 from identframe.engine.lu import Column
 from identframe.engine.rodas import rodas_step
 from identframe.engine.state import Leg, State, Tolerance, Vector
@@ -40,37 +49,38 @@ GOAL_TANGENT = 10
 def integrator(system: System, tangent: bool) -> Program:
     """The program that solves a system.
 
-    A lane is (direction, seed, *parameters, *floors): its tangent is `seed` times the
-    derivative by parameter number `direction`. A stop is a `Tolerance` and a `Stop`.
-    The readings are the outputs, then their tangents; the last words are the failure,
-    the steps taken, the dip and each state's peak.
+    A lane is (*parameters, *floors), and a stop is a `Tolerance` and a `Stop`. A tangent
+    is the derivative by parameter number `direction`, and its error counts as that of a
+    change by `seed`. The readings are the outputs; the last words are the failure, the
+    steps taken, the dip and each state's peak.
     """
     equations = system.equations
     size, count = len(equations.states), len(equations.parameters)
     head = len(Tolerance._fields) + len(Stop._fields) - 1
     attempt = _Attempt(system)
 
-    def advance(state: State, lane: Vector, row: Vector) -> tuple[State, Vector]:
-        direction, seed, *theta = lane[: 2 + count]
+    def advance(along: Vector, lane: Vector, row: Vector, state: State) -> Any:
+        direction, seed = along or (-1, 0.0)
+        theta, floors = lane[:count], lane[count:]
         tolerance = Tolerance._make(row[: len(Tolerance._fields)])
         stop = Stop._make([*row[len(tolerance) : head], row[head:]])
-        seeds = [choose(direction == j, seed, 0.0) for j in range(count)]
+        seeds = along and [choose(direction == j, seed, 0.0) for j in range(count)]
         coefficients = push(
             lambda theta: system.coefficients(theta, stop.settings, tolerance.rtol),
             [theta],
-            [seeds if tangent else None],
+            [seeds or None],
         )
         leg = Leg(stop, tolerance, *coefficients)
         if size:
-            state = _travel(system, attempt, leg, state, lane[2 + count :])
-            floors = state.context(state.floors)
-            for value, floor in system.depths(state.x, leg.coefficients, floors):
+            state = _travel(system, attempt, leg, state, floors)
+            context = state.context(state.floors)
+            for value, floor in system.depths(state.x, leg.coefficients, context):
                 lower = (value > 0) & (value < state.dip * floor)
                 state = state._replace(dip=choose(lower, value / floor, state.dip))
         else:
             state = state._replace(t=stop.time)
         outputs, tangents = _evaluate(system.outputs, leg, state)
-        return state, outputs + (tangents or [])
+        return state, outputs, [each / seed for each in tangents or ()]
 
     zeros = [0.0] * size
     before = State(
@@ -90,8 +100,11 @@ def integrator(system: System, tangent: bool) -> Program:
     )
     return Program(
         carry=before,
-        lane_size=2 + count + size,
+        tangent=tangent,
+        lane_size=count + size,
         stop_size=head + len(equations.settings),
+        readings=len(equations.outputs),
+        words=3 + size,
         advance=advance,
         finish=lambda state: [state.failure, state.steps, state.dip, *state.peaks],
     )
@@ -156,17 +169,17 @@ def _begin(system: System, leg: Leg, state: State, floors: Vector) -> State:
 
 
 @jax.jit
-def _peak(peak: Scalar, *values: Scalar) -> Scalar:
-    for value in values:
-        peak = choose(abs(value) > peak, abs(value), peak)
-    return peak
+def _peak(peak: Scalar, value: Scalar) -> Scalar:
+    return choose(abs(value) > peak, abs(value), peak)
 
 
 def _peaks(system: System, peaks: Vector, x: Vector, dx: Vector | None) -> Vector:
     """States that only jump have no tolerance to set, so theirs stay zero."""
     peaks = list(peaks)
     for i in system.flowing:
-        peaks[i] = _peak(peaks[i], x[i], *([] if dx is None else [dx[i]]))
+        peaks[i] = _peak(peaks[i], x[i])
+        if dx is not None:
+            peaks[i] = strictest(_peak(peaks[i], dx[i]))
     return peaks
 
 
@@ -187,14 +200,15 @@ def _misfit(
 def _excess(
     rtol: Scalar, before: State, after: State, errors: Any, turnover: Column
 ) -> Scalar:
-    """The 2-norm of an error and its tangent, each over its state's tolerance."""
+    """The 2-norm of an error and its worst tangent, each over its state's tolerance."""
 
     def misfit(i: int) -> Scalar:
         sides = (before.x, before.dx), (after.x, after.dx), errors
         pairs = ((values[i], tangents and tangents[i]) for values, tangents in sides)
         return _misfit(rtol, before.floors[i], turnover[i], *pairs)
 
-    return lax.sqrt(sum(map(misfit, turnover), 0.0))
+    total = sum(map(misfit, turnover), 0.0)
+    return lax.sqrt(strictest(choose(total < math.inf, total, math.inf)))
 
 
 class _Attempt:
@@ -216,6 +230,7 @@ class _Attempt:
         dx, d_error, _ = tangents or (None,) * 3
         after = state._replace(t=t, x=x, dx=dx, done=lands)
 
+        peaks = _peaks(system, state.peaks, x, dx)
         excess = _excess(leg.tolerance.rtol, state, after, (error, d_error), turnover)
         good = excess <= 1
         # excess**(3/16), near enough the fifth root, without a call to pow.
@@ -238,7 +253,7 @@ class _Attempt:
             waiting = review.waiting | review.crossed
         if system.equations.steady:
             after = _rest(system, leg, state, after, turnover, waiting)
-        after = after._replace(peaks=_peaks(system, state.peaks, x, dx))
+        after = after._replace(peaks=peaks)
         state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
         if state.switching:
             state = state._replace(switching=state.switching._replace(cap=review.cap))
@@ -289,9 +304,8 @@ def _seek(system: System, leg: Leg, state: State) -> State:
     """On a leg that runs until its goals are met, see whether they are."""
     goals, tangents = _evaluate(system.goals, leg, state)
     unmet = any_of(verdict <= 0 for verdict, _ in goals)
-    unmet |= any_of(
-        abs(d) > GOAL_TANGENT * leg.tolerance.rtol for _, d in tangents or ()
-    )
+    unsettled = strictest(largest(abs(d) for _, d in tangents or ()))
+    unmet |= unsettled > GOAL_TANGENT * leg.tolerance.rtol
     seeking = leg.stop.until_goal > 0
     state = state._replace(done=choose(seeking, ~unmet, state.done))
     return state.fail(seeking & any_of(v < 0 for v, _ in goals), Failure.NO_CYCLE)

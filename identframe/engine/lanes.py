@@ -13,6 +13,7 @@ from jax import lax
 from identframe.symbolic.arithmetic import Scalar
 
 Tree = TypeVar("Tree")
+TANGENTS = "tangents"  # the axis that JAX maps a lane's tangents over
 NO: Scalar = np.False_  # ~False is -1
 
 
@@ -20,18 +21,26 @@ NO: Scalar = np.False_  # ~False is -1
 class Program:
     """One lane's work: a carry that advances from stop to stop, with readings at each.
 
-    `advance(carry, lane, stop)` returns (carry, readings), and `finish(carry)` the
-    lane's last words. `lane` and `stop` are flat lists of the given sizes.
+    `advance(tangent, lane, stop, carry)` returns the carry, the readings and their
+    tangents, and `finish(carry)` the lane's last words. `lane` and `stop` are flat lists.
 
-    A back end makes a kernel of it, which maps arrays (lane input, lane) and (stop,
-    stop input) to (stop, reading, lane) and (last word, lane).
+    A lane may have several tangents, each a (direction, seed). The program is written
+    for one of them, and takes `strictest` of whatever steers them all.
     """
 
     carry: Any
+    tangent: bool
     lane_size: int
     stop_size: int
-    advance: Callable[[Any, list[Scalar], list[Scalar]], tuple[Any, list[Scalar]]]
+    readings: int
+    words: int
+    advance: Callable[..., tuple[Any, list[Scalar], list[Scalar]]]
     finish: Callable[[Any], list[Scalar]]
+
+
+def strictest(value: Scalar) -> Scalar:
+    """The largest over a lane's tangents, of a number that is not NaN."""
+    return lax.pmax(value, TANGENTS)
 
 
 def choose(condition: Scalar, a: Any, b: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 LIBM = {"exp", "log", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
 LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma"}
 
-_HEADER = struct.Struct("3q")  # the numbers of lane inputs, readings and last words
+_HEADER = struct.Struct("3q")  # the numbers of readings, words and scratch vectors
 _llvm = threading.Lock()
 
 
@@ -57,10 +57,11 @@ def assemble(text: str, *sizes: int) -> bytes:
 
 
 class NativeKernel:
-    """Compiled code that runs a program on any number of lanes, without the GIL."""
+    """A `Kernel` of machine code, which runs without the GIL."""
 
     def __init__(self, code: bytes) -> None:
-        self.lane_size, self._readings, self._words = _HEADER.unpack_from(code)
+        self.readings, self.words, self._vectors = _HEADER.unpack_from(code)
+        self._own = threading.local()
         with _llvm:
             # The engine owns the code, so it must live as long as the pointer.
             empty, machine = llvm.parse_assembly(""), host().machine()
@@ -70,16 +71,19 @@ class NativeKernel:
             )
             self._engine.finalize_object()
             address = self._engine.get_function_address("run")
-        arguments = [ctypes.c_void_p] * 4 + [ctypes.c_int64] * 2
+        arguments = [ctypes.c_void_p] * 6 + [ctypes.c_int64] * 3
         self._run = ctypes.CFUNCTYPE(None, *arguments)(address)
 
-    def __call__(self, lanes: np.ndarray, stops: np.ndarray) -> Any:
-        count = lanes.shape[1]
-        padded = np.empty((len(lanes), count + -count % host().width))
-        padded[:, :count], padded[:, count:] = lanes, lanes[:, -1:]
-        stops = np.ascontiguousarray(stops, float)
-        readings = np.empty((len(stops), self._readings, padded.shape[1]))
-        words = np.empty((self._words, padded.shape[1]))
-        pointers = [array.ctypes.data for array in (padded, stops, readings, words)]
-        self._run(*pointers, padded.shape[1], len(stops))
-        return readings[..., :count], words[:, :count]
+    def __call__(self, *arrays: np.ndarray) -> None:
+        _, _, chosen, readings, _ = arrays
+        _, stops, _, slots = readings.shape
+        pointers = [array.ctypes.data for array in arrays]
+        self._run(*pointers, self._scratch(), len(chosen), stops, slots - 2)
+
+    def _scratch(self) -> int:
+        """The address of this thread's own memory, aligned for the vectors."""
+        own, size = self._own, 8 * host().width
+        if not hasattr(own, "address"):
+            own.memory = np.zeros((self._vectors + 1) * size, np.uint8)
+            own.address = own.memory.ctypes.data + -own.memory.ctypes.data % size
+        return int(own.address)

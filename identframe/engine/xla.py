@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from identframe.engine.lanes import Program
+from identframe.engine.batch import Route
+from identframe.engine.lanes import TANGENTS, Program, choose
 
 # XLA compiles once per shape, so lanes are padded to a power of this.
 SHAPE_RATIO = 8
@@ -25,23 +26,44 @@ def _options() -> dict[str, Any]:
 
 
 class XLAKernel:
+    """A `Kernel` that XLA compiles, for each shape that it meets."""
+
     def __init__(self, program: Program) -> None:
-        def one_lane(lane: jax.Array, stops: jax.Array) -> tuple[jax.Array, jax.Array]:
-            def advance(carry: Any, stop: jax.Array) -> tuple[Any, jax.Array]:
-                carry, readings = program.advance(carry, list(lane), list(stop))
-                return carry, jnp.stack(readings)
+        self.readings, self.words = program.readings, program.words
+        start, end = len(Route._fields), len(Route._fields) + program.lane_size
 
-            carry, readings = jax.lax.scan(advance, program.carry, stops)
-            return readings, jnp.stack(program.finish(carry))
+        def one_lane(row: jax.Array, stops: jax.Array, passed: jax.Array) -> Any:
+            route, lane = Route._make(row[:start].astype(int)), list(row[start:end])
 
-        self.lane_size = program.lane_size
-        lanes = jax.vmap(one_lane, in_axes=(1, None), out_axes=-1)
+            def one_tangent(tangent: jax.Array) -> Any:
+                def one_stop(carry: Any, i: jax.Array) -> Any:
+                    stop = stops[route.first + jnp.minimum(i, route.stops - 1)]
+                    after, *readings = program.advance([*tangent], lane, [*stop], carry)
+                    return choose(i < route.stops, after, carry), [
+                        *map(jnp.array, readings)
+                    ]
+
+                carry, readings = jax.lax.scan(one_stop, program.carry, passed)
+                return *readings, jnp.array(program.finish(carry))
+
+            tangents = (
+                row[end:].reshape(2, -1).T if program.tangent else jnp.zeros((1, 0))
+            )
+            each = jax.vmap(one_tangent, axis_name=TANGENTS, out_axes=(None, -1, None))
+            return each(tangents)
+
+        lanes = jax.vmap(one_lane, in_axes=(0, None, None))
         self._run = jax.jit(lanes, compiler_options=_options())
 
-    def __call__(self, lanes: np.ndarray, stops: np.ndarray) -> Any:
-        count, padded = lanes.shape[1], SHAPE_RATIO**2
+    def __call__(self, *arrays: np.ndarray) -> None:
+        lanes, stops, chosen, readings, words = arrays
+        count, padded = len(chosen), SHAPE_RATIO**2
         while padded < count:
             padded *= SHAPE_RATIO
-        lanes = np.pad(lanes, ((0, 0), (0, padded - count)), mode="edge")
+        rows = lanes[np.pad(chosen, (0, padded - count), mode="edge")]
         with jax.enable_x64(True):
-            return tuple(np.array(a)[..., :count] for a in self._run(lanes, stops))
+            results = self._run(rows, stops, np.arange(readings.shape[1]))
+        values, tangents, words[chosen] = (np.asarray(a)[:count] for a in results)
+        readings[chosen, ..., 0] = values
+        if tangents.size:
+            readings[chosen, ..., 1:-1] = tangents

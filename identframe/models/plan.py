@@ -1,5 +1,6 @@
 """From a declaration to the engine: one set of equations, and a schedule for each run."""
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -7,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from identframe.engine.equations import TIME, Equations, Jump
-from identframe.engine.experiment import Schedule
+from identframe.engine.experiments import Schedule
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION
@@ -155,14 +156,19 @@ class _Plan:
     def schedule(self, timeline: Timeline, equations: Equations) -> Schedule:
         readings = timeline.readings
         output = readings["output"].map({k: i for i, k in enumerate(self.outputs)})
-        # A parameter that this run never meets needs no lane.
-        needed = equations.symbols(outputs=set(output))
-        for s, value in reversed(timeline.used):
-            if s in self.states:
-                needed |= value.free_symbols
-        needed |= {
-            f for s, value in timeline.used if s in needed for f in value.free_symbols
+        # A parameter that this run never meets needs no tangent.
+        zeros = frozenset(self.constants) - {
+            s for s, v in timeline.used if not (v.is_Number and v.is_zero)
         }
+        starts = [value for s, value in timeline.used if s in self.states]
+        outputs = [equations.outputs[i] for i in set(output)]
+
+        def meets(expressions: list[sp.Expr]) -> np.ndarray:
+            found = set().union(*(_symbols(each, zeros) for each in expressions))
+            found.update(*(v.free_symbols for s, v in timeline.used if s in found))
+            return np.array([s in found for s in equations.parameters])
+
+        moving = meets([*equations.dynamics(), *starts])
         stops = [
             [*head, *(values.get(s, 0.0) for s in equations.settings)]
             for head, values in timeline.rows
@@ -173,5 +179,15 @@ class _Plan:
             stop=timeline.stop,
             output=output.to_numpy(int),
             earlier=timeline.earlier,
-            directions=np.flatnonzero([s in needed for s in equations.parameters]),
+            moving=np.flatnonzero(moving),
+            passive=np.flatnonzero(meets(outputs) & ~moving),
         )
+
+
+@functools.lru_cache(maxsize=4096)
+def _symbols(expression: sp.Basic, zeros: frozenset[sp.Symbol]) -> set[sp.Symbol]:
+    """Those that an expression depends on, while some constants are zero."""
+    if expression.is_Mul and not zeros.isdisjoint(expression.args):
+        return set()
+    own = {expression} if expression.is_Symbol else set()
+    return own.union(*(_symbols(part, zeros) for part in expression.args))

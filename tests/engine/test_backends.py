@@ -47,9 +47,9 @@ def test_a_damaged_entry_or_an_open_folder_is_not_trusted(tmp_path, monkeypatch)
 def test_only_a_large_batch_goes_to_a_gpu(monkeypatch):
     sizes, run = [], xla.XLAKernel.__call__
 
-    def watched(kernel, lanes, stops):
-        sizes.append(lanes.shape[1])
-        return run(kernel, lanes, stops)
+    def watched(kernel, lanes, *more):
+        sizes.append(len(lanes))
+        run(kernel, lanes, *more)
 
     model = idf.ODEModel({"x": "-k*x"}, {"x": 1}, ["x"], {"k": 1}, [1])
     monkeypatch.setenv("IDENTFRAME_THREADS", "1")
