@@ -1,12 +1,82 @@
-"""The scaled parameters in which a linear reduction's `directions` are given.
+"""What the reducers share whose coordinates are linear in the scaled parameters.
 
 A result that has `parameter_scaling` and `centre` can be mapped both ways.
 """
 
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
 import numpy as np
 import xarray as xr
 
-from identframe.numerics.ranges import from_unit, to_unit
+from identframe import plotting
+from identframe.errors import InputError
+from identframe.numerics.ranges import as_theta, from_unit, to_unit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# An eigenvalue this far below the largest is rounding, squared.
+LOWEST = 1e-32
+MOST_MODES = 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearReducer:
+    """The options of `sfim` and `active`, and the coordinates along their directions."""
+
+    name: ClassVar[str]
+    needs: ClassVar[tuple[str, ...]] = ("jacobian",)
+
+    resolution: float = 1e-3
+    scaling: str = "range"
+    parameter_scaling: str | None = None
+    output_scaling: str | None = None
+    dimension: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.resolution < 1:
+            raise InputError(
+                "resolution must lie between 0 and 1; the default is 1e-3."
+            )
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """The scalings of the parameters and of the outputs."""
+        outputs = "sensitivity" if self.scaling == "range" else "none"
+        return self.parameter_scaling or self.scaling, self.output_scaling or outputs
+
+    def frame(self, samples: xr.Dataset) -> tuple[xr.Dataset, np.ndarray]:
+        """The variables that place the coordinates, and the runs' `offsets`."""
+        parameters = self.sides[0]
+        if not 0 <= (self.dimension or 0) <= np.sum(~samples["nuisance"].values):
+            raise InputError("dimension cannot exceed the number of parameters.")
+        if parameters == "log" and (samples["lower"] * samples["upper"] <= 0).any():
+            raise InputError("A range reaches zero, so scaling cannot be 'log'.")
+        centre = ("parameter", centre_of(samples, parameters))
+        frame = xr.Dataset({"parameter_scaling": parameters, "centre": centre})
+        return frame, offsets(samples["theta"].values, samples.assign(frame.data_vars))
+
+    def transform(
+        self, result: xr.Dataset, theta: Any = None, y: Any = None
+    ) -> xr.DataArray:
+        """The linear coordinates along the directions that matter."""
+        if y is not None:
+            raise InputError(f"{self.name} transforms theta. For outputs, use dmaps.")
+        leading = result["directions"].values[:, : int(result["dimension"])]
+        values = offsets(as_theta(theta, result), result) @ leading
+        return xr.DataArray(values, dims=("sample", "component")[-values.ndim :])
+
+
+def coordinates(
+    scaled: np.ndarray, directions: np.ndarray, count: int
+) -> dict[str, Any]:
+    """`effective` along the first `count` directions, and `redundant` along the rest."""
+    effective, redundant = np.hsplit(scaled @ directions, [count])
+    return {
+        "effective": (("sample", "component"), effective),
+        "redundant": (("sample", "redundant_component"), redundant),
+    }
 
 
 def centre_of(samples: xr.Dataset, scaling: str) -> np.ndarray:
@@ -39,3 +109,53 @@ def from_offsets(scaled: np.ndarray, result: xr.Dataset) -> np.ndarray:
         case "log":
             return result["centre"].values * np.exp(scaled)
     return result["centre"].values + scaled
+
+
+def ladder(
+    result: xr.Dataset, rank: int | None = None, resolution: float | None = None
+) -> "Figure":
+    """The eigenvalues as rungs, coloured by whether they count."""
+    figure, (axes,) = plotting.figure()
+    spectrum, dimension = result["spectrum"].values, int(result["dimension"])
+    largest = spectrum[0] if spectrum[0] > 0 else 1.0
+    spectrum, modes = spectrum.clip(LOWEST * largest), np.arange(len(spectrum)) + 1
+    rank = len(spectrum) if rank is None else rank
+    for name, part, colour in (
+        ("determined", slice(dimension), plotting.BLUE),
+        ("weak", slice(dimension, rank), plotting.ORANGE),
+        ("null", slice(rank, None), plotting.GREY),
+    ):
+        if len(at := modes[part]):
+            axes.hlines(
+                spectrum[part], at - 0.4, at + 0.4, colour, label=name, linewidth=3
+            )
+    if resolution:
+        cut = resolution**2 * largest
+        axes.axhline(cut, color="black", linestyle=":", linewidth=1, label="resolution")
+    axes.set(yscale="log", xlabel="direction", ylabel="eigenvalue")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend(frameon=False)
+    return figure
+
+
+def loadings(result: xr.Dataset) -> "Figure":
+    """How much each parameter takes part in each direction."""
+    result = result.isel(parameter=~result["nuisance"].values, mode=slice(MOST_MODES))
+    directions = result["directions"].values
+    count, modes = directions.shape
+    figure, (axes,) = plotting.figure(size=(4.6 + modes / 12, 1.6 + 0.19 * count))
+    extent = (0.5, modes + 0.5, count - 0.5, -0.5)
+    image = axes.imshow(
+        directions, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", extent=extent
+    )
+    if int(result["dimension"]) < modes:
+        axes.axvline(int(result["dimension"]) + 0.5, color="black")
+    axes.set_yticks(range(count), map(plotting.label, result["parameter"].values))
+    axes.set_xlabel(
+        "direction (those left of the line matter)"
+        if int(result["dimension"]) < modes
+        else "direction"
+    )
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    figure.colorbar(image, label="loading")
+    return figure

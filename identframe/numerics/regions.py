@@ -11,10 +11,14 @@ SIGNIFICANT, SHARE_OF_STRONGEST, MOST_NAMED = 3.3, 0.4, 3
 SIGNIFICANT_PAIR, MOST_PAIRED = 3.7, 4
 SHARP = 0.6  # an edge is given only if this share of the samples beyond it are chosen
 MOST_SAMPLES = 50_000
+NOWHERE = "at no clear place in the ranges"
 
 
-def locate(chosen: np.ndarray, samples: xr.Dataset) -> str:
-    """A phrase such as "at large a (above 0.75)" for the samples that are `chosen`."""
+def locate(chosen: np.ndarray, samples: xr.Dataset, edges: bool = True) -> str:
+    """A phrase such as "at large a (above 0.75)" for the samples that are `chosen`.
+
+    Without `edges` it gives no number, only a direction.
+    """
     rows = np.random.default_rng(0).permutation(len(chosen))[:MOST_SAMPLES]
     theta, chosen = samples["theta"].values[rows], chosen[rows]
     names = samples["parameter"].values
@@ -31,7 +35,8 @@ def locate(chosen: np.ndarray, samples: xr.Dataset) -> str:
     if len(named) == 1:
         column, rising = theta[:, named[0]], pull[named[0]] > 0
         edge = np.quantile(column[chosen], 0.02 if rising else 0.98)
-        if chosen[column >= edge if rising else column <= edge].mean() < SHARP:
+        beyond = column >= edge if rising else column <= edge
+        if not edges or chosen[beyond].mean() < SHARP:
             return f"more often at {places[0]}"
         return f"at {places[0]} ({'above' if rising else 'below'} about {edge:.3g})"
     if named:
@@ -47,7 +52,7 @@ def locate(chosen: np.ndarray, samples: xr.Dataset) -> str:
     outward = _pull(np.abs(unit), chosen)
     if abs(outward[k := np.abs(outward).argmax()]) > SIGNIFICANT:
         return f"at {'both ends' if outward[k] > 0 else 'the middle'} of {names[k]}'s range"
-    return "at no clear place in the ranges"
+    return NOWHERE
 
 
 def _pull(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -21,11 +21,13 @@ CLEAR = 3.0
 MOST_ERROR = 1e-5
 # A sensitivity below this share of its reading is what rounding leaves of a total.
 ROUNDING = 1e-13
-# Over ranges this wide, a reading that spans as much is taken in logarithms.
-WIDE = 100.0
-SPAN = 30.0  # between the 10th and 90th percentiles of a sensitivity that is levelled
+# A sensitivity is levelled if its 90th percentile is this many times its 10th.
+SPAN = 30.0
+# A reading spans decades if its percentiles differ so, over ranges that are as wide.
+DECADES = 100.0
 TINY = float(np.finfo(float).tiny)
-CHUNK_ENTRIES = 2**22
+# Jacobians are scaled this many entries at a time, to stay in the cache.
+CHUNK_ENTRIES = 2**18
 
 
 class Scaling:
@@ -41,12 +43,16 @@ class Scaling:
 
     Attributes
     ----------
-    used
-        Which readings count.
+    used, weights
+        Which readings count, and what each of those is multiplied by.
     interest
         Which parameters are not nuisances.
+    slopes
+        dθ/dz at each sample, for the scaled parameters z.
     probes, errors
         The rows at which the error was measured, and that error, scaled.
+    estimated
+        Whether the Jacobians are a surrogate's, which has tested them itself.
     """
 
     def __init__(
@@ -56,50 +62,49 @@ class Scaling:
         outputs: str = "sensitivity",
         level: bool = True,
     ) -> None:
-        for given, known in (
-            (parameters, PARAMETER_SCALINGS),
-            (outputs, OUTPUT_SCALINGS),
-        ):
-            if given not in known:
-                raise InputError(f"No scaling is named {given!r}. Choose from {known}.")
+        _check_scalings(samples, parameters, outputs)
         theta, self._y = samples["theta"].values, samples["y"].values
         self._jacobian = samples["jacobian"].values
         self.interest = ~samples["nuisance"].values
-        if not self.interest.any():
-            raise InputError(
-                "Every parameter is a nuisance. Leave at least one that is not."
-            )
+        self.estimated = "resolved_dimension" in samples
         self.slopes = {"range": unit_slopes(theta, samples), "log": theta}.get(
             parameters, np.ones_like(theta)
         )
         self.probes, measured = _measured_error(samples)
-        self.logarithmic = _logarithmic(samples, outputs)
-        self.used, self.weights = np.ones(len(self.logarithmic), bool), 1.0
 
-        self._levels: tuple[np.ndarray, np.ndarray] | None = None
-        if level and outputs == "sensitivity":
-            self._levels = self._find_levels(measured)
+        # How much each reading moves at each sample, and how much of that is error.
+        sizes = np.concatenate(
+            [
+                _lengths(self._jacobian[rows], self.slopes[rows])
+                for rows in self.chunks()
+            ]
+        )
+        errors = _lengths(measured, self.slopes[self.probes])
+        self._factors = None  # on each reading at each sample, besides its weight
+        if outputs == "log":
+            self._factors = 1 / np.where(self._y == 0, 1, self._y)
+        elif outputs == "sensitivity" and level:
+            self._factors = _levelling(sizes, errors, self.probes)
+        if self._factors is not None:
+            sizes *= np.abs(self._factors)
+            errors *= np.abs(self._factors[self.probes])
+        size, probed, error = map(_rms, (sizes, sizes[self.probes], errors))
 
-        parts = [np.hypot.reduce(_lengths(self._scale(c))) for c in self.chunks()]
-        size = np.hypot.reduce(parts, initial=0.0) / np.sqrt(len(theta))
-        probed = _row_sizes(self._scale(self.probes))
-        error = _row_sizes(self._scale(self.probes, measured))
         # A reading may also be flat at every probe, and clearly not so elsewhere.
-        used = (size > CLEAR * error) & (
+        clear = (size > CLEAR * error) & (
             (probed > CLEAR * error) | (size > error / MOST_ERROR)
         )
-        if "resolved_dimension" in samples:  # a surrogate, which has made its own tests
-            used = size > 0
-        used &= _above_rounding(samples)
-        size, error = size[used], error[used]
-        if outputs == "sensitivity" and used.any():
+        self.used = (size > 0 if self.estimated else clear) & _above_rounding(samples)
+        size, error = size[self.used], error[self.used]
+        self.weights = np.ones(len(size))
+        if outputs == "sensitivity" and self.used.any():
             allowed = max(MOST_ERROR, CLEAR * np.median(error / size))
-            self.weights = 1 / np.maximum(size, error / allowed)[:, None]
+            self.weights = 1 / np.maximum(size, error / allowed)
         elif outputs == "spread":
-            spread = self._y[:, used].std(0)
-            self.weights = 1 / np.where(spread > 0, spread, size)[:, None]
-        self.used = used
-        self.errors = np.abs(self._scale(self.probes, measured))
+            spread = self._y[:, self.used].std(0)
+            self.weights = 1 / np.where(spread > 0, spread, size)
+        self.errors = np.abs(self._scaled(measured, self.probes))
+        self._nuisances = self._clear_nuisances()
 
     def chunks(self) -> Iterator[slice]:
         """Slices of the samples that are small enough to scale at once."""
@@ -107,59 +112,47 @@ class Scaling:
         step = max(1, CHUNK_ENTRIES // (max(readings, size) * size))
         return (slice(i, i + step) for i in range(0, count, step))
 
-    def whole(self, rows: Any = slice(None)) -> np.ndarray:
-        """(sample, used reading, parameter), with the nuisance columns still there."""
-        return self._scale(rows)
-
     def __call__(self, rows: Any = slice(None)) -> np.ndarray:
         """(sample, used reading, parameter of interest)."""
-        scaled = self._scale(rows)
-        if self.interest.all() or not self.used.any():
-            return scaled[..., self.interest]
-        nuisance, errors = scaled[..., ~self.interest], self.errors[..., ~self.interest]
-        size = np.sqrt(
-            (self._scale(self.probes)[..., ~self.interest] ** 2).sum(1).mean(0)
-        )
-        error = np.sqrt((errors**2).sum(1).mean(0))
-        real = size > CLEAR * error
-        floor = CLEAR * np.linalg.norm(error[real] / size[real])
+        return self.without_nuisances(self.whole(rows))
+
+    def whole(self, rows: Any = slice(None)) -> np.ndarray:
+        """(sample, used reading, parameter), with the nuisance columns still there."""
+        return self._scaled(self._jacobian[rows], rows)
+
+    def of_others(self, jacobian: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """As a call, for other runs. Only for a scaling without levelling or logs."""
+        scaled = jacobian[:, self.used] * slopes[:, None] * self.weights[:, None]
+        return self.without_nuisances(scaled)
+
+    def without_nuisances(self, whole: np.ndarray) -> np.ndarray:
+        """What of the columns of interest no nuisance parameter could undo."""
+        if self.interest.all():
+            return whole
+        columns, sizes, floor = self._nuisances
+        if not len(columns):
+            return whole[..., self.interest]
         return project_out(
-            scaled[..., self.interest], nuisance[..., real] / size[real], floor
+            whole[..., self.interest], whole[..., columns] / sizes, floor
         )
 
-    def _scale(self, rows: Any, matrices: np.ndarray | None = None) -> np.ndarray:
-        matrices = self._jacobian[rows] if matrices is None else matrices
-        scaled = matrices[:, self.used] * self.slopes[rows][:, None, :] * self.weights
-        if self.logarithmic.any():
-            scaled /= np.where(self.logarithmic, self._y[rows], 1.0)[:, self.used, None]
-        if self._levels is not None:
-            middle, least = (each[self.used] for each in self._levels)
-            own = _lengths(self._jacobian[rows] * self.slopes[rows][:, None, :])
-            own /= np.where(self.logarithmic, np.abs(self._y[rows]), 1.0)
-            scaled *= np.where(
-                least > 0, middle / np.maximum(own[:, self.used], least).clip(TINY), 1
-            )[..., None]
+    def _scaled(self, matrices: np.ndarray, rows: Any) -> np.ndarray:
+        used = slice(None) if self.used.all() else self.used
+        scaled = matrices[:, used] * self.slopes[rows][:, None]
+        factors = 1.0 if self._factors is None else self._factors[rows][:, used]
+        scaled *= (factors * self.weights)[..., None]
         return scaled
 
-    def _find_levels(
-        self, measured: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Each reading's median size, and the least that is scaled up to it, or 0."""
-        sizes = _lengths(self._scale(next(self.chunks())))
-        low, middle, high = np.quantile(sizes, [0.1, 0.5, 0.9], axis=0)
-        probed, error = (
-            _lengths(self._scale(self.probes, m)) for m in (None, measured)
+    def _clear_nuisances(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The nuisance columns that exceed their error, their sizes, and that error."""
+        columns = np.flatnonzero(~self.interest)
+        size, error = (
+            _rms(_column_sizes(each[..., columns]))
+            for each in (self.whole(self.probes), self.errors)
         )
-        # Not below the sizes at which the error was measured, nor those that it spoils.
-        least = np.where(probed > 0, probed, np.inf).min(0)
-        spoilt = np.where(error > MOST_ERROR * probed, error / MOST_ERROR, 0).max(0)
-        least = np.maximum(least, spoilt)
-        spans = high > SPAN * np.maximum(low, least)
-        return (
-            (np.where(spans, np.maximum(middle, least), 1), np.where(spans, least, 0))
-            if spans.any()
-            else None
-        )
+        real = size > CLEAR * error
+        floor = CLEAR * float(np.linalg.norm(error[real] / size[real]))
+        return columns[real], size[real], floor
 
 
 class NullAnalysis(NamedTuple):
@@ -178,50 +171,80 @@ class NullAnalysis(NamedTuple):
 def null_analysis(samples: xr.Dataset, scaling: Scaling | None = None) -> NullAnalysis:
     """Rows and columns are first balanced by their errors, so no range decides."""
     scaling = scaling or Scaling(samples)
-    interest, matrices, errors = (
-        scaling.interest,
-        scaling.whole(scaling.probes),
-        scaling.errors,
+    interest, effect = scaling.interest, _has_effect(scaling)
+    rows, columns = _balance(np.sqrt((scaling.errors**2).mean(0)))
+    balancing = np.outer(rows, columns * effect)
+    matrices = scaling.whole(scaling.probes) * balancing
+    noise = np.maximum(
+        np.linalg.matrix_norm(scaling.errors * balancing),
+        np.finfo(float).eps * np.linalg.matrix_norm(matrices),
     )
-    reach = np.max(
-        [_column_sizes(scaling.whole(c)).max(0) for c in scaling.chunks()], axis=0
-    )
-    seen = (_column_sizes(matrices) > CLEAR * _column_sizes(errors)).sum(0)
-    effect = (seen > len(errors) // 8) | (
-        reach * MOST_ERROR > _column_sizes(errors).max(0)
-    )
-
-    rows, columns = _balance(np.sqrt((errors**2).mean(0)))
-    matrices, errors = (
-        part * rows[:, None] * columns * effect for part in (matrices, errors)
-    )
-    noise = np.sqrt((errors**2).sum((1, 2)))
-    noise = np.maximum(noise, np.finfo(float).eps * np.sqrt((matrices**2).sum((1, 2))))
-    cut = CLEAR * np.maximum(noise, np.finfo(float).tiny)[:, None]
-    matrices = matrices / cut[..., None]
+    matrices /= CLEAR * noise.clip(TINY)[:, None, None]
     if not interest.all() and scaling.used.any():
         matrices = project_out(matrices, matrices[..., ~interest], 1.0)
     values, directions = singular_directions(matrices[..., interest])
 
     ranks = (values > 1).sum(1)
+    if scaling.estimated:
+        ranks[:] = min(int(samples["resolved_dimension"]), values.shape[1])
     # One probe's error may have been measured too low, but hardly two.
     rank = int(np.sort(ranks)[-2 if len(ranks) >= 8 else -1])
-    if "resolved_dimension" in samples:
-        rank = min(int(samples["resolved_dimension"]), values.shape[1])
-        ranks[:] = rank
     clear = np.flatnonzero(ranks == rank)
     least = values[clear, rank - 1] if rank else np.full(len(clear), np.inf)
-    scale = columns[interest, None]
+    null_directions = directions[clear][..., rank:] * columns[interest, None]
     return NullAnalysis(
         rank=rank,
         margin=float(np.quantile(least, 0.9, method="lower")),
         probes=scaling.probes[clear],
-        null_bases=np.linalg.qr(directions[clear][..., rank:] * scale).Q,
+        null_bases=np.linalg.qr(null_directions).Q,
         effect=effect[interest],
     )
 
 
+def in_logarithms(samples: xr.Dataset) -> tuple[xr.Dataset, np.ndarray]:
+    """The samples with ln|y| for the readings that span decades, and which those are.
+
+    It serves those who compare samples with each other, and so cannot level them.
+    """
+    y, sizes = samples["y"], np.abs(samples["y"].values)
+    wide = (samples["scale"] == "log") & (samples["upper"] > DECADES * samples["lower"])
+    low, high = np.quantile(sizes, [0.1, 0.9], axis=0)
+    chosen = _one_sign(y.values) & (high > DECADES * low) & bool(wide.any())
+    if float(samples.get("accuracy", 1)) > 1e-14:
+        # A solver holds values to a relative accuracy only over so many decades.
+        chosen &= sizes.min(0) > 1e-6 * sizes.max(0)
+    if not chosen.any():
+        return samples, chosen
+    divisors = np.where(chosen, y.values, 1)
+    probes, error = _measured_error(samples)
+    changed = samples.drop_dims("probe", errors="ignore").assign(
+        y=y.copy(data=np.where(chosen, np.log(np.abs(divisors)), y.values)),
+        jacobian=samples["jacobian"] / divisors[..., None],
+        jacobian_error=(
+            ("probe", "observation", "parameter"),
+            error / divisors[probes, :, None],
+        ),
+        probe=samples["sample"].values[probes],
+    )
+    return changed, chosen
+
+
+def _check_scalings(samples: xr.Dataset, parameters: str, outputs: str) -> None:
+    for given, known in ((parameters, PARAMETER_SCALINGS), (outputs, OUTPUT_SCALINGS)):
+        if given not in known:
+            raise InputError(f"No scaling is named {given!r}. Choose from {known}.")
+    if samples["nuisance"].all():
+        raise InputError(
+            "Every parameter is a nuisance. Leave at least one that is not."
+        )
+    y = samples["y"].values
+    if outputs == "log" and (crossing := ~_one_sign(y) & y.any(0)).any():
+        name = samples["output"].values[crossing.argmax()].item()
+        raise InputError(f"{name!r} reaches zero, so it has no logarithm to scale by.")
+
+
 def _measured_error(samples: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Some rows of the samples, and the error of the Jacobian at each."""
     if "jacobian_error" in samples:
         rows = samples.indexes["sample"].get_indexer(samples["probe"].values)
         if (rows >= 0).any():
@@ -231,47 +254,43 @@ def _measured_error(samples: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     return rows, 10 * accuracy * np.abs(samples["jacobian"].values[rows])
 
 
+def _levelling(
+    sizes: np.ndarray, errors: np.ndarray, probes: np.ndarray
+) -> np.ndarray | None:
+    """Factors that bring sensitivities (sample, reading) to their median, if any span."""
+    low, middle, high = np.quantile(sizes, [0.1, 0.5, 0.9], axis=0)
+    # Not from below the sizes at which the error was measured, nor those that it spoils.
+    probed = sizes[probes]
+    least = np.where(probed > 0, probed, np.inf).min(0)
+    spoilt = np.where(errors > MOST_ERROR * probed, errors / MOST_ERROR, 0).max(0)
+    least = np.maximum(least, spoilt)
+    spans = high > SPAN * np.maximum(low, least)
+    if not spans.any():
+        return None
+    factors, least = np.ones_like(sizes), least[spans]
+    factors[:, spans] = middle[spans].clip(least) / sizes[:, spans].clip(least)
+    return factors
+
+
 def _above_rounding(samples: xr.Dataset) -> np.ndarray:
-    theta, jacobian = samples["theta"].values, samples["jacobian"].values
-    large = np.maximum(np.abs(theta), unit_slopes(theta, samples))
-    change = np.einsum("nmp,np->nm", np.abs(jacobian), large)
+    """Which readings a large step in the parameters moves by more than rounding."""
+    theta, y = samples["theta"].values, samples["y"].values
+    steps = np.maximum(np.abs(theta), unit_slopes(theta, samples))
+    change = (np.abs(samples["jacobian"].values) @ steps[..., None])[..., 0]
     floor = min(ROUNDING, float(samples.get("accuracy", 0)))
-    return np.array(np.any(change > floor * np.abs(samples["y"].values), axis=0))
+    return np.array(np.any(change > floor * np.abs(y), axis=0))
 
 
-def _logarithmic(samples: xr.Dataset, outputs: str) -> np.ndarray:
-    y = samples["y"].values
-    one_sign = (y > 0).all(0) | (y < 0).all(0)
-    if outputs == "log":
-        for m in np.flatnonzero(~one_sign & (y != 0).any(0)):
-            name = samples["output"].values[m].item()
-            raise InputError(
-                f"{name!r} reaches zero, so it has no logarithm to scale by."
-            )
-        return np.array(one_sign)
-    ratios = (
-        samples["upper"] / samples["lower"].where(samples["scale"] == "log")
-    ).values
-    if outputs != "sensitivity" or not (ratios > WIDE).any():
-        return np.zeros(y.shape[1], bool)
-    low, high = np.quantile(np.abs(y), [0.1, 0.9], axis=0)
-    # Only where the solver holds even the small values to a relative accuracy.
-    exact = np.abs(y).min(0) > np.abs(y).max(0) * 1e-6 * (
-        float(samples.get("accuracy", 1)) > 1e-14
-    )
-    return np.array(one_sign & exact & (high > WIDE * low))
-
-
-def _lengths(matrices: np.ndarray) -> np.ndarray:
-    return np.hypot.reduce(matrices, axis=2, initial=0.0)  # squares could overflow
-
-
-def _row_sizes(matrices: np.ndarray) -> np.ndarray:
-    return np.hypot.reduce(_lengths(matrices)) / np.sqrt(len(matrices))
-
-
-def _column_sizes(matrices: np.ndarray) -> np.ndarray:
-    return np.sqrt((matrices**2).sum(1))
+def _has_effect(scaling: Scaling) -> np.ndarray:
+    """Whether each column is clear of its error at some probes, or far over it anywhere."""
+    errors = _column_sizes(scaling.errors)
+    seen = (_column_sizes(scaling.whole(scaling.probes)) > CLEAR * errors).sum(0)
+    effect = seen > len(errors) // 8
+    for rows in scaling.chunks():
+        if effect.all():
+            break
+        effect |= MOST_ERROR * _column_sizes(scaling.whole(rows)).max(0) > errors.max(0)
+    return effect
 
 
 def _balance(sizes: np.ndarray, sweeps: int = 8) -> tuple[np.ndarray, np.ndarray]:
@@ -285,3 +304,25 @@ def _balance(sizes: np.ndarray, sweeps: int = 8) -> tuple[np.ndarray, np.ndarray
         columns = inverse(np.linalg.norm(sizes * rows[:, None], axis=0))
         rows = inverse(np.linalg.norm(sizes * columns, axis=1))
     return rows, columns
+
+
+def _one_sign(y: np.ndarray) -> np.ndarray:
+    return (y > 0).all(0) | (y < 0).all(0)
+
+
+def _lengths(matrices: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The length of each scaled row, (sample, reading), with no square out of range."""
+    scaled = matrices * slopes[:, None]
+    peak = np.abs(scaled).max(0).max(1).clip(TINY)
+    scaled /= peak[:, None]
+    return peak * np.sqrt(np.einsum("nmp,nmp->nm", scaled, scaled))
+
+
+def _rms(sizes: np.ndarray) -> np.ndarray:
+    """The root mean square over the samples, with no square out of range."""
+    peak = sizes.max(0).clip(TINY)
+    return peak * np.sqrt(np.square(sizes / peak).mean(0))
+
+
+def _column_sizes(matrices: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("nmp,nmp->np", matrices, matrices))

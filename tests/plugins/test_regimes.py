@@ -32,6 +32,7 @@ def test_absorption_drops_out_when_it_is_fast_and_joins_the_volume_when_slow():
         "ka/V, ke": 2,
     }
     assert found["V, ke"]["where"].startswith("where ka > ")
+    assert " < ka < " in found["V, ka, ke"]["where"]
     assert found["ka/V, ke"]["where"].startswith("where ka < ")
 
 

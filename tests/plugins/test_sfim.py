@@ -180,6 +180,9 @@ def test_a_nuisance_parameter_is_projected_out():
             {"a": 1, "b": (1, 1.0001)},
             "lost only to the narrow range of b",
         ),
+        (["T + a", "T - a"], {"T": 3000, "a": 1}, "lost only to the wide range of T"),
+        (["a*b", "c + d", "c + 1.0001*d"], dict.fromkeys("abcd", 1), "alone: c, d"),
+        (["a", "b*(abs(a - 1) < 0.3)"], {"a": 1, "b": 1}, "as near the nominal"),
         (["a + b", "a + 1.006*b"], {"a": 1, "b": 1}, "1 direction is marginal"),
         (["a*b"], {"a": 1, "b": 1}, "only 1 informative reading"),
         (["a", "b*(a > 0.8)"], {"a": 1, "b": 1}, "the count is 1, at small a"),
@@ -187,6 +190,16 @@ def test_a_nuisance_parameter_is_projected_out():
 )
 def test_the_summary_says_what_limits_the_count(outputs, parameters, words):
     assert words in sfim(idf.AlgebraicModel(outputs, parameters)).idf.summary()
+
+
+@pytest.mark.parametrize("power", [1, 0.06])
+def test_noise_in_a_table_does_not_decide_who_is_identifiable(power):
+    rng, t = np.random.default_rng(0), np.array([0.5, 1, 2, 4, 8, 12, 24])
+    theta = rng.uniform(1, 2, (300, 4))
+    a, b, c, d = theta.T[..., None]
+    y = a * b**power * np.exp(-c * t / 8) + d * t / 20
+    result = idf.reduce(idf.from_runs(theta, y * rng.normal(1, 0.01, y.shape)))
+    assert list(result["verdict"]) == 2 * ["combined"] + 2 * ["identifiable"]
 
 
 def test_a_stationary_point_is_named():

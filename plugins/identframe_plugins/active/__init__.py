@@ -11,7 +11,6 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import linear, views
-from identframe.numerics.ranges import as_theta
 from identframe.numerics.regions import locate
 from identframe.numerics.sensitivity import CLEAR, Scaling
 from identframe_plugins.active import plots
@@ -29,7 +28,7 @@ UNSETTLED = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Active:
+class Active(linear.LinearReducer):
     """The eigenvectors of the sFIM averaged over the samples (Constantine 2015).
 
     The average is under the sampler's density, over the runs that succeeded. It counts
@@ -48,75 +47,53 @@ class Active:
     """
 
     name: ClassVar[str] = "active"
-    needs: ClassVar[tuple[str, ...]] = ("jacobian",)
     streams: ClassVar[bool] = True
-    plots: ClassVar[tuple[str, ...]] = (
-        *("spectrum", "loadings", "activity", "summary", "summary2"),
-    )
+    plots: ClassVar[tuple[str, ...]] = tuple(plots.KINDS)
 
-    resolution: float = 1e-3
-    scaling: str = "range"
-    parameter_scaling: str | None = None
-    output_scaling: str | None = None
-    dimension: int | None = None
     trim: float = 0.0
     bootstrap: int = 200
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not (0 < self.resolution < 1 and 0 <= self.trim < 1):
-            raise idf.InputError("resolution and trim are shares, between 0 and 1.")
+        super().__post_init__()
+        if not 0 <= self.trim < 1:
+            raise idf.InputError("trim is a share of the runs, between 0 and 1.")
         if not isinstance(self.bootstrap, int | np.integer) or self.bootstrap < 0:
             raise idf.InputError("bootstrap is a number of resamplings, 0 or more.")
         views.positive(self, "dimension", whole=True)
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
         _check_density(samples)
-        interest, sides = ~samples["nuisance"].values, self._scalings()
-        if (self.dimension or 0) > interest.sum():
-            raise idf.InputError("dimension cannot exceed the number of parameters.")
-        if sides[0] == "log" and (samples["lower"] * samples["upper"] <= 0).any():
-            raise idf.InputError("A range reaches zero, so scaling cannot be 'log'.")
-        frame = xr.Dataset(
-            {
-                "parameter_scaling": sides[0],
-                "centre": ("parameter", linear.centre_of(samples, sides[0])),
-            }
-        )
-        offsets = linear.offsets(samples["theta"].values, samples.merge(frame))
+        frame, offsets = self.frame(samples)
+        interest = ~samples["nuisance"].values
         placed = np.eye(len(interest))[:, interest]
 
         if "jacobian" in samples:
             average, error, stable = self._averages(samples, placed, offsets)
-        elif self.trim or sides != ("range", "sensitivity"):
+        elif self.trim or self.sides != ("range", "sensitivity"):
             raise idf.InputError(
                 "Samples with jacobian='average' hold only the default scaling, "
                 "untrimmed. Sample with jacobian=True for any other."
             )
         else:
-            average, error, stable = (
-                Average.streamed(samples),
-                samples["average_error"],
-                {},
-            )
+            average, error = Average.streamed(samples), samples["average_error"]
+            stable = {}
 
         spectrum, directions = average.eigenpairs()
         cut = max(self.resolution**2 * spectrum[0], float(CLEAR * error) ** 2)
         count = self.dimension or int((spectrum > cut).sum())
         directions = placed @ directions
-        coordinates = offsets @ directions
         intervals, sines = average.bootstrap(self.bootstrap, self.seed)
         scores = directions[:, :count] ** 2 @ spectrum[:count]
         return frame.assign(
             dimension=count,
             spectrum=("mode", spectrum),
             directions=(("parameter", "mode"), directions),
-            effective=(("sample", "component"), coordinates[:, :count]),
-            redundant=(("sample", "redundant_component"), coordinates[:, count:]),
             spectrum_interval=(("mode", "end"), intervals),
             subspace_error=(("mode", "end"), sines),
             activity=("parameter", np.where(interest, scores, np.nan)),
             end=["lower", "upper"],
+            **linear.coordinates(offsets, directions, count),
             **stable,
         )
 
@@ -124,7 +101,7 @@ class Active:
         self, samples: xr.Dataset, placed: np.ndarray, offsets: np.ndarray
     ) -> tuple[Average, Any, dict[str, Any]]:
         """The average, the size of its error, and what shows whether it is stable."""
-        scaling = Scaling(samples, *self._scalings(), level=False)
+        scaling = Scaling(samples, *self.sides, level=False)
         sizes = steepness(scaling)
         order = np.argsort(-sizes, kind="stable")
         kept = order[int(self.trim * len(order)) :]
@@ -141,18 +118,8 @@ class Active:
         }
         # A surrogate's error is per direction, and too large as a bound on them all.
         error = np.sqrt(np.median((scaling.errors**2).sum((1, 2))))
-        error /= CLEAR if "surrogate" in samples else 1
+        error /= CLEAR if scaling.estimated else 1
         return Average.of(scaling, np.sort(kept)), error, stable
-
-    def transform(
-        self, result: xr.Dataset, theta: Any = None, y: Any = None
-    ) -> xr.DataArray:
-        """The active variables."""
-        if y is not None:
-            raise idf.InputError("active transforms theta. For outputs, use dmaps.")
-        active = result["directions"].values[:, : int(result["dimension"])]
-        values = linear.offsets(as_theta(theta, result), result) @ active
-        return xr.DataArray(values, dims=("sample", "component")[-values.ndim :])
 
     def inverse(
         self, result: xr.Dataset, effective: Any, redundant: Any = None
@@ -168,7 +135,7 @@ class Active:
         return views.answer(theta, "parameter", inside, effective, result)
 
     def summary(self, result: xr.Dataset) -> str:
-        return "\n".join(_lines(result, *self._scalings()))
+        return "\n".join(_lines(result, *self.sides))
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
         names = result["parameter"].values
@@ -192,11 +159,7 @@ class Active:
         self, result: xr.Dataset, kind: str | None = None, **options: Any
     ) -> "Figure":
         """The summary plots take `against=`, and they and the loadings `stable=`."""
-        return getattr(plots, kind or "spectrum")(result, **options)
-
-    def _scalings(self) -> tuple[str, str]:
-        outputs = "sensitivity" if self.scaling == "range" else "none"
-        return self.parameter_scaling or self.scaling, self.output_scaling or outputs
+        return plots.KINDS[kind or "spectrum"](result, **options)
 
 
 def _check_density(samples: xr.Dataset) -> None:

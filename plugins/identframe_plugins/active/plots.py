@@ -1,5 +1,6 @@
 """Plots of an active subspace, one function for each kind."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import xarray as xr
 import identframe as idf
 from identframe import plotting
 from identframe.errors import suggest
-from identframe.numerics import spectra
+from identframe.numerics import linear
 from identframe.numerics.figures import DOTS, labels, shown
 
 if TYPE_CHECKING:
@@ -19,9 +20,9 @@ MOST_BARS = 30
 
 def spectrum(result: xr.Dataset) -> "Figure":
     """The eigenvalues with their intervals, and the stable ones if they differ."""
-    figure = spectra.ladder(result)
+    figure = linear.ladder(result)
     (axes,), modes = figure.axes, np.arange(result.sizes["mode"]) + 1
-    floor = spectra.LOWEST * (float(result["spectrum"][0]) or 1)
+    floor = linear.LOWEST * (float(result["spectrum"][0]) or 1)
     lower, upper = result["spectrum_interval"].values.clip(floor).T
     axes.vlines(modes, lower, upper, "black", linewidth=1, label="95% interval")
     if result.get("dominated"):
@@ -34,7 +35,7 @@ def spectrum(result: xr.Dataset) -> "Figure":
 def loadings(result: xr.Dataset, stable: bool = False) -> "Figure":
     if stable:
         result = result.assign(directions=_stable(result, "directions"))
-    return spectra.loadings(result)
+    return linear.loadings(result)
 
 
 def activity(result: xr.Dataset) -> "Figure":
@@ -106,3 +107,12 @@ def _stable(result: xr.Dataset, name: str) -> xr.DataArray:
     if f"stable_{name}" not in result:
         raise idf.InputError("stable=True needs samples taken with jacobian=True.")
     return result[f"stable_{name}"]
+
+
+KINDS: dict[str, Callable[..., "Figure"]] = {
+    "spectrum": spectrum,
+    "loadings": loadings,
+    "activity": activity,
+    "summary": summary,
+    "summary2": summary2,
+}

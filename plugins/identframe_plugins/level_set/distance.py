@@ -9,7 +9,7 @@ import identframe as idf
 from identframe.errors import suggest
 from identframe.numerics.coordinates import Coordinates
 from identframe.numerics.descent import Local
-from identframe.numerics.sensitivity import Scaling
+from identframe.numerics.sensitivity import Scaling, in_logarithms
 
 PILOT_RUNS = 32
 # Keeps rounding from moving a point along the set, where the curvature is zero.
@@ -26,17 +26,16 @@ class Distance:
         self.target = _readings(model, target)
         pilot = idf.sample(model, "sobol", n=PILOT_RUNS, jacobian=True)
         pilot = pilot.isel(sample=pilot["ok"].values)
-        scaling = Scaling(pilot)
-        self._used, self._weights = scaling.used, np.ravel(scaling.weights)
+        logged, logarithmic = in_logarithms(pilot)
+        scaling = Scaling(logged)
+        self._used, self._weights = scaling.used, scaling.weights
+        self._logarithmic = logarithmic[self._used]
         typical = np.median(pilot["y"].values, axis=0)
-        self._logarithmic = scaling.logarithmic[self._used]
         self._half_ranges = np.ptp(coordinates.ranges, axis=0) / 2
 
         fixed = ~self._used & ~np.isclose(self.target, typical, tolerance, 0)
         fixed &= np.abs(self.target - typical) > tolerance * np.abs(self.target).max()
-        for row in np.flatnonzero(
-            fixed | scaling.logarithmic & (self.target * typical <= 0)
-        ):
+        for row in np.flatnonzero(fixed | logarithmic & (self.target * typical <= 0)):
             raise idf.InputError(
                 f"The target for reading {row} ({pilot['output'].values[row]}) is "
                 f"{self.target[row]:g}, which the model does not reach: it gives about "

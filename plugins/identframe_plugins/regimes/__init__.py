@@ -9,6 +9,11 @@ import xarray as xr
 
 import identframe as idf
 from identframe.errors import listing
+from identframe.numerics.quantities import sfim_of
+from identframe.numerics.regions import NOWHERE
+from identframe.plotting import figure, label
+from identframe_plugins.regimes.borders import describe
+from identframe_plugins.regimes.parts import find_parts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,19 +55,18 @@ class Regimes:
     def __call__(
         self, reduction: xr.Dataset, model: idf.Model | None = None
     ) -> xr.Dataset:
-        from identframe.numerics.quantities import sfim_of
-
-        from .borders import describe
-        from .parts import find_parts
-
         reduction, sides = sfim_of(reduction)
         ok = reduction["ok"].values
         good = reduction.isel(sample=ok)
         parts = find_parts(good, sides, model, self.share, self.seconds)
+        places, pull = describe(parts, good)
+        # Runs that lie scattered are no regime, and neither is one part alone.
+        located = [i for i, place in enumerate(places) if place != NOWHERE]
+        kept = located if len(located) > 1 else []
+        parts, places = [parts[i] for i in kept], [places[i] for i in kept]
         labels = np.full(len(ok), -1)
         for number, part in enumerate(parts):
             labels[np.flatnonzero(ok)[part.members]] = number
-        places, axes = describe(parts, good)
         terms = [(i, text) for i, part in enumerate(parts) for text in part.formulas]
 
         def column(values: Any, kind: type) -> tuple[str, np.ndarray]:
@@ -77,7 +81,7 @@ class Regimes:
                 "regime_kind": column((part.kind for part in parts), str),
                 "regime_formula": ("regime_term", np.array([t for _, t in terms], str)),
                 "regime_owner": ("regime_term", np.array([i for i, _ in terms], int)),
-                "border_pull": ("parameter", axes),
+                "border_pull": ("parameter", pull),
             }
         )
 
@@ -87,7 +91,7 @@ class Regimes:
         between = 1 - float(result["regime_share"].sum())
         lines = [
             f"{count} regimes"
-            + f", with {between:.0%} of the runs on their borders" * (between > 0.005)
+            + f", with {between:.0%} of the runs in none" * (between > 0.005)
             + ":"
         ]
         for row in _rows(result)[:MOST_LINES]:
@@ -108,8 +112,6 @@ class Regimes:
 
     def plot(self, result: xr.Dataset, kind: str | None = None) -> "Figure":
         """The runs by regime, over the two parameters that part the regimes most."""
-        from identframe.plotting import figure, label
-
         chosen = np.sort(np.argsort(-result["border_pull"].values, kind="stable")[:2])
         shown = result.isel(parameter=chosen, sample=result["ok"].values)
         theta, labels = shown["theta"].values, shown["in_regime"].values

@@ -1,7 +1,7 @@
 """Where each regime lies, as inequalities in products of the parameters."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics.regions import locate
-
-from .parts import Part, product
+from identframe_plugins.regimes.parts import Part, product
 
 # A border may put this share of either regime's runs on the wrong side. A whole
 # description is rough beyond that, and of no use beyond the second share.
@@ -51,9 +50,10 @@ def describe(
         strays = np.any(others, axis=0) & inside
         missed = 1 - (inside & part.members).sum() / part.members.sum()
         error = max(missed, strays.sum() / (strays.sum() + part.members.sum()))
-        place = "where " + " and ".join(_text(border, names) for border in borders)
+        place = "where " + " and ".join(_inequalities(borders, names))
         if error > LOOSE_ERROR:
-            place = locate(part.members, samples)
+            # The parts overlap here, and so would the edges of each.
+            place = locate(part.members, samples, edges=False)
         elif error > MOST_ERROR:
             place = f"roughly {place}"
         places.append(place)
@@ -140,6 +140,15 @@ def _needed(borders: list[_Border]) -> list[_Border]:
     return kept
 
 
-def _text(border: _Border, names: list[str]) -> str:
-    formula = idf.to_text(product(names, np.array(border.powers)))
-    return f"{formula} {'>' if border.above else '<'} {border.level:.3g}"
+def _inequalities(borders: list[_Border], names: list[str]) -> Iterator[str]:
+    """Such as "a > 1", or "1 < a < 2" for two borders in one product."""
+    for powers in dict.fromkeys(border.powers for border in borders):
+        formula = idf.to_text(product(names, np.array(powers)))
+        lower = [b.level for b in borders if b.powers == powers and b.above]
+        upper = [b.level for b in borders if b.powers == powers and not b.above]
+        if lower and upper:
+            yield f"{max(lower):.3g} < {formula} < {min(upper):.3g}"
+        elif lower:
+            yield f"{formula} > {max(lower):.3g}"
+        else:
+            yield f"{formula} < {min(upper):.3g}"

@@ -9,7 +9,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics.formulas import angles
-from identframe.numerics.sensitivity import Scaling
+from identframe.numerics.sensitivity import Scaling, in_logarithms
 from identframe.numerics.subspaces import singular_directions
 
 # Products of powers hold where they are within this angle of the determined directions,
@@ -61,7 +61,8 @@ def find_parts(
     names = samples["parameter"].values[scaling.interest].tolist()
     values, directions = singular_directions(scaling())
     # Levelling would make the flat runs look as steep as the rest.
-    steepness = np.linalg.norm(Scaling(samples, *sides, level=False)(), axis=(1, 2))
+    compared = in_logarithms(samples)[0] if sides[1] == "sensitivity" else samples
+    steepness = np.linalg.matrix_norm(Scaling(compared, *sides, level=False)())
     flat = steepness <= FLAT * np.quantile(steepness, 0.95)
     dimensions = np.where(flat, 0, samples["local_dimension"].values).astype(int)
     dimensions = _without_flicker(dimensions, values)

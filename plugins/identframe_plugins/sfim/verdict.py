@@ -6,19 +6,26 @@ import numpy as np
 import xarray as xr
 
 from identframe.numerics.ranges import to_unit, unit_slopes
-from identframe.numerics.sensitivity import Scaling, null_analysis
+from identframe.numerics.sensitivity import TINY, NullAnalysis, Scaling, null_analysis
 from identframe.numerics.subspaces import signed, singular_directions
 
-MARGINAL = 3.0  # within this factor of the cut
-ERROR_CUT = 2.0  # the cut is at least this many times the Jacobian's error
-# A parameter that a null direction moves by more than this is never identifiable.
-NULL_SHARE = 0.01
-INFLUENCE_QUANTILE = (
-    0.9  # a parameter that matters at a tenth of the samples is not weak
-)
-MOST_WEAK = 0.1  # however large the error, a parameter with more influence is not weak
-NARROW = 3.0  # a range this many times narrower than the widest, relative to its values
-NARROW_SAMPLES = 64
+# A singular value within this factor of the cut is marginal.
+MARGINAL = 3.0
+# The cut is at least this many times the Jacobian's error.
+ERROR_CUT = 2.0
+# A parameter that the null directions move by more than this is never identifiable.
+# A surrogate's error excuses more, but at most the second share.
+NULL_SHARE, MOST_EXCUSED = 0.01, 0.1
+# A parameter that matters at a tenth of the samples is not weak.
+INFLUENCE_QUANTILE = 0.9
+# However large the error, a parameter with more influence is not weak.
+MOST_WEAK = 0.1
+# A range is narrow if the widest is this many times wider, relative to their values.
+NARROW = 3.0
+# A parameter overshadows the others if it has this many times the influence of any.
+OVERSHADOWING = 30.0
+# What other ranges would change is tried at this many samples.
+TRIED_SAMPLES = 64
 
 
 class _Local(NamedTuple):
@@ -29,55 +36,56 @@ class _Local(NamedTuple):
 
 
 def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Dataset:
-    null, interest = null_analysis(samples, scaling), scaling.interest
+    """The counts, the spectrum, and what there is to say of each parameter."""
+    null = null_analysis(samples, scaling)
     error = ERROR_CUT * _relative_error(scaling)
     cut = max(resolution, error)
-    if "resolved_dimension" in samples:  # a surrogate has tested each direction itself
-        error = 0
-    parts = (_local(scaling, rows, resolution, error) for rows in scaling.chunks())
+    # A surrogate's error is uneven, so it has tested each direction itself.
+    floor, most = (0, null.rank) if scaling.estimated else (error, None)
+    parts = (_local(scaling, rows, resolution, floor) for rows in scaling.chunks())
     local = _Local(*map(np.concatenate, zip(*parts, strict=True)))
-    counts = (local.values > local.cut[:, None]).sum(1)
-    if "resolved_dimension" in samples:
-        counts = counts.clip(max=int(samples["resolved_dimension"]))
+    counts = (local.values > local.cut[:, None]).sum(1).clip(0, most)
     # Where the outputs are flat at most samples, the parameters still matter.
     tally = np.bincount(counts[counts > 0], minlength=1)
     dimension = int(len(tally) - 1 - tally[::-1].argmax())
-    typical = counts == dimension if (counts == dimension).any() else counts >= 0
-    rank = max(null.rank, dimension)
+    typical = np.flatnonzero(counts == dimension)
+    local, rank = _Local(*(each[typical] for each in local)), max(null.rank, dimension)
 
-    influence = np.quantile(local.influence[typical], INFLUENCE_QUANTILE, axis=0)
-    in_null = np.sqrt(np.median((null.null_bases**2).sum(2), axis=0)) * (
-        rank == null.rank
-    )
-    needed = (local.needed[typical].mean(0) > 0.5) & (in_null < NULL_SHARE)
+    influence = np.quantile(local.influence, INFLUENCE_QUANTILE, axis=0)
+    in_null = _in_null(null, scaling) & (rank == null.rank)
+    # A surrogate's error is far over the cut, so only its null directions can tell.
+    needed = (local.needed.mean(0) > 0.5) | (scaling.estimated and rank == dimension)
     verdicts = np.select(
-        [~null.effect, needed, influence < min(cut, MOST_WEAK)],
-        ["no effect", "identifiable", "weak"],
+        [
+            np.full(len(influence), len(counts) == 1 and not scaling.used.any()),
+            # Runs alone never show that there is no effect.
+            ~null.effect & (not scaling.estimated),
+            null.effect & needed & ~in_null,
+            influence < min(cut, MOST_WEAK),
+        ],
+        ["stationary", "no effect", "identifiable", "weak"],
         "combined",
     )
-    if "resolved_dimension" in samples:  # runs alone never show that there is no effect
-        verdicts[~null.effect & (influence < min(cut, MOST_WEAK))] = "weak"
-        verdicts[verdicts == "no effect"] = "combined"
-    if samples.sizes["sample"] == 1 and not scaling.used.any():
-        verdicts = np.full(len(verdicts), "stationary")
+
+    spectrum = np.median(local.values**2, axis=0)
+    least = spectrum[rank - 1] if rank else 0
     with np.errstate(divide="ignore", invalid="ignore"):
-        nearness = np.median((local.values / local.cut[:, None])[typical], axis=0)
-    spectrum = np.median(local.values[typical] ** 2, axis=0)
-
-    offsets = to_unit(samples["theta"].values, samples) - to_unit(
-        samples["nominal"], samples
-    )
-    centre = int(np.where(typical, (offsets**2).sum(1), np.inf).argmin())
+        nearness = np.median(local.values / local.cut[:, None], axis=0)
+    marginal = (nearness > 1 / MARGINAL) & (nearness < MARGINAL)
+    centre = typical[distances_from_nominal(samples)[typical].argmin()]
     directions = signed(singular_directions(scaling([centre])[0])[1])
-    narrow, lost = _lost_to_narrow_ranges(samples, scaling, typical, cut, counts)
 
-    def spread(values: np.ndarray, blank: object) -> np.ndarray:
+    def gained(factors: np.ndarray) -> int:
+        count = _count_if_scaled(scaling, typical[:TRIED_SAMPLES], factors, cut)
+        return int(np.clip(count, dimension, rank)) - dimension
+
+    def by_parameter(values: np.ndarray, blank: object) -> np.ndarray:
         """Give the nuisance parameters their places back."""
-        full = np.full((len(interest), *values.shape[1:]), blank, values.dtype)
-        full[interest] = values
+        full = np.full((len(scaling.interest), *values.shape[1:]), blank, values.dtype)
+        full[scaling.interest] = values
         return full
 
-    modes = np.arange(len(spectrum))
+    widening = _widening(samples, scaling)
     return xr.Dataset(
         {
             "dimension": dimension,
@@ -85,23 +93,26 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
             "rank": rank,
             "rank_margin": null.margin,
             "resolution": cut,
-            "sloppiness": np.log10(spectrum[0] / spectrum[rank - 1])
-            if rank and spectrum[rank - 1]
-            else np.nan,
+            "sloppiness": np.log10(spectrum[0] / least) if least else np.nan,
             "spectrum": ("mode", spectrum),
-            "marginal": (
-                "mode",
-                (nearness > 1 / MARGINAL) & (nearness < MARGINAL) & (modes < rank),
-            ),
-            "directions": (("parameter", "mode"), spread(directions, 0)),
+            "marginal": ("mode", marginal & (np.arange(len(spectrum)) < rank)),
+            "directions": (("parameter", "mode"), by_parameter(directions, 0)),
             "local_dimension": ("sample", counts),
-            "verdict": ("parameter", spread(verdicts, "nuisance")),
-            "influence": ("parameter", spread(influence, np.nan)),
-            "narrow": ("parameter", spread(narrow, False)),
-            "lost_to_range": min(lost, rank - dimension),
+            "verdict": ("parameter", by_parameter(verdicts, "nuisance")),
+            "influence": ("parameter", by_parameter(influence, np.nan)),
+            "in_null": ("parameter", by_parameter(in_null, False)),
+            "narrow": ("parameter", by_parameter(widening > 1, False)),
+            "lost_to_range": gained(widening),
+            "overshadowed": gained(_narrowing(influence)),
             "used": ("observation", scaling.used),
         }
     )
+
+
+def distances_from_nominal(samples: xr.Dataset) -> np.ndarray:
+    """How far each run lies from the nominal values, in half-ranges."""
+    runs, nominal = (to_unit(samples[k].values, samples) for k in ("theta", "nominal"))
+    return np.linalg.norm(runs - nominal, axis=1)
 
 
 def _largest(matrices: np.ndarray) -> np.ndarray:
@@ -109,23 +120,20 @@ def _largest(matrices: np.ndarray) -> np.ndarray:
 
 
 def _relative_error(scaling: Scaling) -> float:
-    sizes = _largest(scaling.whole(scaling.probes))
+    sizes, errors = _largest(scaling.whole(scaling.probes)), _largest(scaling.errors)
     moving = sizes > 0
-    return (
-        float(np.median(_largest(scaling.errors)[moving] / sizes[moving]))
-        if moving.any()
-        else 0.0
-    )
+    return float(np.median(errors[moving] / sizes[moving])) if moving.any() else 0.0
 
 
-def _local(scaling: Scaling, rows: slice, resolution: float, error: float) -> _Local:
-    values, directions = singular_directions(scaling(rows))
+def _local(scaling: Scaling, rows: slice, resolution: float, floor: float) -> _Local:
     whole = scaling.whole(rows)
+    values, directions = singular_directions(scaling.without_nuisances(whole))
     # What the nuisance parameters leave may be nothing but error.
     largest = values[:, 0] if scaling.interest.all() else _largest(whole)
-    cut = np.maximum(resolution * values[:, 0], error * largest)
+    cut = np.maximum(resolution * values[:, 0], floor * largest)
+    columns = np.sqrt(np.einsum("nmp,nmp->np", whole, whole))[:, scaling.interest]
     with np.errstate(divide="ignore", invalid="ignore"):
-        influence = np.linalg.norm(whole[..., scaling.interest], axis=1) / values[:, :1]
+        influence = columns / values[:, :1]
         # Deleting row and column j of JᵀJ − cut² loses a positive eigenvalue just if
         # entry (j, j) of its inverse is positive. That spares P more SVDs.
         gaps = (values / cut[:, None]) ** 2 - 1
@@ -133,27 +141,45 @@ def _local(scaling: Scaling, rows: slice, resolution: float, error: float) -> _L
     return _Local(values, cut, np.nan_to_num(influence), needed)
 
 
-def _lost_to_narrow_ranges(
-    samples: xr.Dataset,
-    scaling: Scaling,
-    typical: np.ndarray,
-    cut: float,
-    counts: np.ndarray,
-) -> tuple[np.ndarray, int]:
-    """The narrow ranges, and how many directions they would add if as wide as any."""
-    middle = ((samples["lower"] + samples["upper"]) / 2).values
+def _in_null(null: NullAnalysis, scaling: Scaling) -> np.ndarray:
+    """Which parameters the null directions move by more than error would make them."""
+    shares = np.sqrt(np.median((null.null_bases**2).sum(2), axis=0))
+    if not scaling.estimated:
+        return shares > NULL_SHARE
+    # An error E in the Jacobian J turns a null direction v by J⁺Ev.
+    left, values, right = np.linalg.svd(scaling(scaling.probes), full_matrices=False)
+    kept = slice(null.rank)
+    values = values.clip(np.finfo(float).eps * values.max())
+    inverse = (right[:, kept] / values[:, kept, None]).mT @ left.mT[:, kept]
+    pushes = scaling.errors[..., scaling.interest] @ shares
+    turns = np.median(np.linalg.norm(inverse * pushes[:, None], axis=2), axis=0)
+    return shares > (ERROR_CUT * turns).clip(NULL_SHARE, MOST_EXCUSED)
+
+
+def _widening(samples: xr.Dataset, scaling: Scaling) -> np.ndarray:
+    """The factors that would make the narrow ranges as wide as any."""
+    middle = (samples["lower"].values + samples["upper"].values) / 2
     with np.errstate(divide="ignore"):
-        widths = np.minimum(np.abs(unit_slopes(middle, samples) / middle), 1)[
-            scaling.interest
-        ]
-    widening = widths.max() / widths
-    narrow = widening > NARROW
-    rows = np.flatnonzero(typical)[:NARROW_SAMPLES]
-    if not narrow.any() or not scaling.used.any():
-        return narrow, 0
-    widened = scaling(rows) * np.where(narrow, widening, 1)
-    widened /= np.sqrt((widened**2).sum(2).mean(0))[:, None].clip(np.finfo(float).tiny)
-    values = np.linalg.svd(widened, compute_uv=False)
-    return narrow, max(
-        0, int(np.median((values > cut * values[:, :1]).sum(1) - counts[rows]))
-    )
+        widths = np.minimum(np.abs(unit_slopes(middle, samples) / middle), 1)
+    factors = widths[scaling.interest].max() / widths[scaling.interest]
+    return np.where(factors > NARROW, factors, 1)
+
+
+def _narrowing(influence: np.ndarray) -> np.ndarray:
+    """The factors that would bring an overshadowing parameter down to the next."""
+    factors, ordered = np.ones(len(influence)), np.sort(influence)
+    if len(influence) > 1 and ordered[-1] > OVERSHADOWING * ordered[-2]:
+        factors[influence.argmax()] = ordered[-2] / ordered[-1]
+    return factors
+
+
+def _count_if_scaled(
+    scaling: Scaling, rows: np.ndarray, factors: np.ndarray, cut: float
+) -> float:
+    """The median count with each range so many times wider; 0 if that is no change."""
+    if (factors == 1).all() or not scaling.used.any():
+        return 0
+    changed = scaling(rows) * factors
+    changed /= np.sqrt((changed**2).sum(2).mean(0))[:, None].clip(TINY)
+    values = np.linalg.svd(changed, compute_uv=False)
+    return float(np.median((values > cut * values[:, :1]).sum(1)))

@@ -8,6 +8,7 @@ import xarray as xr
 from identframe.errors import listing
 from identframe.numerics.regions import locate
 from identframe_plugins.sfim import information
+from identframe_plugins.sfim.verdict import distances_from_nominal
 
 # A count that holds at under this share of the samples is not worth a line.
 NOTABLE_SHARE = 0.05
@@ -15,13 +16,8 @@ NOTABLE_SHARE = 0.05
 DOUBTFUL_MARGIN = 30.0
 SLOPPY_DECADES = 6.0
 
-_GROUPS = {
-    "identifiable": "Identifiable (locally)",
-    "combined": "Only in combination",
-    "weak": "Weak effect",
-    "no effect": "No effect",
-    "nuisance": "Nuisance, left out",
-}
+# The count at the nominal values is read from this many of the nearest runs.
+NEAREST_RUNS = 7
 
 
 def counts(result: xr.Dataset) -> dict[str, int]:
@@ -34,14 +30,10 @@ def counts(result: xr.Dataset) -> dict[str, int]:
 
 
 def lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
-    names, verdicts = result["parameter"].values, result["verdict"].values
-    groups = {title: names[verdicts == key] for key, title in _GROUPS.items()}
     if result["dimension"] != result["determined"]:
         yield f"That is as asked. The spectrum shows {int(result['determined'])}."
-    if "stationary" not in verdicts:
-        yield " ".join(
-            f"{title}: {listing(g)}." for title, g in groups.items() if len(g)
-        )
+    if "stationary" not in result["verdict"].values:
+        yield " ".join(_groups(result))
     if rest := " ".join(_rest(result)):
         yield rest
     if caveats := " ".join([*_marginal(result), *_variation(result)]):
@@ -56,6 +48,25 @@ def lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
     }
     note = "" if outputs == "sensitivity" else f" and output scaling {outputs!r}"
     yield f"From {where}, with the parameters {sides[parameters]}{note}."
+
+
+def _groups(result: xr.Dataset) -> Iterator[str]:
+    """The parameters, by verdict."""
+    names, verdicts = result["parameter"].values, result["verdict"].values
+    combined, in_null = verdicts == "combined", result["in_null"].values
+    # Beside exact combinations, or alone, a parameter is only too faint to be set apart.
+    faint = combined & ~in_null if (combined & in_null).any() else combined & False
+    faint |= combined & (combined.sum() == 1)
+    for title, chosen in {
+        "Identifiable (locally)": verdicts == "identifiable",
+        "Only in combination": combined & ~faint,
+        "Not resolved alone": faint,
+        "Weak effect": verdicts == "weak",
+        "No effect": verdicts == "no effect",
+        "Nuisance, left out": verdicts == "nuisance",
+    }.items():
+        if chosen.any():
+            yield f"{title}: {listing(names[chosen])}."
 
 
 def _directions(count: int, singular: str = "is", plural: str = "are") -> str:
@@ -82,6 +93,13 @@ def _rest(result: xr.Dataset) -> Iterator[str]:
     if lost := int(result["lost_to_range"]):
         narrow = listing(result["parameter"].values[result["narrow"].values])
         yield f"{_directions(lost)} lost only to the narrow range of {narrow}."
+    if hidden := int(result["overshadowed"]):
+        strongest = result.isel(parameter=np.nanargmax(result["influence"].values))
+        yield (
+            f"{_directions(hidden)} lost only to the wide range of "
+            f"{strongest['parameter'].item()}, {strongest['lower'].item():.3g} to "
+            f"{strongest['upper'].item():.3g}."
+        )
 
 
 def _unresolved(result: xr.Dataset, weak: int, null: int) -> Iterator[str]:
@@ -111,8 +129,10 @@ def _marginal(result: xr.Dataset) -> Iterator[str]:
 def _variation(result: xr.Dataset) -> Iterator[str]:
     good = result if result["ok"].all() else result.isel(sample=result["ok"].values)
     local, dimension = good["local_dimension"].values, int(result["determined"])
+    nearest = np.argsort(distances_from_nominal(good))[:NEAREST_RUNS]
     for word, chosen in (("lower", local < dimension), ("higher", local > dimension)):
         if chosen.mean() >= NOTABLE_SHARE and not chosen.all():
             found, where = np.unique(local[chosen]).astype(int), locate(chosen, good)
             count = str(found[0]) if len(found) == 1 else word
+            where += ", as near the nominal values" * bool(chosen[nearest].mean() > 0.5)
             yield f"In {chosen.mean():.0%} of the runs the count is {count}, {where}."
