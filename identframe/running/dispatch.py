@@ -1,9 +1,10 @@
 """Cutting a design into tasks, and collecting each as it finishes."""
 
+import contextlib
 import math
 import queue
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 
 import numpy as np
@@ -23,6 +24,8 @@ MOST_BATCH_BYTES = 2**26
 # task finishes for this long, twice as many are handed to it.
 IDLE_SECONDS, MOST_TASKS = 1.0, 8192
 LOST = "its worker was lost"
+
+Task = Future[list[Block]]
 
 
 class Dispatcher:
@@ -68,53 +71,39 @@ class Dispatcher:
     ) -> None:
         if dask_client(executor):
             self.parcel.packed  # noqa: B018 (Dask would bury the error in its own)
-        self._window = self._window or TASKS_PER_WORKER * width(executor)
-        finished: queue.SimpleQueue[Future[list[Block]]] = queue.SimpleQueue()
-        pending: dict[Future[list[Block]], np.ndarray] = {}
+        with _stopped_if(Exception):
+            self._window = self._window or TASKS_PER_WORKER * width(executor)
+        finished: queue.SimpleQueue[Task] = queue.SimpleQueue()
+        pending: dict[Task, np.ndarray] = {}
         began, busy = time.perf_counter(), 0.0
-
-        def collect(futures: list[Future[list[Block]]]) -> None:
-            """Pass on every result before raising any error."""
-            nonlocal busy
-            blocks, errors = [], []
-            for future in futures + [finished.get() for _ in range(finished.qsize())]:
-                try:
-                    blocks += (found := _result(future, pending.pop(future)))
-                    self._pace(found, jacobian, TASK_SECONDS)
-                except BaseException as error:
-                    errors.append(error)
-            receive(blocks)
-            busy += sum(block.seconds * len(block.rows) for block in blocks)
-            if errors:
-                raise errors[0]
-
         try:
             while len(rows) or pending:
                 while len(rows) and len(pending) < self._window and finished.empty():
                     share = max(self._least, len(rows) // self._window)
                     batch, rows = np.split(rows, [min(self._batch[jacobian], share)])
-                    task = (self.parcel, batch, theta[batch], jacobian)
-                    pending[future := executor.submit(run_task, *task)] = batch
-                    future.add_done_callback(finished.put)
+                    with _stopped_if(Exception):
+                        task = executor.submit(
+                            run_task, self.parcel, batch, theta[batch], jacobian
+                        )
+                    pending[task] = batch
+                    task.add_done_callback(finished.put)
                 try:
-                    first = finished.get(timeout=IDLE_SECONDS)
+                    task = finished.get(timeout=IDLE_SECONDS)
                 except queue.Empty:
                     self._window = min(2 * self._window, MOST_TASKS)
                     continue
-                collect([first])
+                receive(blocks := _result(task, pending.pop(task)))
+                self._pace(blocks, jacobian, TASK_SECONDS)
+                busy += _seconds(blocks)
                 working = busy / (time.perf_counter() - began)
                 self._window = max(self._window, int(TASKS_PER_WORKER * working))
-        except (BrokenExecutor, CancelledError) as error:
-            raise InputError(
-                f"The executor stopped: {error or 'its tasks were cancelled'} Start a "
-                "new one. With store=, the study goes on from the runs that finished."
-            ) from error
         finally:
             # Last first, or a worker would start the next while it was being cancelled.
-            for future in reversed(pending):
-                future.cancel()
-            done = [f for f in pending if f.done() and not f.cancelled()]
-            if late := [b for f in done if not f.exception() for b in f.result()]:
+            for task in reversed(pending):
+                task.cancel()
+            # Whatever stopped the study, the runs that did finish are kept.
+            done = [task for task in pending if task.done() and not task.cancelled()]
+            if late := [b for t in done if not t.exception() for b in t.result()]:
                 receive(late)
 
     def _pace(self, blocks: list[Block], jacobian: bool, target: float) -> None:
@@ -122,18 +111,35 @@ class Dispatcher:
         if not blocks:
             return
         count = sum(len(block.rows) for block in blocks)
-        seconds = sum(block.seconds * len(block.rows) for block in blocks)
         arrays = [a for b in blocks for a in (b.y, b.jacobian) if a is not None]
         room = min(
-            min(target, self.longest) / max(seconds, 1e-9),
+            min(target, self.longest) / max(_seconds(blocks), 1e-9),
             MOST_BATCH_BYTES / max(1, sum(array.nbytes for array in arrays)),
         )
         grown = max(BATCH_GROWTH * count, self._batch[jacobian])
         self._batch[jacobian] = max(self._least, int(min(room * count, grown)))
 
 
-def _result(future: Future[list[Block]], rows: np.ndarray) -> list[Block]:
-    # Dask gives up on a task once several workers have died while they held it.
-    if type(future.exception()).__name__ == "KilledWorker":
-        return [Block(rows, reason=LOST)]
-    return future.result()
+def _seconds(blocks: list[Block]) -> float:
+    return sum(block.seconds * len(block.rows) for block in blocks)
+
+
+def _result(task: Task, rows: np.ndarray) -> list[Block]:
+    with _stopped_if(BrokenExecutor, CancelledError):
+        # Dask gives up on a task once several workers have died while they held it.
+        if type(task.exception()).__name__ == "KilledWorker":
+            return [Block(rows, reason=LOST)]
+        return task.result()
+
+
+@contextlib.contextmanager
+def _stopped_if(*signs: type[Exception]) -> Iterator[None]:
+    """Say that the executor is gone. Each kind has an error of its own for that."""
+    try:
+        yield
+    except signs as error:
+        cause = str(error).rstrip(".") or "its tasks were cancelled"
+        raise InputError(
+            f"The executor has stopped: {cause}. Start a new one. With store=, the "
+            "study goes on from the runs that finished."
+        ) from error

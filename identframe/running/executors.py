@@ -1,6 +1,7 @@
 """Where runs are made: here, in processes on this machine, or on a Dask cluster."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
@@ -9,6 +10,8 @@ from identframe.errors import InputError, require
 
 CONNECT_SECONDS = 10
 MOST_LOCAL_WORKERS = 1024
+
+log = logging.getLogger("identframe")
 
 
 class LocalWorkers(ThreadPoolExecutor):
@@ -47,6 +50,11 @@ def workers(
                 "`dask scheduler`, and give the address that it prints."
             ) from None
         with client:
+            # Dask would wait for them without a word, and without end.
+            if (present := len(client.nthreads())) < (count or 1):
+                log.warning(
+                    "Waiting for workers: %d of %d have joined.", present, count or 1
+                )
             if count:
                 client.wait_for_workers(count)
             yield as_executor(client)
@@ -70,7 +78,9 @@ def as_executor(given: Any) -> Executor | None:
 
 
 def dask_client(executor: Executor | None) -> Any:
-    return getattr(executor, "_client", None)
+    """The client behind Dask's executor. Other executors may have a `_client` too."""
+    from_dask = type(executor).__module__.startswith("distributed.")
+    return getattr(executor, "_client", None) if from_dask else None
 
 
 def width(executor: Executor | None) -> int:

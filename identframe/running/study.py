@@ -108,7 +108,7 @@ class Study:
         return self
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
-        self._parcel.close()
+        self._parcel.close(dask_client(self.executor))
         if self._store:
             with contextlib.closing(self._store):
                 if isinstance(error, ModelError):

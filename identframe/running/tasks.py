@@ -1,5 +1,6 @@
 """What a worker is sent, and what it does with it."""
 
+import contextlib
 import functools
 import os
 import pickle
@@ -27,6 +28,7 @@ COMPILE_SECONDS = 300.0
 
 # Each thread of a worker keeps the last model that it ran, compiled or guarded.
 _last: dict[int, tuple[str, Any]] = {}
+_ended: set[str] = set()  # a task of such a study may still be on its way
 _forked = threading.Event()
 
 
@@ -59,7 +61,6 @@ class Parcel:
         self.model: Model | None = model
         self.key, self.compiled = uuid.uuid4().hex, is_compiled(model)
         self.timeout, self.isolate, self.retry = timeout, isolate, retry
-        self.closed = False
 
     @functools.cached_property
     def packed(self) -> tuple[bytes, list[str], dict[str, Any] | None]:
@@ -91,18 +92,26 @@ class Parcel:
             _last[threading.get_ident()] = self.key, last
         return last
 
-    def close(self) -> None:
-        """End the guarded processes that were started in this one."""
-        self.closed = True
-        for thread, (key, last) in list(_last.items()):
-            if key == self.key and isinstance(last, _Guarded):
-                _last.pop(thread, None)
-                last.close()
+    def close(self, client: Any = None) -> None:
+        """End the guarded processes that were started here, and by a Dask client."""
+        _release(self.key)
+        # Dask never stops a task that has begun, and tells no worker that a study ended.
+        if client and (self.timeout or not self.compiled):
+            with contextlib.suppress(Exception):  # the cluster may be gone
+                client.run(_release, self.key, on_error="ignore")
 
     def _unpacked(self) -> Any:
         function, paths, _ = self.packed
         sys.path += [path for path in paths if path not in sys.path]
         return pickle.loads(function)
+
+
+def _release(key: str) -> None:
+    _ended.add(key)
+    for thread, (held, last) in list(_last.items()):
+        if held == key and isinstance(last, _Guarded):
+            _last.pop(thread, None)
+            last.close()
 
 
 def run_task(
@@ -165,7 +174,7 @@ class _Guarded:
         self.busy.release()
 
     def _run(self, theta: np.ndarray, jacobian: bool) -> list[Block]:
-        if self.parcel.closed:
+        if self.parcel.key in _ended:
             return []
         self.guard.start()
         if self.shell:

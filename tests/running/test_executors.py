@@ -115,6 +115,38 @@ def test_a_crash_on_a_cluster_needs_no_timeout_and_takes_no_worker(cluster):
     assert "exit code 7" in samples.idf.summary()
 
 
+def test_a_study_that_stops_leaves_no_run_going_on_the_cluster(
+    cluster, calls, wait_until, request
+):
+    # A job in the background ignores Ctrl-C.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
+
+    def simulate(a, b):
+        calls.add()
+        time.sleep(600)
+
+    def interrupt():
+        wait_until(lambda: len(calls.read()) == 2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    model = idf.FunctionModel(simulate, PARAMETERS)
+    with cluster.get_client() as client, ThreadPoolExecutor(1) as user:
+        user.submit(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            idf.sample(model, n=8, executor=client)
+        assert idf.sample(closure(), n=4, executor=client)["ok"].any()
+    assert not any(psutil.pid_exists(int(pid)) for (pid,) in calls.read())
+
+
+def test_an_executor_that_was_shut_down_says_so(cluster):
+    with ThreadPoolExecutor(1) as threads, cluster.get_client() as client:
+        pass
+    for executor in (threads, client):
+        with pytest.raises(idf.InputError, match="executor has stopped"):
+            idf.sample(closure(), n=4, executor=executor)
+
+
 def test_a_worker_killed_midway_changes_no_result(calls, wait_until):
     def simulate(a, b):
         calls.add(os.getppid())
