@@ -65,7 +65,7 @@ def test_data_are_fitted_and_profiled(run, tmp_path):
 
 
 def test_an_error_names_the_flag_that_mends_it(run, tmp_path):
-    (tmp_path / "data.csv").write_text("time,Left,Right\n1,0.1353,1\n2,BLQ,2\n")
+    (tmp_path / "data.csv").write_text("time,Left,Right\n1,0.1353,1\n2,BLQ,BLQ\n")
     arguments = "analyze decay.py --data data.csv --noise 0.01 --methods fit".split()
     assert "--columns" in run(*arguments).stderr
     arguments += ["--columns", "Left=y"]

@@ -38,10 +38,12 @@ def run_defaults(conductor: Conductor) -> None:
         if "profile" in conductor.done or size > MOST_LISTED:
             conductor.brief["precision"] = 1
     if conductor.is_free and size <= MOST_FOR_TWINS:
-        conductor.attempt("alternatives", seconds=3)
+        twins = conductor.attempt("alternatives", seconds=3)
+        if twins is not None and not _found(twins, "alternatives", "timed_out"):
+            conductor.brief["alternatives"] = 0
     if _may_have_regimes(verdict):
-        found = conductor.attempt("regimes", seconds=2)
-        if found is not None and not record.facts(found)["regimes"]:
+        regimes = conductor.attempt("regimes", seconds=2)
+        if regimes is not None and not _found(regimes, "regimes"):
             del conductor.done["regimes"]
     if conductor.is_free and verdict["dimension"] < verdict.sizes["mode"]:
         conductor.notes.append(
@@ -77,6 +79,10 @@ def _count(conductor: Conductor) -> xr.Dataset | None:
     if verdict is None:  # dear runs are kept, even if they tell nothing yet
         conductor.done["samples"] = samples
     return verdict
+
+
+def _found(result: xr.Dataset, *names: str) -> bool:
+    return any(record.facts(result)[name] for name in names)
 
 
 def _may_have_regimes(verdict: xr.Dataset) -> bool:

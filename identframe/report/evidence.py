@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from identframe.report.content import leading_step
 from identframe.results import record
 from identframe.results.record import Result, Step
 
-LONGEST_FACT = 400
+LONGEST_FACT, MOST_GIST_LINES = 400, 16
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Section:
     name: str
     package: str
     lines: list[str]
+    gist: list[str]  # for the box at the top
     purpose: str = ""
     picture: Picture | None = None
     table: Grid | None = None
@@ -32,15 +34,23 @@ class Section:
 
 
 def sections(result: Result) -> list[Section]:
-    leader = leading_step(result)
-    return [
-        _section(step, dataset, [] if step == leader else step["summary"].splitlines())
-        for step, dataset in steps_with_data(result)
-        if step["kind"] != "sampler"
-        or step["summary"]
-        or step["facts"]
-        or step["actions"]
-    ]
+    leader, brief = leading_step(result), record.read(result).get("brief", {})
+    found = []
+    for step, dataset in steps_with_data(result):
+        said = step["summary"] or step["facts"] or step["actions"]
+        if step["kind"] == "sampler" and not said:
+            continue
+        lines = [] if step == leader else step["summary"].splitlines()
+        gist = _gist(lines[: brief.get(step["plugin"])])
+        found.append(Section(step["plugin"], step["package"], lines, gist))
+        _fill(found[-1], step, dataset)
+    return found
+
+
+def _gist(lines: list[str]) -> list[str]:
+    """The first line, with the items that are listed under it."""
+    gist = [*lines[:1], *itertools.takewhile(lambda line: line[:1] == " ", lines[1:])]
+    return gist[:MOST_GIST_LINES] + [" …"] * (len(gist) > MOST_GIST_LINES)
 
 
 def steps_with_data(result: Result) -> Iterator[tuple[Step, xr.Dataset]]:
@@ -51,8 +61,7 @@ def steps_with_data(result: Result) -> Iterator[tuple[Step, xr.Dataset]]:
         yield step, next(part for steps, part in histories if step in steps)
 
 
-def _section(step: Step, dataset: xr.Dataset, lines: list[str]) -> Section:
-    section = Section(step["plugin"], step["package"], lines)
+def _fill(section: Section, step: Step, dataset: xr.Dataset) -> None:
     try:
         plugin = registry.remake(step["kind"], step["plugin"], step["options"])
     except PluginError:
@@ -71,14 +80,13 @@ def _section(step: Step, dataset: xr.Dataset, lines: list[str]) -> Section:
         if hasattr(plugin, "table"):
             with _optional(section, "table"):
                 section.table = grid(_news(plugin.table(dataset)))
-    if section.table is None or not step["summary"]:
+    if section.table is None or (step["kind"] == "reducer" and not step["summary"]):
         facts = ((name, cell(value)) for name, value in step["facts"].items())
         section.facts = {
             name.replace("_", " "): text or "none"
             for name, text in facts
             if text != cell(None) and len(text) <= LONGEST_FACT
         }
-    return section
 
 
 def _news(table: pd.DataFrame) -> pd.DataFrame:

@@ -91,7 +91,7 @@ def load_runs(
         ]
         raise idf.InputError(
             f"No run in {table.attrs['source']} has all its outputs; {emptiest[0]!r} "
-            "is missing most often. Choose outputs= that the runs share."
+            "is missing most often. Choose outputs= (--outputs) that the runs share."
         )
 
     theta = _varying(theta)
@@ -177,7 +177,7 @@ def _numeric(columns: Columns, role: str) -> Columns:
     if passed_over:
         warnings.warn(
             f"Not taken as {role}, since they seem to label the runs: "
-            f"{listing(passed_over)}. To choose for yourself, give {role}=.",
+            f"{listing(passed_over)}. To choose for yourself, give {role}= (--{role}).",
             idf.IdentframeWarning,
             stacklevel=2,
         )
