@@ -56,6 +56,11 @@ def test_a_fit_that_fails_is_told_first_and_no_guess_gets_an_error_bar():
     assert "precision" not in result.children
 
 
+def test_a_model_at_rest_is_told_where_to_look():
+    model = idf.ODEModel({"x": "-k*x"}, {}, ["x"], {"k": 1}, [1, 2])
+    assert "reading is 0. Check the initial" in idf.analyze(model, n=8).idf.summary()
+
+
 def test_formulas_can_follow_any_reducer():
     reduction = idf.reduce(idf.sample(PRODUCT, n=256), "dmaps")
     assert "a*b" in idf.interpret(reduction, "formulas", model=PRODUCT).idf.summary()

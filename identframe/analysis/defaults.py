@@ -27,6 +27,11 @@ def run_defaults(conductor: Conductor) -> None:
         _fit(conductor)
     if (verdict := _count(conductor)) is None:
         return
+    if model is not None and verdict["dimension"] == 0:
+        conductor.caveats.append(
+            f"The largest reading is {float(abs(verdict['y']).max()):.2g}. Check the "
+            "initial values, and the units of the rates and the times."
+        )
     conductor.attempt("formulas")
 
     size = verdict.sizes["parameter"]

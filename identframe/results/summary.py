@@ -111,7 +111,8 @@ def _headline(facts: dict[str, Any], count: int) -> str:
 
 def _formulas(facts: dict[str, Any]) -> str:
     """With the user's own names for those that are derived quantities."""
-    sources = (m for m in facts["methods"].values() if "formulas" in m and "names" in m)
-    names = next(sources, {}).get("names", {})
+    names: dict[str, str] = {}
+    for found in facts["methods"].values():
+        names |= found.get("names", {}) if "formulas" in found else {}
     texts = (f"{names[f]} = {f}" if f in names else f for f in facts["formulas"])
     return listing(texts, HEADLINE_FORMULAS)

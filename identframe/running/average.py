@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from identframe.models.base import Runs, check_memory
+from identframe.models.base import Model, Runs, check_memory
 from identframe.numerics.ranges import unit_slopes
 from identframe.numerics.sensitivity import Scaling
 from identframe.progress import progress
@@ -17,21 +17,6 @@ CHUNK_ENTRIES = 2**22
 GROUPS = 32  # sums kept apart, from whose scatter the average's error follows
 
 
-class _Weights(Scaling):
-    """The scaling found from some runs, for others."""
-
-    def apply(
-        self, slopes: np.ndarray, y: np.ndarray, jacobian: np.ndarray
-    ) -> np.ndarray:
-        # The probes stay, since the nuisance parameters are judged at them.
-        kept = self.probes
-        self.slopes = np.concatenate([self.slopes[kept], slopes])
-        self._y = np.concatenate([self._y[kept], y])
-        self._jacobian = np.concatenate([self._jacobian[kept], jacobian])
-        self.probes = np.arange(len(kept))
-        return self(slice(len(kept), None))
-
-
 def averaged(study: Study, points: np.ndarray) -> xr.Dataset:
     """Samples with `average_factor` in the place of `jacobian`.
 
@@ -41,16 +26,11 @@ def averaged(study: Study, points: np.ndarray) -> xr.Dataset:
     model, (count, size) = study.routed, points.shape
     # At random, since the start of a grid is one face of the box.
     order = np.random.default_rng(0).permutation(count)
-    first = model.run(points[order[:FEWEST_PILOT_RUNS]], True)
-    readings = first.y.shape[1]
-    check_memory(count, readings, size, False)
-    chunk = max(1, CHUNK_ENTRIES // (readings * size))
-    pilot = order[: np.clip(4 * chunk, FEWEST_PILOT_RUNS, PILOT_RUNS)]
-    runs = first
-    if len(pilot) > len(first.y):
-        runs = _joined(first, model.run(points[pilot[len(first.y) :]], True))
+    runs = _pilot_runs(model, points[order[:PILOT_RUNS]], count)
+    pilot, readings = order[: len(runs.y)], runs.y.shape[1]
+    chunk = _chunk(readings, size)
     known = samples_of(study, points[pilot], runs)
-    scaling = _Weights(known.isel(sample=known["ok"].values), level=False)
+    scaling = Scaling(known.isel(sample=known["ok"].values), level=False)
 
     y, failure = np.empty((count, readings)), dict[int, str]()
     factors = np.zeros((GROUPS, scaling.interest.sum(), scaling.interest.sum()))
@@ -62,10 +42,8 @@ def averaged(study: Study, points: np.ndarray) -> xr.Dataset:
             failure |= {int(rows[i]): why for i, why in runs.failure.items()}
             good = np.delete(np.arange(len(rows)), list(runs.failure))
             assert runs.jacobian is not None
-            theta = points[rows[good]]
-            scaled = scaling.apply(
-                unit_slopes(theta, known), runs.y[good], runs.jacobian[good]
-            )
+            slopes = unit_slopes(points[rows[good]], known)
+            scaled = scaling.of_others(runs.jacobian[good], slopes)
             groups = (counts.sum() + np.arange(len(good))) % GROUPS
             for group in np.unique(groups):
                 stacked = scaled[groups == group].reshape(-1, factors.shape[2])
@@ -84,7 +62,18 @@ def averaged(study: Study, points: np.ndarray) -> xr.Dataset:
     )
 
 
-def _joined(first: Runs, second: Runs) -> Runs:
+def _chunk(readings: int, size: int) -> int:
+    return max(1, CHUNK_ENTRIES // (readings * size))
+
+
+def _pilot_runs(model: Model, points: np.ndarray, total: int) -> Runs:
+    """At the first of the points: a few to learn the size, then a few chunks' worth."""
+    first = model.run(points[:FEWEST_PILOT_RUNS], True)
+    readings, size = first.y.shape[1], points.shape[1]
+    check_memory(total, readings, size, False)
+    if not len(rest := points[FEWEST_PILOT_RUNS : 4 * _chunk(readings, size)]):
+        return first
+    second = model.run(rest, True)
     later = {len(first.y) + i: why for i, why in second.failure.items()}
     assert first.jacobian is not None
     assert second.jacobian is not None

@@ -26,6 +26,8 @@ _BOOKKEEPING = """id index run runs runid run_id run_no run_number sample sample
 _STATUS = ("status", "ok", "success", "converged")
 # Over a narrower range than this factor, the two scales hardly differ.
 _WIDE = 20
+_FEWEST_FOR_COUNTER = 10  # rows; a shorter run of 1, 2, 3 may be a parameter's levels
+_SPARSEST = 4  # times of all the runs together, for each that a run has
 
 
 @idf.hookimpl
@@ -167,7 +169,7 @@ def _numeric(columns: Columns, role: str) -> Columns:
         if (
             name == ""
             or tables.match(name, _BOOKKEEPING)
-            or (counts and len(column) > 9)
+            or (counts and len(column) >= _FEWEST_FOR_COUNTER)
         ):
             passed_over.append(repr(name))
         else:
@@ -212,7 +214,7 @@ def _by_run(
     repeat = pd.Series(time).groupby([run, time]).cumcount().to_numpy()
     _, first, run = np.unique([run, repeat], True, True, axis=1)
     times, place = np.unique(time, return_inverse=True)
-    if len(first) * len(times) > 4 * len(time):
+    if len(first) * len(times) > _SPARSEST * len(time):
         raise idf.InputError(
             "The runs are read at different times. Use one list for all."
         )
