@@ -9,28 +9,24 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import InputError, ModelError, listing, suggest
+from identframe.models import clock
 from identframe.models.base import DEFAULT_CONDITION, Model
 from identframe.models.distributions import DISTRIBUTIONS, Continuous, Count
+from identframe.models.features import Increment
+from identframe.models.layout import ROLE_NAMES, Layout, find_layout
 from identframe.models.noise import Noise, noise_by_output
 from identframe.models.parameters import Parameter
-from identframe.models.readings import (
-    ROLE_NAMES,
-    Layout,
-    find_layout,
-    flagged_sides,
-    labels,
-    values_and_sides,
-)
+from identframe.models.readings import flagged_sides, labels, values_and_sides
 from identframe.models.symbolic import SymbolicModel
 from identframe.symbolic.text import symbol
-from identframe.tables import dates, holds_dates, match, numbers, read_table, refuse
+from identframe.tables import match, numbers, read_table, refuse
 
 # An estimated width starts at this share of the readings' spread.
-_STARTING_WIDTH = 0.3
-# Times that agree this closely are the same time, written with fewer digits.
-_SAME_TIME = 1e-9
-_DAYS = {"second": 1 / 86400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
-_DAYS |= {"year": 365.25}
+STARTING_WIDTH = 0.3
+READING_OPTIONS = ("sheet", "decimal", "encoding")
+
+# Each output, with the times at which the model reads it, if it has any.
+Planned = dict[str, np.ndarray | None]
 
 
 def with_data(
@@ -73,16 +69,14 @@ def with_data(
     missing
         Further marks for a gap, such as ``[-999]``.
     start, unit, dayfirst
-        For dates: the one at which ``t`` is 0 (by default the earliest), the model's
-        unit of time, and whether 01/02/2024 is in February.
+        For dates: the one at which ``t`` is 0 (by default the earliest that a reading
+        covers), the model's unit of time, and whether 01/02/2024 is in February.
     **reading
         ``sheet``, ``decimal`` and ``encoding``, as for `read_table`.
     """
-    for option in reading.keys() - {"sheet", "decimal", "encoding"}:
-        known = [*(with_data.__kwdefaults__ or ()), "sheet", "decimal", "encoding"]
-        raise InputError(
-            f"with_data has no option {option!r}. {suggest(option, known)}"
-        )
+    for option in reading.keys() - set(READING_OPTIONS):
+        hint = suggest(option, [*(with_data.__kwdefaults__ or ()), *READING_OPTIONS])
+        raise InputError(f"with_data has no option {option!r}. {hint}")
     planned, columns = _planned_times(model), columns or {}
     roles = {"time": time, "output": output, "value": value, "condition": condition}
     named = {role: name for role, name in (roles | {"sd": sd}).items() if name}
@@ -90,58 +84,73 @@ def with_data(
     frame = _renamed(read_table(table, expect=expected, **reading), columns)
     layout = find_layout(frame, named, planned, model.conditions, model.constants)
 
-    missing = [missing] if np.isscalar(missing) else missing
-    parsed = [values_and_sides(each, censored, missing) for each, _, _ in layout.values]
-    values, sides, closed = (
-        np.column_stack(part) for part in zip(*parsed, strict=True)
-    )
-    used = ~np.isnan(values).all(axis=1)
-    if not used.any():
+    data = _cells(layout, censored, [missing] if np.isscalar(missing) else missing)
+    if data.empty:
         raise InputError(f"Every reading in {frame.attrs['source']} is missing.")
-    if "censored" in layout.roles:
-        flags = flagged_sides(layout.roles["censored"], censored)[:, None]
-        sides = np.where(sides == 0, flags, sides)
-
-    row_outputs = np.full(len(frame), next(iter(planned)), object)
+    rows = data["row"].to_numpy()
+    used = np.isin(np.arange(len(frame)), rows)
     if "output" in layout.roles:
-        row_outputs = labels(layout.roles["output"], planned, "output", used)
-    model, row_conditions = _conditions(model, layout, used)
-    rows, places = np.nonzero(~np.isnan(values))
-    _, outputs, conditions = zip(*layout.values, strict=True)
-
-    def per_reading(by_column: tuple, by_row: np.ndarray) -> np.ndarray:
-        return by_row[rows] if by_column[0] is None else np.array(by_column)[places]
-
-    data = pd.DataFrame(
-        {
-            "output": per_reading(outputs, row_outputs),
-            "condition": per_reading(conditions, row_conditions),
-            "time": _times(layout.roles.get("time"), start, unit, dayfirst, used)[rows],
-            "value": values[rows, places],
-        }
-    )
-    _settle_times(data, model, planned, layout.roles.get("time"), rows)
+        data["output"] = labels(layout.roles["output"], planned, "output", used)[rows]
+    elif layout.values[0].output is None:
+        data["output"] = next(iter(planned))
+    if layout.values[0].condition is None:
+        model, conditions = _conditions(model, layout, used)
+        data["condition"] = conditions[rows]
+    if "time" in layout.roles:
+        lead = _longest_window(model, data["output"].unique())
+        times = clock.row_times(layout.roles["time"], used, start, unit, dayfirst, lead)
+        data["time"] = times[rows]
+    _settle_times(data, model, planned, layout.roles.get("time"), frame.columns)
 
     noise = model.noise if noise is None else noise
     for name in noise.keys() - planned.keys() if isinstance(noise, Mapping) else ():
         raise ModelError(f"noise= names {name!r}, no output. {suggest(name, planned)}")
-    noises = noise_by_output(noise, data["output"].unique())
-    if sides.any():
-        data["censored"] = sides[rows, places]
-        # For a count, at most 5 is below 6.
-        counts = [
-            isinstance(DISTRIBUTIONS[noises[name].distribution], Count)
-            for name in data["output"]
-        ]
-        data["value"] -= data["censored"] * closed[rows, places] * counts
-    for reading_index, complaint in _impossible(data, noises):
-        refuse(layout.values[places[reading_index]][0], rows[reading_index], complaint)
+    return _with_noise(model, data, layout, noise, used)
 
+
+def _cells(
+    layout: Layout, censored: bool | Mapping[Any, str], missing: Collection[Any]
+) -> pd.DataFrame:
+    """One row for each reading, with its `row` and its `place` among `layout.values`."""
+    parsed = [values_and_sides(v.column, censored, missing) for v in layout.values]
+    values, sides, closed = map(np.column_stack, zip(*parsed, strict=True))
+    if "censored" in layout.roles:
+        flags = flagged_sides(layout.roles["censored"], censored)[:, None]
+        sides = np.where(sides == 0, flags, sides)
+    rows, places = filled = np.nonzero(~np.isnan(values))
+    return pd.DataFrame(
+        {
+            "output": np.array([v.output for v in layout.values])[places],
+            "condition": np.array([v.condition for v in layout.values])[places],
+            "time": np.nan,
+            "value": values[filled],
+            "censored": sides[filled],
+            "closed": closed[filled],
+            "row": rows,
+            "place": places,
+        }
+    )
+
+
+def _with_noise(
+    model: Model, data: pd.DataFrame, layout: Layout, noise: Any, used: np.ndarray
+) -> Model:
+    """The model with these readings, each of which then has a width."""
+    noises = noise_by_output(noise, data["output"].unique())
+    kinds = [noises[name].distribution for name in data["output"]]
+    # For a count, at most 5 is below 6.
+    counts = [isinstance(DISTRIBUTIONS[kind], Count) for kind in kinds]
+    data["value"] -= data["censored"] * (data["closed"] & np.array(counts))
+    for name, readings in data.groupby("output"):
+        _check_possible(readings, noises[name].distribution, layout)
+
+    kept = ["output", "condition", "time", "value"]
+    kept += ["censored"] if data["censored"].any() else []
     parameters = dict(model.parameters)
     if "sd" in layout.roles:
-        widths = _widths(layout.roles["sd"], used)[rows]
-        kinds = (noises[name].distribution for name in data["output"])
+        widths = _widths(layout.roles["sd"], used)[data["row"]]
         data["noise"] = list(map(Noise, widths, kinds))
+        kept.append("noise")
     elif estimated := _estimated(model, data, noises):
         parameters |= dict(estimated.values())
         stated = noise if isinstance(noise, Mapping) else noises
@@ -149,13 +158,12 @@ def with_data(
             name: dataclasses.replace(noises[name], sd=symbol(parameter))
             for name, (parameter, _) in estimated.items()
         }
-    model = model.replace(data=data, noise=noise, parameters=parameters)
+    model = model.replace(data=data[kept], noise=noise, parameters=parameters)
     model.likelihood  # noqa: B018 (a fault in the noise shows now, not in a fit)
     return model
 
 
-def _planned_times(model: Model) -> dict[str, np.ndarray | None]:
-    """Each output, with the times at which the model reads it, if it has any."""
+def _planned_times(model: Model) -> Planned:
     try:
         table = (model if model.data is None else model.replace(data=None)).observations
     except ModelError:
@@ -181,129 +189,97 @@ def _conditions(
     model: Model, layout: Layout, used: np.ndarray
 ) -> tuple[Model, np.ndarray]:
     """Each row's condition. Columns of constants declare them, if none are."""
-    column = layout.roles.get("condition")
-    names = list(model.conditions) or [DEFAULT_CONDITION]
     if layout.constants and not model.conditions:
-        settings = {name: numbers(each) for name, each in layout.constants.items()}
-        for name, values in settings.items():
-            for position in np.flatnonzero(used & ~np.isfinite(values)):
-                refuse(layout.constants[name], position, "must be a number.")
-        overrides = pd.DataFrame(settings).to_dict("records")
-        titles = np.array(
-            [", ".join(f"{k}={v:.12g}" for k, v in each.items()) for each in overrides]
-        )
-        declared = {str(titles[i]): overrides[i] for i in np.flatnonzero(used)}
-        if not isinstance(model, SymbolicModel):
-            raise InputError(
-                f"The table gives values of {listing(settings)}. Declare a condition "
-                "for each in the model, and name them in a column 'condition'."
-            )
-        return model.replace(conditions=declared), titles
-    if column is not None and (model.conditions or column[used].nunique() > 1):
-        if not model.conditions:
-            raise InputError(
-                f"The column {column.name!r} tells experiments apart, but the model "
-                "has no conditions. Declare them with conditions=, or remove the "
-                "column if they are replicates."
-            )
-        return model, labels(column, names, "condition", used)
-    if len(names) > 1 and layout.values[0][2] is None:
+        return _declared_by_columns(model, layout.constants, used)
+    column = layout.roles.get("condition")
+    if column is not None and model.conditions:
+        return model, labels(column, model.conditions, "condition", used)
+    if column is not None and column[used].nunique() > 1:
         raise InputError(
-            f"The model has the conditions {listing(names)}, but the table does not "
-            "say which each row belongs to. Add a column 'condition', or name it with "
-            "condition=."
+            f"The column {column.name!r} tells experiments apart, but the model has no "
+            "conditions. Declare them with conditions=, or remove the column if they "
+            "are replicates."
         )
-    return model, np.full(len(used), names[0], object)
+    if len(model.conditions) > 1:
+        raise InputError(
+            f"The model has the conditions {listing(model.conditions)}, but the table "
+            "does not say which each row belongs to. Add a column 'condition', or name "
+            "it with condition=."
+        )
+    only = next(iter(model.conditions), DEFAULT_CONDITION)
+    return model, np.full(len(used), only, object)
 
 
-def _times(
-    column: pd.Series | None,
-    start: Any,
-    unit: str,
-    dayfirst: bool | None,
-    used: np.ndarray,
-) -> np.ndarray:
-    """The time of each row, in the model's unit; NaN where none is given."""
-    if column is None:
-        return np.full(len(used), np.nan)
-    called_date = start is not None or "date" in str(column.name).lower()
-    if not holds_dates(column, numbers_too=called_date):
-        column.attrs["remedy"] = (
-            "Give times as numbers in the model's unit, or as dates."
+def _declared_by_columns(
+    model: Model, columns: Mapping[str, pd.Series], used: np.ndarray
+) -> tuple[Model, np.ndarray]:
+    if not isinstance(model, SymbolicModel):
+        raise InputError(
+            f"The table gives values of {listing(columns)}. Declare a condition for "
+            "each in the model, and name them in a column 'condition'."
         )
-        times = numbers(column)
-        if start is not None:
-            refuse(column, 0, "is not a date, so start= has no meaning. Leave it out.")
-        return times
-    if (days := _DAYS.get(str(unit).lower().removesuffix("s"))) is None:
-        raise InputError(f"unit={unit!r} is none of: {', '.join(_DAYS)}.")
-    stamps = dates(column, dayfirst)
-    origin = stamps.min()
-    if start is not None:
-        given = pd.Series([start], name="start", dtype=object)
-        given.attrs["source"] = "the options"
-        origin = dates(given, dayfirst)[0]
-    for position in np.flatnonzero(used & (stamps < origin)):
-        refuse(column, position, f"comes before start={start!r}. Start earlier.")
-    return ((stamps - origin) / pd.Timedelta(days=1)).to_numpy(float) / days
+    settings = {name: numbers(column) for name, column in columns.items()}
+    for name, values in settings.items():
+        for position in np.flatnonzero(used & ~np.isfinite(values)):
+            refuse(columns[name], position, "must be a number.")
+    overrides = pd.DataFrame(settings).to_dict("records")
+    titles = [", ".join(f"{k}={v:.12g}" for k, v in row.items()) for row in overrides]
+    declared = {titles[row]: overrides[row] for row in np.flatnonzero(used)}
+    return model.replace(conditions=declared), np.array(titles)
+
+
+def _longest_window(model: Model, outputs: Collection[str]) -> float:
+    """How far back from its time a reading of these outputs may reach."""
+    declared = model.outputs if isinstance(model, SymbolicModel) else {}
+    read = (declared.get(name) for name in outputs)
+    return max((each.over for each in read if isinstance(each, Increment)), default=0)
 
 
 def _settle_times(
     data: pd.DataFrame,
     model: Model,
-    planned: Mapping[str, np.ndarray | None],
+    planned: Planned,
     column: pd.Series | None,
-    rows: np.ndarray,
+    headings: Collection[str],
 ) -> None:
     """Fill in times that go without saying, and hold a simulator to its own."""
-    times = data["time"].to_numpy(copy=True)
-    for name, places in data.groupby("output").indices.items():
-        offered, given = planned[name], times[places]
+    for name, readings in data.groupby("output"):
+        offered, rows = planned[name], readings["row"].to_numpy()
+        times = readings["time"].to_numpy(copy=True)
         if offered is not None and len(offered) == 1:
-            given[np.isnan(given)] = offered[0]
-        elif np.isnan(given).any():
-            if column is not None:
-                refuse(
-                    column, rows[places[np.isnan(given)][0]], "is no time. Fill it in."
-                )
+            times[np.isnan(times)] = offered[0]
+        elif column is None:
             raise InputError(
                 f"The table does not say when {name!r} was read. Add a column 'time', "
-                "or name it with time=."
+                f"or name one with time=. It has {listing(map(repr, headings), 20)}."
             )
-        if offered is not None and not isinstance(model, SymbolicModel):
-            ordered = np.sort(offered)
-            below = np.searchsorted(ordered, given - _SAME_TIME * np.abs(given))
-            nearest = ordered[below.clip(max=len(ordered) - 1)]
-            same = np.isclose(given, nearest, _SAME_TIME, atol=0, equal_nan=True)
-            if column is not None and not same.all():
+        elif np.isnan(times).any():
+            refuse(column, rows[np.isnan(times)][0], "is no time. Fill it in.")
+        if column is not None and not isinstance(model, SymbolicModel):
+            assert offered is not None
+            times, found = clock.nearest(times, offered)
+            for row in rows[~found]:
                 refuse(
                     column,
-                    rows[places[~same][0]],
+                    row,
                     f"is not a time at which the model returns {name!r}. Have it "
                     "return that reading, and list it in times=.",
                 )
-            given = nearest
-        times[places] = given
-    data["time"] = times
+        data.loc[readings.index, "time"] = times
 
 
-def _impossible(
-    data: pd.DataFrame, noises: Mapping[str, Noise]
-) -> list[tuple[int, str]]:
-    """For each output, the first reading that its distribution cannot give, and why."""
-    found = []
-    for name, readings in data.groupby("output"):
-        kind, values = noises[name].distribution, readings["value"]
-        family = DISTRIBUTIONS[kind]
-        if isinstance(family, Continuous):
-            wrong = (values <= 0) & (family.log_base is not None)
-            remedy = "If it lies below a detection limit, write that, like <0.05."
-        else:
-            wrong = (values < 0) | (values != values.round())
-            remedy = "It needs whole counts; for rates or averages, choose another."
-        complaint = f"cannot occur under {kind} noise. {remedy}"
-        found += [(index, complaint) for index in values.index[wrong][:1]]
-    return found
+def _check_possible(readings: pd.DataFrame, kind: str, layout: Layout) -> None:
+    """Refuse the first reading that its distribution cannot give."""
+    family, values = DISTRIBUTIONS[kind], readings["value"]
+    if isinstance(family, Continuous):
+        wrong = (values <= 0) & (family.log_base is not None)
+        remedy = "If it lies below a detection limit, write that, like <0.05."
+    else:
+        wrong = (values < 0) | (values != values.round())
+        remedy = "It needs whole counts; for rates or averages, choose another."
+    for row, place in readings.loc[wrong, ["row", "place"]].to_numpy():
+        column = layout.values[place].column
+        refuse(column, row, f"cannot occur under {kind} noise. {remedy}")
 
 
 def _widths(column: pd.Series, used: np.ndarray) -> np.ndarray:
@@ -330,6 +306,6 @@ def _estimated(
             taken.add(parameter)
             estimated[name] = (
                 parameter,
-                Parameter(_STARTING_WIDTH * spread, nuisance=True),
+                Parameter(STARTING_WIDTH * spread, nuisance=True),
             )
     return estimated

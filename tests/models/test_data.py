@@ -80,6 +80,30 @@ def test_outputs_that_differ_only_by_case(file):
     assert found == [("S", 1, 2), ("s", 1, 3), ("T", 1, 4)]
 
 
+def test_a_time_beside_a_constant_that_differs_only_by_case(file):
+    model = idf.AlgebraicModel({"c": "a*T*t"}, {"a": 1}, constants={"T": 1})
+    model = model.with_data(file("T (K),t (s),c (M)|298,2,1|310,3,1"), noise=1)
+    assert model.evaluate().tolist() == [596, 930]
+
+
+@pytest.mark.parametrize("header", ["Y1,Y2,Y3", "OD rep 1,OD rep 2,OD rep 3"])
+def test_numbered_columns_are_replicates(file, header):
+    found = rows(LINE.with_data(file(f"time,{header}|1,2,3,4")))
+    assert found == [("y", 1, 2), ("y", 1, 3), ("y", 1, 4)]
+
+
+def test_a_name_that_ends_in_a_digit_is_no_replicate(file):
+    with pytest.warns(IdentframeWarning, match="'y2'"):
+        assert rows(LINE.with_data(file("time,y,y2|1,2,3"))) == [("y", 1, 2)]
+
+
+def test_dated_counts_start_where_the_first_window_opens(file):
+    model = idf.AlgebraicModel({"cases": idf.Increment("a*t", over=7)}, {"a": 2})
+    text = "Week ending,Cases|14/01/2024,5|21/01/2024,9"
+    for table in (text, text.replace("|", "|07/01/2024,|", 1)):
+        assert model.with_data(file(table)).data["time"].tolist() == [7, 14]
+
+
 def test_a_misspelt_column_is_not_dropped_in_silence(file):
     with pytest.warns(IdentframeWarning, match="'zz'"):
         PAIR.with_data(file("time,y,zz|1,2,3"))
@@ -176,6 +200,8 @@ def test_a_simulator_is_read_at_its_own_times(file):
         (LINE, "date,y|2024-01-01,2", {"start": "2024-02-01"}, "before start"),
         (PAIR, "time,output,value|1,y,2|2,zz,3", {}, "row 3.*Did you mean 'z'"),
         (PAIR, "time,u,v|1,2,3", {}, "No readings"),
+        (LINE, "time,left,right|1,0.1,1|2,BLQ,2", {}, "No readings"),
+        (LINE, "when,y|noon,2", {}, "does not say when.*It has 'when', 'y'"),
         (PAIR, "time,value|1,2", {}, "No readings"),
         (DOSED, "time,y|1,2", {}, "which each row belongs to"),
     ],

@@ -1,0 +1,214 @@
+"""What each column of a table of data is: long or wide, under names as people type them."""
+
+import re
+import warnings
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import pandas as pd
+
+from identframe.errors import IdentframeWarning, InputError, listing, suggest
+from identframe.tables import holds_dates, is_number, match
+
+# The names that each column goes by. Those of an earlier tier win.
+ROLES = {
+    "time": [
+        "time timepoint times",
+        "t",
+        "day days hour hours h hr min minute minutes s sec second seconds",
+        # Beside a date, these may be no more than a part of it.
+        "date dates datetime timestamp week weeks month months year years",
+    ],
+    "output": ["output observable observableId", "variable species analyte", "name"],
+    "value": ["value measurement", "values reading observation dv"],
+    "condition": ["condition simulationConditionId", "experiment", "treatment group"],
+    "censored": ["censored censoring cens blq bql"],
+}
+ROLE_NAMES = [
+    name for tiers in ROLES.values() for tier in tiers for name in tier.split()
+]
+
+# pandas tells repeated names apart as y, y.1, y.2.
+_REPLICATE = re.compile(r"(\.\d+|[ _-]?rep(licate)?[ _.]?\d+)$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.*?)[ _:-]?(\d+)")
+
+
+class Values(NamedTuple):
+    """A column of readings, with the output or condition that its name gives."""
+
+    column: pd.Series
+    output: str | None = None
+    condition: str | None = None
+
+
+class Layout(NamedTuple):
+    """The columns of a table, by their use.
+
+    Attributes
+    ----------
+    roles
+        Those of time, output, condition, censoring and sd, where there are any.
+    values
+        Those of readings.
+    constants
+        Those named after the model's constants.
+    """
+
+    roles: dict[str, pd.Series]
+    values: list[Values]
+    constants: dict[str, pd.Series]
+
+
+def find_layout(
+    table: pd.DataFrame,
+    named: Mapping[str, str],
+    outputs: Collection[str],
+    conditions: Collection[str],
+    constants: Collection[str],
+) -> Layout:
+    """Tell a long table from a wide one. ``named`` has the user's columns by role."""
+    columns = _Columns(table, [*outputs, *conditions, *constants])
+    roles = {role: columns.take_named(role, name) for role, name in named.items()}
+    for role in ROLES:
+        if role not in roles and role != "value":
+            roles |= columns.take_usual(role)
+    settings = dict(columns.take_meaning(constants))
+    if "time" not in roles:
+        roles |= columns.take_dates()
+
+    if "value" in roles:
+        values = [Values(roles.pop("value"))]
+    else:
+        values = _values(columns, outputs, conditions, is_long="output" in roles)
+    if values and values[0].output:
+        roles.pop("output", None)
+    elif not values or ("output" not in roles and len(outputs) > 1):
+        raise InputError(
+            f"No readings were found in {columns.source}, whose columns are "
+            f"{listing(map(repr, table.columns), 20)}. It needs a column for each "
+            f"measured output ({listing(outputs)}), or the columns output and value. "
+            "For other names give columns={'the name in the table': 'the output'}."
+        )
+    if (values[0].output or values[0].condition) and (left := columns.numeric()):
+        warnings.warn(
+            f"These columns of {columns.source} are not used, since no output has "
+            f"their name: {listing(repr(column.name) for column in left)}.",
+            IdentframeWarning,
+            stacklevel=4,
+        )
+    return Layout(roles, values, settings)
+
+
+def _values(
+    columns: "_Columns",
+    outputs: Collection[str],
+    conditions: Collection[str],
+    is_long: bool,
+) -> list[Values]:
+    """The columns of readings, by the first rule that finds any."""
+    long = [Values(columns.free[place]) for place in columns.usual("value")]
+    if long and is_long:
+        return long
+    if wide := columns.take_meaning(outputs):
+        return [Values(column, output=name) for name, column in wide]
+    if long:
+        return long
+    if by_condition := columns.take_meaning(conditions):
+        return [Values(column, condition=name) for name, column in by_condition]
+    # What is measured needs no matching name if nothing else could be meant.
+    left = columns.numeric()
+    alone = len({_stem(column.name) for column in left}) == 1
+    return [Values(column) for column in left] if alone else []
+
+
+class _Columns:
+    """A table's columns, which are handed out once each.
+
+    Attributes
+    ----------
+    free
+        Those not yet taken, by position, since names may repeat.
+    meanings
+        For each position, the model's name that it stands for, or None.
+    """
+
+    def __init__(self, table: pd.DataFrame, known: list[str]) -> None:
+        self.source, self.labels = table.attrs["source"], list(table.columns)
+        self.free = {place: column for place, (_, column) in enumerate(table.items())}
+        self.known = known
+        series = _numbered_series(self.labels)
+        self.meanings = [
+            match(label, known)
+            or match(_stem(label), known)
+            or (match(series[label], known) if label in series else None)
+            for label in self.labels
+        ]
+
+    def take_named(self, role: str, name: str) -> pd.Series:
+        label = match(name, self.labels)
+        places = [place for place in self.free if self.labels[place] == label]
+        if len(places) != 1:
+            raise InputError(
+                f"{role}={name!r} must name one column of {self.source}. "
+                f"{suggest(name, self.labels)}"
+            )
+        return self.free.pop(places[0])
+
+    def usual(self, role: str) -> list[int]:
+        """The positions of the columns that have a role's most usual name."""
+        for tier in map(str.split, ROLES[role]):
+            if places := [place for place in self.free if self._is_called(place, tier)]:
+                return places
+        return []
+
+    def take_usual(self, role: str) -> dict[str, pd.Series]:
+        if len(places := self.usual(role)) > 1:
+            raise InputError(
+                f"In {self.source}, the {role} could be in column "
+                f"{' or '.join(repr(self.labels[place]) for place in places)}. Say "
+                f"which with {role}=, or remove the other."
+            )
+        return {role: self.free.pop(places[0])} if places else {}
+
+    def take_dates(self) -> dict[str, pd.Series]:
+        """The one column of dates, as the time, whatever it is called."""
+        places = [place for place, column in self.free.items() if holds_dates(column)]
+        return {"time": self.free.pop(places[0])} if len(places) == 1 else {}
+
+    def take_meaning(self, names: Collection[str]) -> list[tuple[str, pd.Series]]:
+        places = [place for place in self.free if self.meanings[place] in names]
+        return [(str(self.meanings[place]), self.free.pop(place)) for place in places]
+
+    def numeric(self) -> list[pd.Series]:
+        """The free columns that have a name and hold any number."""
+        return [
+            column
+            for column in self.free.values()
+            if column.name != "" and any(map(is_number, column.dropna()))
+        ]
+
+    def _is_called(self, place: int, names: list[str]) -> bool:
+        label = self.labels[place]
+        if self.meanings[place] is None:
+            return match(_stem(label), names) is not None
+        # A name of the model's own wins, unless only the other is exact: t beside T.
+        closest = match(label, [*self.known, *names])
+        return closest in names and closest not in self.known
+
+
+def _stem(label: object) -> str:
+    return _REPLICATE.sub("", str(label))
+
+
+def _numbered_series(labels: list[str]) -> dict[str, str]:
+    """The stem of each label in a full run such as Y1, Y2, Y3. CO2 alone is no CO."""
+    found = [each for label in labels if (each := _NUMBERED.fullmatch(str(label)))]
+    numbers: dict[str, list[int]] = {}
+    for each in found:
+        numbers.setdefault(each[1], []).append(int(each[2]))
+    full = {
+        stem
+        for stem, run in numbers.items()
+        if len(run) > 1 and run == [*range(1, len(run) + 1)] and stem not in labels
+    }
+    return {each[0]: each[1] for each in found if each[1] in full}
