@@ -1,8 +1,8 @@
 """What the models that users declare have in common."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import sympy as sp
 
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION, Model, observation_table
+from identframe.models.offsets import Unsized, with_zeros_sized, with_zeros_unsized
 from identframe.models.parameters import declare
 from identframe.symbolic.text import Expression, parse, symbol
 
@@ -28,23 +29,34 @@ class Declared(Model):
     data: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
-        constants = by_name(self.constants, "constants")
-        self._set(parameters=declare(self.parameters), constants=constants)
-        check_distinct(parameter=self.parameters, constant=constants)
-        self._set(constants={name: self._constant(name) for name in constants})
-        names = {*self.parameters, *constants}
+        self._set(
+            parameters=declare(with_zeros_unsized(self.parameters)),
+            constants=by_name(self.constants, "constants"),
+        )
+        check_distinct(parameter=self.parameters, constant=self.constants)
+        self._read()
+        unsized = any(isinstance(p, Unsized) for p in self.parameters.values())
+        if unsized and self._has_readings():
+            sized = self.replace(parameters=with_zeros_sized(self))
+            vars(self).clear()
+            self._set(**vars(sized))
+
+    def _read(self) -> None:
+        """Check the rest of the declaration, and put it in its one form."""
+        self._read_derived({*self.parameters, *self.constants})
+
+    def _read_derived(self, names: Collection[str]) -> None:
         given = by_name(self.derived, "derived")
         read = {
-            name: parse(text, names | given.keys(), f"The derived quantity {name!r}")
+            name: parse(text, {*names, *given}, f"The derived quantity {name!r}")
             for name, text in given.items()
         }
-        others = {
-            symbol(name): value for name, value in read.items() if name not in names
-        }
-        derived = {
-            name: self.expand(resolve(value, others)) for name, value in read.items()
-        }
-        self._set(derived=derived)
+        others = {symbol(k): value for k, value in read.items() if k not in names}
+        self._set(derived={k: self.expand(resolve(v, others)) for k, v in read.items()})
+
+    def _has_readings(self) -> bool:
+        """Whether the model can be run, or still waits for times or data."""
+        return True
 
     def expand(self, expression: sp.Expr) -> sp.Expr:
         """Write out the constants that are themselves expressions."""
@@ -53,14 +65,22 @@ class Declared(Model):
         }
         return resolve(expression, formulas)
 
-    def _constant(self, name: str) -> Any:
-        return self.constants[name]
-
     def _editable(self) -> Model:
         return self
 
     def _set(self, **fields: Any) -> None:
         vars(self).update(fields)
+
+
+class Scope(NamedTuple):
+    """The names that expressions may use. The `shorthands` among them are written out."""
+
+    names: set[str]
+    shorthands: Mapping[sp.Symbol, sp.Expr]
+
+    def read(self, source: Any, what: str, condition: bool = False) -> sp.Expr:
+        expression = parse(source, self.names, what, condition=condition)
+        return expression.xreplace(self.shorthands)
 
 
 def by_name(given: Any, what: str) -> dict[str, Any]:

@@ -11,8 +11,7 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from identframe.errors import ModelError, suggest
-from identframe.models.declared import by_name, time_list
-from identframe.symbolic.text import parse
+from identframe.models.declared import Scope, by_name, time_list
 
 Assignments = Mapping[str, Any]
 
@@ -28,6 +27,7 @@ class Condition:
     preequilibrate
         The overrides under which the system first comes to rest, with the clock
         stopped. The experiment starts from that rest, but for the states in `set`.
+        Constants go back to their declared values.
     changes
         Further overrides by time. Those of states may use the states' present values.
     start
@@ -46,11 +46,9 @@ class Condition:
     def overrides(self) -> list[Assignments]:
         return [self.preequilibrate or {}, self.set, *self.changes.values()]
 
-    def parsed(
-        self, name: str, targets: Collection[str], names: Collection[str]
-    ) -> "Condition":
+    def parsed(self, name: str, targets: Collection[str], scope: Scope) -> "Condition":
         def read(given: Assignments) -> dict[str, sp.Expr]:
-            return _assignments(given, f"The condition {name!r}", targets, names)
+            return _assignments(given, f"The condition {name!r}", targets, scope)
 
         if any(not self.start <= time < np.inf for time in self.changes):
             raise ModelError(f"The condition {name!r} has a change before its start.")
@@ -103,26 +101,30 @@ class Event:
     may_pile_up: bool = False
 
     def parsed(
-        self, states: Collection[str], fixed: Collection[str], names: Collection[str]
+        self, states: Collection[str], fixed: Collection[str], scope: Scope
     ) -> "Event":
         if (self.when is None) == (self.at is None):
             raise ModelError("An Event takes either when='x > c' or at=[times].")
         when, at = None, None
         if self.at is None:
-            when = parse(self.when, names, "An event's condition", condition=True)
+            when = scope.read(self.when, "An event's condition", condition=True)
             if not isinstance(when, Boolean) or when.is_Symbol:
                 raise ModelError(
                     f"when={self.when!r} is no comparison, such as 'x > c'."
                 )
         else:
             times = np.atleast_1d(np.array(self.at, object))
-            at = [parse(time, fixed, "An event's time") for time in times]
+            at = [scope.read(time, "An event's time") for time in times]
+            for name in {s.name for time in at for s in time.free_symbols} - {*fixed}:
+                raise ModelError(
+                    f"An event's time uses {name!r}, which changes. Use when= instead."
+                )
         return dataclasses.replace(
             self,
             when=when,
             at=at,
-            set=_assignments(self.set, "An event", states, names),
-            priority=parse(self.priority, names, "An event's priority"),
+            set=_assignments(self.set, "An event", states, scope),
+            priority=scope.read(self.priority, "An event's priority"),
         )
 
 
@@ -159,14 +161,15 @@ class Table:
 
 
 def _assignments(
-    given: Assignments, what: str, targets: Collection[str], names: Collection[str]
+    given: Assignments, what: str, targets: Collection[str], scope: Scope
 ) -> dict[str, sp.Expr]:
     values = by_name(given, what)
     for target in values:
         if target not in targets:
-            reason = "cannot be set there" if target in names else "is not declared"
+            known = target in scope.names
+            reason = "cannot be set there" if known else "is not declared"
             raise ModelError(
                 f"{what} sets {target!r}, which {reason}. Events set states; conditions "
                 f"set constants and initial values. {suggest(target, targets)}"
             )
-    return {k: parse(v, names, f"{what}'s value of {k!r}") for k, v in values.items()}
+    return {k: scope.read(v, f"{what}'s value of {k!r}") for k, v in values.items()}

@@ -1,7 +1,6 @@
 """Outputs that are features of a trajectory."""
 
 import dataclasses
-from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
@@ -9,7 +8,8 @@ from typing import Any, Self
 import sympy as sp
 
 from identframe.errors import ModelError
-from identframe.symbolic.text import parse, to_text
+from identframe.models.declared import Scope
+from identframe.symbolic.text import to_text
 
 _JUMPY = (sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, sp.Mod)
 
@@ -18,8 +18,8 @@ _JUMPY = (sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, sp.Mod)
 class Feature:
     expression: Any
 
-    def parsed(self, names: Collection[str], what: str) -> Self:
-        expression = parse(self.expression, names, what)
+    def parsed(self, scope: Scope, what: str) -> Self:
+        expression = scope.read(self.expression, what)
         if isinstance(self, Peak | Period) and expression.has(*_JUMPY):
             raise ModelError(
                 f"{what} is the {type(self).__name__} of an expression that may jump. "

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from identframe.models.differences import EPSILON
 SHAPE_TRIES = 20
 # JAX compiles again for each size of batch, so batches are padded to this one.
 JAX_BATCH = 32
+TIME_ARGUMENTS = ("t", "time", "times")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,8 +28,9 @@ class FunctionModel(Declared):
 
     It returns a number, an array or a mapping of these by output. An exception is a
     failed run, with its reason kept. Constants are passed by keyword too, and it is
-    called once per condition. `times` only labels the readings. With `jax=True` it is
-    traced, and derivatives are exact; otherwise they are differences.
+    called once per condition. `times` labels the readings, and is passed to an argument
+    `t`, `time` or `times` that nothing else fills. With `jax=True` it is traced, and
+    derivatives are exact; otherwise they are differences.
 
     The output's shape is that of most runs in the first batch, and any run of another
     shape has failed. Asking for `observations` before any run costs one.
@@ -46,8 +48,10 @@ class FunctionModel(Declared):
     conditions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     jax: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    keywords: ClassVar[Mapping[str, Any]]
+
+    def _read(self) -> None:
+        super()._read()
         conditions = by_name(self.conditions, "conditions")
         self._set(times=checked_times(self.times), conditions=conditions)
         if not callable(self.function):
@@ -60,18 +64,29 @@ class FunctionModel(Declared):
                     f"The condition {name!r} sets the parameter {taken!r}. Conditions "
                     "share the parameters: make it a constant."
                 )
+        self._set(keywords=self._checked_keywords())
+
+    def _checked_keywords(self) -> dict[str, Any]:
+        """What every call is given, besides the parameters and a condition's values."""
+        keywords = dict(self.constants)
         try:
             signature = inspect.signature(self.function)
         except ValueError:  # compiled functions may not have one
-            return
-        for overrides in conditions.values() or [{}]:
+            return keywords
+        for name in signature.parameters.keys() & TIME_ARGUMENTS:
+            needed = signature.parameters[name].default is inspect.Parameter.empty
+            if needed and isinstance(self.times, np.ndarray):
+                keywords.setdefault(name, self.times)
+        for overrides in self.conditions.values() or [{}]:
             try:
-                signature.bind(**{**self.constants, **self.parameters, **overrides})
+                signature.bind(**{**keywords, **self.parameters, **overrides})
             except TypeError as error:
                 raise ModelError(
                     f"The function cannot be called with the parameters by keyword: "
-                    f"{error}. Give its arguments the names of the parameters."
+                    f"{error}. Name each argument after a parameter or a constant, or "
+                    "call it t and give times=."
                 ) from None
+        return keywords
 
     @functools.cached_property
     def observations(self) -> pd.DataFrame:
@@ -118,7 +133,7 @@ class FunctionModel(Declared):
         ]
 
     def _call(self, values: Any, arrays: Any) -> tuple[Layout, Any]:
-        keywords = {**self.constants, **dict(zip(self.parameters, values, strict=True))}
+        keywords = {**self.keywords, **dict(zip(self.parameters, values, strict=True))}
         parts, layout = [], None
         for overrides in self.conditions.values() or [{}]:
             flat = _by_output(self.function(**{**keywords, **overrides}), arrays)
@@ -226,7 +241,10 @@ def _by_output(result: Any, arrays: Any) -> dict[str, Any]:
         values = arrays.asarray(readings)
         # A negative number to a fractional power is complex in Python, not NaN.
         if values.dtype.kind == "c":
-            raise RunFailed("it returned complex numbers")
+            raise RunFailed(
+                "it returned complex numbers. If they are meant, return their real and "
+                "imaginary parts"
+            )
         flat[str(name)] = values.astype(float).ravel()
     if not flat or not all(values.size for values in flat.values()):
         raise RunFailed("an output is empty")

@@ -108,14 +108,19 @@ def noise_by_output(noise: Any, outputs: Sequence[str]) -> dict[str, Noise]:
     return {output: _as_noise(noise.get(output)) for output in outputs}
 
 
+def not_understood(given: Any) -> ModelError:
+    return ModelError(
+        f"The noise {given!r} is not understood. Give a standard deviation, a "
+        "percentage such as '5%', an expression in declared names, a Noise, one of "
+        f"{', '.join(map(repr, DISTRIBUTIONS))}, or a mapping of these by output."
+    )
+
+
 def _as_noise(given: Any) -> Noise:
     if isinstance(given, Noise):
         return given
     if isinstance(given, str) and _letters(given) in _SPELLINGS:
         return Noise(distribution=given)
     if isinstance(given, Sequence | Mapping) and not isinstance(given, str):
-        raise ModelError(
-            f"The noise {given!r} is not understood. Give a number, a percentage such "
-            "as '5%', an expression, a Noise, or a mapping of these by output."
-        )
+        raise not_understood(given)
     return Noise(given)

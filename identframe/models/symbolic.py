@@ -3,9 +3,11 @@
 import copy
 import functools
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -18,12 +20,14 @@ from identframe.errors import ModelError, suggest
 from identframe.models.base import Model, Runs, blanked, check_memory
 from identframe.models.declared import (
     Declared,
+    Scope,
     Times,
     by_name,
     check_distinct,
     checked_times,
     measured,
     planned,
+    resolve,
 )
 from identframe.models.describing import describe
 from identframe.models.differences import EPSILON
@@ -38,19 +42,22 @@ MAX_STATES = 500
 FINE_RTOL = 1e-11
 FINE_WORK = 3e6  # no model is refined until a Jacobian takes more: a tenth of a second
 ROUGHER = 3
+# The fields in which shorthands are written out.
+_EQUATIONS = ("rates", "initial", "outputs", "events", "conditions")
+_DERIVATIVE = re.compile(r"d\(?(\w+)\)? ?/ ?dt|(\w+)'")
 
 
 class _Dynamics:
-    """Fields of an `ODEModel`, which an `AlgebraicModel` holds as empty."""
+    """Fields of an `ODEModel`, with the values that an `AlgebraicModel` keeps."""
 
-    rates: Any
-    initial: Any
+    rates: Any = MappingProxyType({})
+    initial: Any = MappingProxyType({})
     outputs: Any
     times: Any
-    events: Any
-    rtol: float
-    atol: float | None
-    max_steps: int
+    events: Any = ()
+    rtol: float = 1.0
+    atol: float | None = 1.0
+    max_steps: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -60,51 +67,97 @@ class SymbolicModel(Declared, _Dynamics):
     conditions: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, Table] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        states, inputs = by_name(self.rates, "rates"), by_name(self.inputs, "inputs")
-        if not all(isinstance(table, Table) for table in inputs.values()):
-            raise ModelError("Each of inputs must be a Table(times, values).")
-        self._set(rates=states, inputs=inputs)
-        check_distinct(
-            state=states,
-            parameter=self.parameters,
-            constant=self.constants,
-            input=inputs,
-        )
-        names, targets = self._names(), [*self.constants, *states]
-        conditions = {
-            name: (given if isinstance(given, Condition) else Condition(given)).parsed(
-                name, targets, names
-            )
-            for name, given in by_name(self.conditions, "conditions").items()
-        }
-        outputs = {
-            name: given.parsed(names, f"The output {name!r}")
-            if isinstance(given, Feature)
-            else parse(given, names, f"The output {name!r}")
-            for name, given in _named_outputs(self.outputs).items()
-        }
-        times = checked_times(self.times, outputs)
-        self._set(conditions=conditions, outputs=outputs, times=times)
-
-    def _names(self) -> dict[str, None]:
-        groups = (self.rates, self.parameters, self.constants, self.inputs, ["t"])
-        return {name: None for group in groups for name in group}
-
-    def _constant(self, name: str) -> float | sp.Expr:
-        given, names = self.constants[name], {*self.parameters, *self.constants}
-        value = parse(given, names, f"The constant {name!r}")
-        return float(value) if value.is_number else value
-
-    def _check(self) -> None:
-        """Raise now what would otherwise come up in the first run."""
+    def _read(self) -> None:
+        written = {k: copy.copy(v) for k, v in vars(self).items() if k in _EQUATIONS}
+        self._read_equations(self._read_names())
+        # `replace` may change a shorthand, and must then find where it was used.
+        self._set(_as_written=written if vars(self)["_moving"] else {})
+        self._set(times=checked_times(self.times, self.outputs))
+        # Raise now what would otherwise come up in the first run.
         for expression in self.expressions():
             canonical(expression)
         if self.times is not None or self.data is not None:
             self._solver  # noqa: B018
             if self.noise is not None:
                 self.likelihood  # noqa: B018
+
+    def _read_names(self) -> Scope:
+        """Read the constants and derived quantities, which the equations may use.
+
+        A constant that moves with the states or the time is only a shorthand.
+        """
+        self._set(inputs=by_name(self.inputs, "inputs"))
+        if not all(isinstance(table, Table) for table in self.inputs.values()):
+            raise ModelError("Each of inputs must be a Table(times, values).")
+        check_distinct(
+            state=self.rates,
+            parameter=self.parameters,
+            constant=self.constants,
+            input=self.inputs,
+        )
+        fixed = {*self.parameters, *self.constants}
+        names = {*fixed, *self.rates, *self.inputs, "t"}
+        read = {
+            name: parse(given, names, f"The constant {name!r}")
+            for name, given in self.constants.items()
+        }
+        self._set(
+            constants={k: float(v) if v.is_number else v for k, v in read.items()}
+        )
+        self._read_derived(names)
+
+        def moves(expression: sp.Expr) -> bool:
+            return any(
+                s.name not in fixed for s in self.expand(expression).free_symbols
+            )
+
+        for name in (name for name, value in self.derived.items() if moves(value)):
+            raise ModelError(
+                f"The derived quantity {name!r} changes with the states or the time. To "
+                "use it in the equations put it in constants=; to read it, in outputs=."
+            )
+        moving = {name: value for name, value in read.items() if moves(value)}
+        still = {k: v for k, v in self.constants.items() if k not in moving}
+        self._set(constants=still, _moving=moving)
+        shorthands = {symbol(name): value for name, value in moving.items()}
+        written = {name: resolve(name, shorthands) for name in shorthands}
+        return Scope(names, written)
+
+    def _read_equations(self, scope: Scope) -> None:
+        def output(name: str, given: Any) -> Any:
+            what = f"The output {name!r}"
+            is_feature = isinstance(given, Feature)
+            return given.parsed(scope, what) if is_feature else scope.read(given, what)
+
+        outputs = {k: output(k, v) for k, v in _named_outputs(self.outputs).items()}
+        targets = [*self.constants, *self.rates]
+        fixed = [*self.parameters, *self.constants]
+        conditions = {
+            name: given if isinstance(given, Condition) else Condition(given)
+            for name, given in by_name(self.conditions, "conditions").items()
+        }
+        self._set(
+            outputs=outputs,
+            conditions={k: v.parsed(k, targets, scope) for k, v in conditions.items()},
+            events=tuple(each.parsed(self.rates, fixed, scope) for each in self.events),
+            rates={
+                name: scope.read(rate, f"The rate of {name!r}")
+                for name, rate in self.rates.items()
+            },
+            initial={
+                name: scope.read(value, f"The initial value of {name!r}")
+                for name, value in self.initial.items()
+            },
+        )
+
+    def replace(self, **fields: Any) -> Model:
+        constants = by_name(fields.get("constants", self.constants), "constants")
+        fields["constants"] = vars(self)["_moving"] | constants
+        return super().replace(**vars(self)["_as_written"] | fields)
+
+    def _has_readings(self) -> bool:
+        timed = self.times is not None or self.data is not None
+        return timed or all(map(self._is_timeless, self.outputs))
 
     def expressions(self) -> list[sp.Expr]:
         """Every expression in the declaration. Numeric constants stay symbols."""
@@ -129,16 +182,7 @@ class SymbolicModel(Declared, _Dynamics):
     def _times_of(self, output: str) -> np.ndarray:
         kind, each = type(self.outputs[output]), isinstance(self.times, dict)
         times = self.times.get(output) if each else self.times
-        timeless = (
-            not self.rates
-            and not self.inputs
-            and symbol("t")
-            not in (
-                self.outputs[output].free_symbols
-                - {*map(symbol, [*self.parameters, *self.constants])}
-            )
-        )
-        if kind is Period or (times is None and timeless):
+        if kind is Period or (times is None and self._is_timeless(output)):
             return np.array([np.nan])
         if times is None:
             raise ModelError(
@@ -146,6 +190,13 @@ class SymbolicModel(Declared, _Dynamics):
                 "times=[1, 2, 5], or give data."
             )
         return times[-1:] if kind is Peak and not each else times
+
+    def _is_timeless(self, output: str) -> bool:
+        expression = self.outputs[output]
+        if self.rates or self.inputs or isinstance(expression, Feature):
+            return False
+        fixed = {*self.parameters, *self.constants}
+        return all(s.name in fixed for s in expression.free_symbols)
 
     def run(self, theta: np.ndarray, jacobian: bool = False) -> Runs:
         check_memory(len(theta), len(self.observations), theta.shape[1], jacobian)
@@ -188,12 +239,10 @@ class AlgebraicModel(SymbolicModel):
 
     accuracy = 4 * EPSILON
 
-    def __post_init__(self) -> None:
-        self._set(rates={}, initial={}, events=(), rtol=1.0, atol=1.0, max_steps=0)
-        super().__post_init__()
+    def _read_equations(self, scope: Scope) -> None:
+        super()._read_equations(scope)
         if any(isinstance(output, Peak | Period) for output in self.outputs.values()):
             raise ModelError("Peak and Period need an ODEModel.")
-        self._check()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -215,7 +264,7 @@ class ODEModel(SymbolicModel):
     times
         One list or one per output. `inf` reads the steady state.
     constants
-        Known numbers, or expressions in the parameters.
+        Known numbers, or names for expressions: `{"C": "A/V"}` may use states and `t`.
     conditions
         Experiments that share the parameters: for each, the constants and initial
         values that it overrides, or a `Condition`.
@@ -247,11 +296,12 @@ class ODEModel(SymbolicModel):
     atol: float | None = None
     max_steps: int = 200_000
 
-    def __post_init__(self) -> None:
-        if not 0 < len(by_name(self.rates, "rates")) <= MAX_STATES:
+    def _read(self) -> None:
+        rates = {_state(k): v for k, v in by_name(self.rates, "rates").items()}
+        if not 0 < len(rates) <= MAX_STATES:
             raise ModelError(
                 f"An ODEModel needs rates for 1 to {MAX_STATES} states, such as "
-                f"rates={{'x': '-k*x'}}; this has {len(self.rates or ()):,}."
+                f"rates={{'x': '-k*x'}}; this has {len(rates):,}."
             )
         limits = (self.rtol, 1 if self.atol is None else self.atol, self.max_steps)
         if (
@@ -262,29 +312,16 @@ class ODEModel(SymbolicModel):
                 "rtol must be a number from 1e-14 to 1; atol and max_steps positive."
             )
         initial = by_name(self.initial, "initial")
-        for name in initial.keys() - by_name(self.rates, "rates").keys():
+        for name in initial.keys() - rates.keys():
             raise ModelError(
-                f"{name!r} has an initial value but no rate. Add it to rates=, or "
-                f"correct the spelling. {suggest(name, by_name(self.rates, 'rates'))}"
+                f"{name!r} has an initial value but no rate. Each rate goes by the name "
+                f"of its state, as in rates={{{name!r}: …}}. {suggest(name, rates)}"
             )
-        super().__post_init__()
-        names, fixed = self._names(), {*self.parameters, *self.constants}
-        events = (
-            [self.events] if isinstance(self.events, Event) else list(self.events or ())
-        )
-        if not all(isinstance(event, Event) for event in events):
+        events = [self.events] if isinstance(self.events, Event) else self.events or ()
+        self._set(rates=rates, initial=initial, events=tuple(events))
+        if not all(isinstance(event, Event) for event in self.events):
             raise ModelError("Each of events must be an Event(when=… or at=…, set=…).")
-        self._set(
-            rates={
-                k: parse(v, names, f"The rate of {k!r}") for k, v in self.rates.items()
-            },
-            initial={
-                k: parse(v, names, f"The initial value of {k!r}")
-                for k, v in initial.items()
-            },
-            events=tuple(event.parsed(self.rates, fixed, names) for event in events),
-        )
-        self._check()
+        super()._read()
 
     @classmethod
     def from_reactions(
@@ -333,6 +370,12 @@ class ODEModel(SymbolicModel):
             rtol=rtol, atol=solver.atol, max_steps=solver.max_steps, _solver=solver
         )
         return model
+
+
+def _state(key: str) -> str:
+    """The state whose rate goes by this key, which may also be dS/dt or S'."""
+    found = _DERIVATIVE.fullmatch(key)
+    return found[1] or found[2] if found else key
 
 
 def _named_outputs(given: Any) -> dict[str, Any]:

@@ -21,8 +21,8 @@ class View(Declared):
     base: Model
     parameters: Mapping[str, Any]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _read(self) -> None:
+        super()._read()
         own = {k: v for k, v in self.constants.items() if k in self.base.constants}
         if any(value is not self.base.constants[name] for name, value in own.items()):
             if not isinstance(self.base, Declared):

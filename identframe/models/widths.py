@@ -13,7 +13,7 @@ import sympy
 from identframe.errors import ModelError
 from identframe.models.declared import resolve
 from identframe.models.distributions import DISTRIBUTIONS, Continuous
-from identframe.models.noise import Noise
+from identframe.models.noise import Noise, not_understood
 from identframe.symbolic.text import parse, symbol
 
 if TYPE_CHECKING:
@@ -159,6 +159,8 @@ def _expression(
         {*model.parameters, *constants, output, "t"},
         f"The noise of {output!r}",
     )
+    if isinstance(noise.sd, str) and noise.sd.isalpha() and noise.sd not in names:
+        raise not_understood(noise.sd)
     own = {"t": _TIME, output: _PREDICTION}
     meanings = {
         symbol(name): meaning

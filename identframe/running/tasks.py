@@ -73,7 +73,7 @@ class Parcel:
             "times": model.times,
             "conditions": model.conditions,
         }
-        return *pack(_giving_arrays(model.function, model.constants)), declaration
+        return *pack(_giving_arrays(model.function, model.keywords)), declaration
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"packed": self.packed, "model": None, "isolate": True}

@@ -76,6 +76,12 @@ def test_a_bad_run_fails_alone_with_its_reason_even_if_first(ending, reason):
     assert reason in runs.failure[0]
 
 
+def test_a_function_of_the_time_is_given_the_times():
+    model = idf.FunctionModel(lambda t, a, b: a * t + b, {"a": 2, "b": 0}, [1, 2])
+    assert model.evaluate().tolist() == [2, 4]
+    assert model.replace(times=[3]).evaluate().tolist() == [6]
+
+
 def test_a_lone_failed_run_is_a_whole_row_of_nan():
     model = idf.FunctionModel(lambda a: [1 / (a - 2), a], {"a": 1})
     np.testing.assert_array_equal(model.evaluate([2.0]), [np.nan, np.nan])

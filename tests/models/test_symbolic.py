@@ -74,6 +74,29 @@ def test_a_condition_may_give_a_constant_its_own_parameter():
     assert model.jacobian().tolist() == [[0, 0], [2, 0], [10, 6]]
 
 
+def test_constants_may_name_expressions_in_the_states_and_the_time():
+    model = idf.ODEModel(
+        {"dA/dt": "-flux", "B'": "flux"},
+        {"A": "dose"},
+        {"C": "C", "B": "B"},
+        {"CL": 2, "V": 4},
+        [1],
+        constants={"flux": "CL*C*t", "C": "A/V", "dose": 1},
+        conditions={"high": {"dose": 3}},
+    )
+    left = np.exp(-1 / 4)
+    assert_allclose(model.evaluate(), [3 * left / 4, 3 - 3 * left], 1e-6)
+    changed = model.fix("V").replace(constants={"flux": "CL*C", "dose": 1, "V": 2})
+    assert_allclose(changed.evaluate(), [3 / np.e / 2, 3 - 3 / np.e], 1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_an_offset_of_zero_takes_its_range_from_the_outputs(unit):
+    model = idf.AlgebraicModel({"y": "a*t + b"}, {"a": unit, "b": 0})
+    b = model.replace(times=[1, 5]).parameters["b"]
+    assert_allclose([b.value, *b.range], [0, -2 * unit, 2 * unit], 1e-6)
+
+
 def test_theta_may_be_an_array_a_batch_or_a_mapping():
     model = idf.AlgebraicModel({"y": "a + 10*b"}, {"a": 1, "b": 2})
     assert model.evaluate().tolist() == [21]
@@ -160,6 +183,9 @@ def test_what_a_parameter_leaves_out_follows(declared, value, span, bounds, scal
         ({"parameters": {"k": np.nan}}, "'k'.*no finite number"),
         ({"parameters": {"k": 0}}, "'k'.*needs a range"),
         ({"parameters": {"k": idf.Parameter(5, bounds=(0, 1))}}, "'k'.*bounds"),
+        ({"derived": {"v": "k*x"}}, "'v' changes with the states.*constants="),
+        ({"rates": {"dx": "-k*x"}}, "name of its state"),
+        ({"noise": "proportional"}, "such as '5%'"),
         ({"parameters": {}}, "needs parameters"),
         ({"outputs": {"y": idf.Peak("x*(t < k)")}}, "may jump"),
         ({"events": [idf.Event(at=[-1], set={"x": 0})]}, "event is at time -1"),
