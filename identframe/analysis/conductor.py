@@ -9,9 +9,11 @@ import xarray as xr
 
 from identframe import registry
 from identframe.analysis.centring import centred
+from identframe.analysis.narrowing import narrowed
 from identframe.analysis.planning import explore
 from identframe.errors import InputError
 from identframe.models.base import Model
+from identframe.models.symbolic import SymbolicModel
 from identframe.pipeline import (
     DEFAULT_REDUCER,
     interpret,
@@ -138,9 +140,7 @@ class Conductor:
         if self._samples is not None:
             return self._samples
         assert self.model is not None
-        if (fits := self._fits()) and self.model.data is not None:
-            self.model, note = centred(self.model, self.done[fits[-1]])
-            self.notes.append(note)
+        self._choose_ranges()
         if self.design is None:
             self._samples, notes = explore(self.model, self.n, self.seed, self.running)
             self.notes += notes
@@ -150,6 +150,19 @@ class Conductor:
             model = self.model.refined()
             self._samples = sample(model, self.design.plugin, jacobian=True, **options)
         return self._samples
+
+    def _choose_ranges(self) -> None:
+        """Around the fit if there is one, and narrower where nobody chose them."""
+        assert self.model is not None
+        ours = [k for k, p in self.model.parameters.items() if p.range_is_default]
+        if (fits := self._fits()) and self.model.data is not None:
+            self.model, note = centred(self.model, self.done[fits[-1]])
+            self.notes.append(note)
+            ours = list(self.model.parameters)
+        compiled = isinstance(self.model, SymbolicModel) and self.is_free
+        if ours and (compiled or self.is_quick):
+            self.model, notes = narrowed(self.model, ours)
+            self.notes += notes
 
     def _fits(self) -> list[str]:
         done = self.done.items()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -47,8 +47,11 @@ class Parameter:
     scale: str = None  # type: ignore[assignment]
     nuisance: bool = False
     prior: Any = None
+    #: Whether the range follows from the value alone, so that `analyze` may narrow it.
+    range_is_default: bool = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        vars(self)["range_is_default"] = self.range is None and self.value is not None
         # What cannot be filled in is left for the model, which knows the name.
         try:
             vars(self).update(_complete(self))
