@@ -34,6 +34,9 @@ FORCED_SHARE = (
 TANGENT_FLOOR = 0.1
 # No tolerance is finer than this share of the terms that a step sums.
 ROUNDING = 2e-15
+# Where sqrt(x) drains x, its tangent turns a corner faster than time can be resolved.
+# So a step under this share of the time is held only to this share of each peak.
+CORNER, CORNER_ERROR = 1e-12, 1e-7
 # An initial value lowers a state's floor at most this far.
 LOWEST_FLOOR = 1e-12
 # Rest is never judged more finely than rounding lets conserved totals stay put.
@@ -231,7 +234,14 @@ class _Attempt:
         after = state._replace(t=t, x=x, dx=dx, done=lands)
 
         peaks = _peaks(system, state.peaks, x, dx)
-        excess = _excess(leg.tolerance.rtol, state, after, (error, d_error), turnover)
+        rtol, before = leg.tolerance.rtol, state
+        if dx is not None and not system.polynomial:
+            ease = choose(h < CORNER * abs(t), CORNER_ERROR / rtol, 0.0)
+            floors = [
+                a + ease * b for a, b in zip(state.floors, state.peaks, strict=True)
+            ]
+            before = state._replace(floors=floors)
+        excess = _excess(rtol, before, after, (error, d_error), turnover)
         good = excess <= 1
         # excess**(3/16), near enough the fifth root, without a call to pow.
         eighth = lax.sqrt(lax.sqrt(lax.sqrt(excess)))

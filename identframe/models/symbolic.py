@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import sympy as sp
 
-from identframe.engine.equations import REASONS
+from identframe.engine.equations import REASONS, Failure
 from identframe.engine.solver import STEP_GROWTH, Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import Model, Runs, blanked, check_memory
@@ -201,8 +201,15 @@ class SymbolicModel(Declared, _Dynamics):
     def run(self, theta: np.ndarray, jacobian: bool = False) -> Runs:
         check_memory(len(theta), len(self.observations), theta.shape[1], jacobian)
         y, slopes, codes = self._solver(theta, jacobian)
-        failed = np.flatnonzero(codes).tolist()
-        return blanked(y, slopes, {i: REASONS[codes[i]] for i in failed})
+        failure = {i: REASONS[codes[i]] for i in codes.nonzero()[0].tolist()}
+        for i in (i for i in failure if codes[i] == Failure.OUTPUT):
+            failure[i] += f" ({self._labels[np.isfinite(y[i]).argmin()]})"
+        return blanked(y, slopes, failure)
+
+    @functools.cached_property
+    def _labels(self) -> list[str]:
+        readings = self.observations[["output", "time"]].to_numpy()
+        return [k if math.isnan(t) else f"{k} at t = {t:g}" for k, t in readings]
 
     def work(self, jacobian: bool) -> float:
         return self._solver.work(jacobian)

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -185,3 +186,40 @@ def test_random_networks_agree_with_scipy(seed):
 
 def test_a_random_network_agrees_with_scipy_on_both_back_ends(backend):
     check_against_scipy(random_network(1))
+
+
+@pytest.mark.parametrize("rtol", [1e-8, 1e-12])
+def test_a_tank_that_runs_dry_has_derivatives(rtol):
+    times = np.array([1.0, 3, 5, 7])
+    model = idf.ODEModel(
+        {"h": "-k*sqrt(h)"}, {"h": "h0"}, ["h"], {"k": 1, "h0": 4}, times, rtol=rtol
+    )
+    root = np.maximum(2 - times / 2, 0)
+    assert_allclose(model.jacobian(), np.c_[-root * times, root / 2], atol=1e-7)
+
+
+def test_an_undefined_output_is_named_with_its_time():
+    model = idf.ODEModel({"x": "k"}, {}, {"y": "log(x)"}, {"k": 1}, [0, 1])
+    assert "y at t = 0" in model.run(model.nominal[None]).failure[0]
+
+
+def test_tangents_are_shared_out_among_lanes_and_conditions(backend):
+    """More parameters than a lane holds, some only in the output, and uneven schedules."""
+    rates = {f"k{i}": 0.01 * (1 + i) for i in range(40)}
+    model = idf.ODEModel(
+        {"x": f"-({' + '.join(rates)} + on*extra)*x/10"},
+        {"x": 1},
+        {"y": "gain*x + base"},
+        rates | {"extra": 2, "gain": 3, "base": 5},
+        constants={"on": 0},
+        conditions={"off": {}, "on": {"on": 1}},
+    )
+    times, on = np.array([1.0, 1, 2, 3]), np.array([0, 1, 1, 1])
+    rows = {"time": times, "condition": ["off", "on", "on", "on"], "y": 1.0}
+    model = model.replace(noise=1).with_data(pd.DataFrame(rows))
+    x = np.exp(-(sum(rates.values()) + 2 * on) * times / 10)
+    by_rate = -0.3 * times * x
+    expected = np.column_stack([*[by_rate] * 40, on * by_rate, x, np.ones(4)])
+    assert_allclose(model.jacobian(), expected, rtol=RTOL)
+    batch = model.nominal * np.linspace(1, 2, 11)[:, None]
+    assert (model.jacobian(batch)[0] == model.jacobian()).all()
