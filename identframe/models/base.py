@@ -172,9 +172,12 @@ class Model:
 
         return Likelihood(self)
 
-    def log_likelihood(self, theta: Theta = None) -> Any:
-        """The log-likelihood of the data, for one set of parameters or for each."""
-        return self.likelihood.log_likelihood(theta)
+    def log_likelihood(self, theta: Theta = None, gradient: bool = False) -> Any:
+        """The log-likelihood of the data, for one set of parameters or for each.
+
+        With `gradient`, a pair of it and its slopes by the parameters.
+        """
+        return self.likelihood.log_likelihood(theta, gradient)
 
     def cost(self) -> "Model":
         """A new model with the misfit as its one output."""

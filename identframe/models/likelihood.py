@@ -87,12 +87,14 @@ class Likelihood:
             return self._model.evaluate()
         return self._model.data["value"].to_numpy(float)
 
-    def log_likelihood(self, theta: Any = None) -> Any:
-        """A number for one point, ``(N,)`` for a batch. Solves for no Jacobian."""
+    def log_likelihood(self, theta: Any = None, gradient: bool = False) -> Any:
+        """A number for one point, ``(N,)`` for a batch; or that and its gradient."""
         points, shape = self._model.batch(theta)
-        y = self._model.run(points).y
-        total = self.terms(points, y).sum(axis=1)
-        return total.reshape(shape) if shape else float(total[0])
+        y, jacobian, _ = self._model.run(points, gradient)
+        if jacobian is None:
+            return _shaped(self.terms(points, y).sum(axis=1), shape)
+        score = self.score_runs(points, y, jacobian, information=False)
+        return _shaped(score.log_likelihood, shape), _shaped(score.gradient, shape)
 
     def score(self, theta: Any = None) -> Score:
         """Likelihood, gradient and information from one solve; always batched."""
@@ -128,34 +130,46 @@ class Likelihood:
 
     @np.errstate(all="ignore")
     def score_runs(
-        self, theta: np.ndarray, y: np.ndarray, jacobian: np.ndarray
+        self,
+        theta: np.ndarray,
+        y: np.ndarray,
+        jacobian: np.ndarray,
+        information: bool = True,
     ) -> Score:
-        """`score` for finished runs: ``(N, P)``, ``(N, M)`` and ``(N, M, P)``."""
+        """`score` for finished runs. Without `information`, the root has no rows."""
         sd, sd_slopes = self._widths(theta, y, jacobian)
         terms, certain = self._terms(y, sd)
-        varying = self._widths.varying
-        by_mean, by_sd, mean_weight, sd_weight = self._slopes(y, sd)
+        scores = self._scores(y, sd)
         if self._model.data is None:
             pull, nominal_sd = self._anchor
-            by_sd += np.where(pull == 0, 0, pull * (nominal_sd / sd) ** 2 / sd)
+            scores[1] += np.where(pull == 0, 0, pull * (nominal_sd / sd) ** 2 / sd)
         # A reading that cannot scatter, or cannot move, says nothing.
-        for each in (by_mean, by_sd, mean_weight, sd_weight):
-            each[certain] = 0
-        mean_weight[(y <= 0) & ~np.isfinite(mean_weight)] = 0
+        np.copyto(scores, 0, where=certain)
+        by_mean, by_sd = scores[:, :, None]
+        gradient = by_mean @ jacobian + by_sd.take(self._widths.varying, -1) @ sd_slopes
+        root = jacobian[:, :0]
+        if information:
+            weights = np.where(certain, 0, self._weights(y, sd))
+            weights[0, (y <= 0) & ~np.isfinite(weights[0])] = 0
+            root = self._root(*weights[..., None], jacobian, sd_slopes)
+        return Score(terms.sum(axis=1), gradient[:, 0], root, y, sd)
 
-        gradient = by_mean[:, None] @ jacobian + by_sd[:, None, varying] @ sd_slopes
+    def _root(
+        self,
+        on_mean: np.ndarray,
+        on_sd: np.ndarray,
+        jacobian: np.ndarray,
+        sd_slopes: np.ndarray,
+    ) -> np.ndarray:
+        varying, readings = self._widths.varying, jacobian.shape[1]
         root = np.concatenate(
-            [
-                mean_weight[..., None] * jacobian,
-                sd_weight[:, varying, None] * sd_slopes,
-            ],
-            axis=1,
+            [on_mean * jacobian, on_sd[:, varying] * sd_slopes], axis=1
         )
         # A censored reading is one yes-or-no answer, so it is one row.
-        joined = np.flatnonzero(self.censored[varying])
-        root[:, varying[joined]] += root[:, y.shape[1] + joined]
-        root[:, y.shape[1] + joined] = 0
-        return Score(terms.sum(axis=1), gradient[:, 0], root, y, sd)
+        if len(joined := self.censored[varying].nonzero()[0]):
+            root[:, varying[joined]] += root[:, readings + joined]
+            root[:, readings + joined] = 0
+        return root
 
     def _terms(self, y: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The terms, and which readings are certain: zero, with relative noise."""
@@ -172,29 +186,46 @@ class Likelihood:
             pull, nominal_sd = self._anchor
             terms -= np.where(pull == 0, 0, pull * ((nominal_sd / sd) ** 2 - 1) / 2)
         undefined = np.isnan(terms)
+        if not (undefined | (sd < 0)).any():
+            return terms, undefined
         certain = undefined & (y == self.values) & ((sd == 0) | (y == 0) & (sd > 0))
         terms[(undefined | (sd < 0)) & ~np.isnan(y)] = -np.inf
         terms[certain] = 0
         return terms, certain
 
-    def _slopes(self, y: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """Scores, then roots of the information, for the prediction and the width."""
-        slopes = np.zeros((4, *y.shape))
+    def _scores(self, y: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """``(2, N, M)``: the terms' slopes by the prediction and by the width."""
+        scores = np.empty((2, *y.shape))
         for family, rows, censored in self._groups:
             values, at = self.values[rows], (y[:, rows], sd[:, rows])
             if censored:
                 side = self.censored[rows]
-                scores = np.array(family.tail_scores(values, side, *at))
-                tail = family.log_tail(values, side, *at)
-                # Information of a yes or no: slope of its chance p over sqrt(p(1-p)).
-                weights = scores / np.sqrt(np.expm1(-tail))
-                slopes[:, :, rows] = np.where(tail == 0, 0, [*scores, *weights])
+                sure = family.log_tail(values, side, *at) == 0
+                scores[:, :, rows] = np.where(
+                    sure, 0, family.tail_scores(values, side, *at)
+                )
             else:
-                slopes[:2, :, rows] = family.scores(values, *at)
-                slopes[2][:, rows] = family.mean_weight(*at)
+                scores[0][:, rows], scores[1][:, rows] = family.scores(values, *at)
+        return scores
+
+    def _weights(self, y: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """``(2, N, M)``: roots of the information on the prediction and on the width."""
+        weights = np.zeros((2, *y.shape))
+        for family, rows, censored in self._groups:
+            at = y[:, rows], sd[:, rows]
+            if censored:
+                at_limit = self.values[rows], self.censored[rows], *at
+                tail = family.log_tail(*at_limit)
+                # Information of a yes or no: slope of its chance p over sqrt(p(1-p)).
+                roots = np.array(family.tail_scores(*at_limit)) / np.sqrt(
+                    np.expm1(-tail)
+                )
+                weights[:, :, rows] = np.where(tail == 0, 0, roots)
+            else:
+                weights[0][:, rows] = family.mean_weight(*at)
                 if self._widths.varying.size:
-                    slopes[3][:, rows] = family.sd_weight(*at)
-        return slopes
+                    weights[1][:, rows] = family.sd_weight(*at)
+        return weights
 
     @cached_property
     def _anchor(self) -> tuple[np.ndarray, np.ndarray]:
@@ -206,7 +237,13 @@ class Likelihood:
         """
         y = self.values[None]
         sd = self.widths(self._model.nominal[None], y)
-        return np.nan_to_num(-self._slopes(y, sd)[1] * sd), sd
+        return np.nan_to_num(-self._scores(y, sd)[1] * sd), sd
+
+
+def _shaped(array: np.ndarray, shape: tuple[int, ...]) -> Any:
+    """A batch's results in the shape that it was given; a float for one number."""
+    result = array.reshape(shape + array.shape[1:])
+    return result if result.ndim else float(result)
 
 
 def _noise_by_row(model: "Model") -> list[Noise]:

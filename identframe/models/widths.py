@@ -58,31 +58,39 @@ class Widths:
             if shape != 1:
                 rows_of[shape, key[1] if shape.has(_PEAK) else None].append(row)
 
+        # The commonest width, a parameter as it stands, needs no formula at all.
+        columns = {symbol(name): i for i, name in enumerate(model.parameters)}
+        plain = [
+            (row, columns[shape])
+            for (shape, _), rows in rows_of.items()
+            if shape in columns
+            for row in rows
+        ]
+        self._plain, self._columns = np.array(plain, int).reshape(-1, 2).T
+        self._plain_slopes = np.eye(len(columns))[self._columns]
+        self._plain_slopes *= self._fixed[self._plain, None]
         self._formulas = [
             _Formula(
                 shape, list(model.parameters), rows, observations["output"] == name
             )
             for (shape, name), rows in rows_of.items()
+            if shape not in columns
         ]
-        self.varying = np.array(
-            [row for each in self._formulas if each.varies for row in each.rows], int
-        )
+        others = (each.rows for each in self._formulas if each.varies)
+        self.varying = np.concatenate([self._plain, *others])
 
     def __call__(
         self, theta: np.ndarray, y: np.ndarray, jacobian: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The widths ``(N, M)`` and the slopes ``(N, varying, P)`` of those that vary.
-
-        Without a Jacobian the slopes have no rows.
-        """
-        sd = np.tile(self._fixed, (len(theta), 1))
-        slopes = [np.empty((len(theta), 0, theta.shape[1]))]
+        """The widths ``(N, M)`` and, given a Jacobian, slopes ``(N, varying, P)``."""
+        sd = np.ones(y.shape)
+        sd[:, self._plain] = theta.take(self._columns, axis=1)
+        slopes = [self._plain_slopes[None].repeat(len(y) * (jacobian is not None), 0)]
         for formula in self._formulas:
-            value, slope = formula(theta, y, jacobian, self._time)
-            sd[:, formula.rows] *= value
+            sd[:, formula.rows], slope = formula(theta, y, jacobian, self._time)
             if slope is not None:
                 slopes.append(slope * self._fixed[formula.rows, None])
-        return sd, np.concatenate(slopes, axis=1)
+        return sd * self._fixed, np.concatenate(slopes, axis=1)
 
 
 class _Formula:

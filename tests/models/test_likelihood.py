@@ -229,3 +229,13 @@ def test_failed_runs_and_impossible_readings_differ():
 def test_bad_noise_is_refused_by_name(noise, message):
     with pytest.raises(idf.ModelError, match=message):
         decay(noise()).log_likelihood()
+
+
+def test_the_gradient_comes_with_the_log_likelihood():
+    line = idf.AlgebraicModel({"y": "a*t"}, {"a": 2, "s": 0.5}, noise="2*s")
+    model = line.with_data(pd.DataFrame({"time": [1, 2], "y": [3, 4]}))
+    value, gradient = model.log_likelihood(gradient=True)
+    assert value == pytest.approx(-0.5 - np.log(2 * np.pi))
+    np.testing.assert_allclose(gradient, [1, -2])
+    values, gradients = model.log_likelihood([model.nominal] * 3, gradient=True)
+    assert (values.shape, gradients.shape) == ((3,), (3, 2))
