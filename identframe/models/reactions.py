@@ -1,12 +1,13 @@
 """Rates from a list of reactions."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import sympy as sp
 
-from identframe.errors import ModelError
+from identframe.errors import IdentframeWarning, ModelError
 from identframe.symbolic.text import parse
 
 _ARROW = re.compile(r"<->|<=>|-->|->|=>|→|⇌")
@@ -29,6 +30,15 @@ def rates_from_reactions(
     names = {*terms, *held, *extra, *initial, "t"}
     for line, changes, law in read:
         flux = parse(law, names, f"The reaction {line[:200]!r}")
+        used = [name for name, amount in changes if amount < 0 and name not in held]
+        if used and all(symbol.name in held for symbol in flux.free_symbols):
+            warnings.warn(
+                f"The reaction {line[:200]!r} runs at the same rate however little "
+                f"{used[0]} is left, since its law is used as written. For mass action, "
+                f"multiply by the reactants, as in '{law.strip()}*{'*'.join(used)}'.",
+                IdentframeWarning,
+                stacklevel=3,
+            )
         for name, amount in changes:
             if name not in held:
                 terms[name].append(amount * flux)
@@ -43,6 +53,11 @@ def _split(line: str) -> tuple[list[tuple[str, sp.Expr]], str]:
     problem = f"The reaction {line[:200]!r} cannot be read"
     if len(sides) != 2 or not law.strip():
         raise ModelError(f"{problem}. Write it as 'E + S -> C; k1*E*S'.")
+    if "," in law and "(" not in law:
+        raise ModelError(
+            f"{problem}. Give one net rate, as in 'A + B <-> C; kf*A*B - kr*C'. "
+            "Decimals take a point."
+        )
     changes = []
     for sign, side in zip((-1, 1), map(str.strip, sides), strict=True):
         for term in () if side in _NOTHING else side.split("+"):

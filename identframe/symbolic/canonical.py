@@ -11,6 +11,7 @@ import sympy as sp
 from sympy.logic import boolalg
 
 from identframe.errors import ModelError
+from identframe.symbolic.real import HYPERBOLIC, Real, is_hard_to_split
 
 MAX_TERMS = 10_000
 
@@ -54,6 +55,8 @@ class Power(sp.Function):
 
     Solvers undershoot zero by their tolerance, which must not make x**n undefined.
     """
+
+    is_real = True
 
     def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
         base, exponent, slack = self.args
@@ -143,6 +146,8 @@ _RULES: dict[Any, Callable[..., sp.Expr]] = {
     # All values are real, but sympy cannot always tell.
     sp.re: lambda x: x,
     sp.im: lambda x: sp.S.Zero,
+    # A form that sympy does not look into, and that the engine knows.
+    Real: lambda x: Power(x, 1, 0),
 }
 
 
@@ -164,6 +169,8 @@ def canonical(expression: sp.Basic) -> sp.Expr:
             return sp.Integer(expression)
         return expression if expression.is_Number else sp.Float(float(expression))
     arguments = [canonical(argument) for argument in expression.args]
+    if isinstance(expression, HYPERBOLIC) and is_hard_to_split(arguments[0]):
+        arguments = [_RULES[Real](*arguments)]
     if rule := _RULES.get(type(expression)):
         if max(map(_terms, arguments), default=0) > MAX_TERMS:
             raise ModelError(
@@ -171,7 +178,9 @@ def canonical(expression: sp.Basic) -> sp.Expr:
                 "terms once its switches are written out. Nest fewer of them."
             )
         return rule(*arguments)
-    if isinstance(expression, (sp.Add, sp.Mul, sp.Pow, Select, Step, *ELEMENTARY)):
+    if isinstance(
+        expression, (sp.Add, sp.Mul, sp.Pow, Power, Select, Step, *ELEMENTARY)
+    ):
         unchanged = tuple(arguments) == expression.args
         return expression if unchanged else expression.func(*arguments)
     raise ModelError(

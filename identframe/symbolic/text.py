@@ -14,6 +14,7 @@ from sympy.logic.boolalg import Boolean
 from sympy.printing.str import StrPrinter
 
 from identframe.errors import ModelError, suggest
+from identframe.symbolic.real import HYPERBOLIC, Real, is_hard_to_split
 
 Expression: TypeAlias = str | float | sp.Basic
 
@@ -144,9 +145,8 @@ class _Reader:
         )
         for power in expression.atoms(sp.Pow):
             _check_exponent(power.exp)
-        return expression.xreplace(
-            {s: self._declared(s.name) for s in expression.free_symbols}
-        )
+        ours = {s: self._declared(s.name) for s in expression.free_symbols}
+        return expression.xreplace({s: own for s, own in ours.items() if s != own})
 
     def read(self, text: str) -> sp.Expr:
         if len(text) > MAX_LENGTH:
@@ -228,11 +228,16 @@ class _Reader:
                 name = self.words[int(key[1:])]
                 inside = depth + (1 if name == "Piecewise" else FUNCTION_DEPTH)
                 return self._call(name, [self._build(a, inside) for a in node.args])
+            case ast.Call(func=ast.Attribute(attr=key)):
+                name = self.words[int(key[1:])]
+                raise ValueError(f"functions need no prefix: write {name}(...)")
         raise ValueError("only numbers, names, arithmetic, comparisons and functions")
 
     def _call(self, name: str, arguments: list[Any]) -> Any:
         if name not in FUNCTIONS:
             hint = "Is a * missing?" if name in self.names else suggest(name, FUNCTIONS)
+            if name.lower() in ("if_else", "ifelse", "iff", "where"):
+                hint = "Write 'a if condition else b'."
             raise ModelError(
                 f"{self.what} calls {name!r}, which is no function. {hint}"
             )
@@ -244,6 +249,8 @@ class _Reader:
             a.is_number and abs(a) > MAX_FACTORIAL for a in arguments
         ):
             raise ValueError(f"the limit for {name} of a number is {MAX_FACTORIAL}")
+        if FUNCTIONS[name] in HYPERBOLIC:
+            arguments = [Real(a) if is_hard_to_split(a) else a for a in arguments]
         return _finite(FUNCTIONS[name](*arguments))
 
 

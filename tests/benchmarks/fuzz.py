@@ -8,6 +8,7 @@ Any text must give a model or a `ModelError`, within some seconds.
 import contextlib
 import sys
 import tempfile
+import warnings
 
 import atheris
 
@@ -23,21 +24,24 @@ PIECES = [
 
 
 def one_input(data):
-    if data[:1] == b"\0":
-        text = data[1:].decode(errors="replace")
+    """The first byte says whether the rest is text, pieces, or a reaction's law."""
+    kind, data = data[0] % 4 if data else 0, data[1:]
+    if kind == 0:
+        text = data.decode(errors="replace")
     else:
         text = " ".join(PIECES[byte % len(PIECES)] for byte in data)
     text += ")" * (text.count("(") - text.count(")"))
+    rest = {}, ["x"], {"a": 1, "b": 1}, [1]
     with contextlib.suppress(idf.ModelError):
-        idf.parse(text, "abxt")
-        idf.ODEModel({"x": text}, {}, ["x"], {"a": 1, "b": 1}, [1])
+        idf.ODEModel({"x": text}, *rest)
     with contextlib.suppress(idf.ModelError):
-        idf.ODEModel.from_reactions([text], {}, ["x"], {"a": 1, "b": 1}, [1])
+        idf.ODEModel.from_reactions(["2 x -> y;" * (kind == 1) + text], *rest)
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     seconds = sys.argv[1] if sys.argv[1:] else 60
-    limits = [f"-max_total_time={seconds}", "-timeout=20", "-max_len=24"]
+    limits = [f"-max_total_time={seconds}", "-timeout=10", "-max_len=24"]
     found = f"-artifact_prefix={tempfile.mkdtemp()}/"
     atheris.Setup([sys.argv[0], *limits, found], one_input)
     atheris.Fuzz()

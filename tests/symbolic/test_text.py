@@ -1,9 +1,11 @@
+import mpmath
 import pytest
 import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import identframe as idf
+from identframe.numerics.formulas import Points
 
 a, b, x = map(idf.symbol, "abx")
 
@@ -78,6 +80,45 @@ def test_anything_but_mathematics_is_refused(text):
 def test_input_past_a_limit_is_refused(text):
     with pytest.raises(idf.ModelError):
         idf.parse(text, "a")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "exp(sqrt(csch(csch(csch(cbrt(ln(a)))))))",
+        "asinh(tanh(csch(erf(sech(Max(Abs(a*csch(a)), a))))))",
+        "sqrt(1/asinh(sqrt(csch(erfc(coth(csch(sqrt(a))))))))",
+        "tanh((1 + sqrt(a))^40/1e18)",
+    ],
+)
+def test_nested_functions_are_not_split_into_complex_parts(text):
+    """That took sympy minutes."""
+    exact = sp.lambdify(
+        "a", sp.parse_expr(text.replace("^", "**"), evaluate=False), "mpmath"
+    )
+    model = idf.AlgebraicModel({"y": text}, {"a": 3})
+    assert model.evaluate().item() == pytest.approx(float(exact(3)))
+    assert model.jacobian().item() == pytest.approx(float(mpmath.diff(exact, 3)))
+    expression = idf.parse(text, "a")
+    assert idf.parse(idf.to_text(expression), "a") == expression
+    assert Points("a", [[3]]).values([expression]).item() == pytest.approx(exact(3))
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [("np.exp(-a)", r"write exp\("), ("ifelse(a > 1, a, 1)", "a if condition else b")],
+)
+def test_other_languages_are_told_the_spelling_here(text, advice):
+    with pytest.raises(idf.ModelError, match=advice):
+        idf.parse(text, "a")
+
+
+def test_a_bare_rate_constant_is_not_taken_for_mass_action_in_silence():
+    rest = {"A": 1, "B": 1}, ["C"], {"kf": 1, "kr": 1}, [1]
+    with pytest.warns(idf.IdentframeWarning, match=r"'kf\*A\*B'"):
+        idf.ODEModel.from_reactions(["A + B -> C; kf", "-> A; kr"], *rest)
+    with pytest.raises(idf.ModelError, match="one net rate"):
+        idf.ODEModel.from_reactions(["A + B <-> C; kf, kr"], *rest)
 
 
 def test_a_long_sum_is_not_deep_nesting():
