@@ -23,11 +23,12 @@ MAX_NESTING = 60
 # sympy takes time that doubles with each function inside another, so one counts as more.
 FUNCTION_DEPTH = 6
 MAX_EXPONENT = 1_000
+MAX_SWITCHES = 4
 MAX_FACTORIAL = 170  # the last that a double holds
 
 _SYMPY_NAMES = """exp log sqrt cbrt sin cos tan cot sec csc asin acos atan atan2 sinh cosh
     tanh coth sech csch asinh acosh atanh erf erfc gamma loggamma factorial Abs sign Min
-    Max Heaviside Piecewise floor ceiling Mod And Or Not Xor Eq Ne"""
+    Max Heaviside Piecewise floor ceiling Mod And Or Not Xor"""
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(sp, name) for name in _SYMPY_NAMES.split()},
     "ln": sp.log,
@@ -37,6 +38,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": sp.Min,
     "max": sp.Max,
     "ceil": sp.ceiling,
+    "Eq": lambda a, b: _compared(sp.Eq, a, b),
+    "Ne": lambda a, b: _compared(sp.Ne, a, b),
     "pow": lambda base, exponent: _power(base, exponent),
 }
 # Not E or I: an undeclared one is nearly always a forgotten enzyme or infective.
@@ -188,6 +191,9 @@ class _Reader:
         def number(child: ast.expr) -> sp.Expr:
             return _as_number(build(child))
 
+        def truth(child: ast.expr) -> Boolean:
+            return _as_truth(build(child))
+
         match node:
             case ast.Constant(value=int() | float() as value):
                 return _finite(sp.Number(value))
@@ -211,19 +217,21 @@ class _Reader:
             case ast.UnaryOp(op=ast.UAdd()):
                 return number(node.operand)
             case ast.UnaryOp(op=ast.Not()):
-                return sp.Not(build(node.operand))
+                return sp.Not(truth(node.operand))
             case ast.BoolOp(op=op, values=values):
                 return (sp.And if isinstance(op, ast.And) else sp.Or)(
-                    *map(build, values)
+                    *map(truth, values)
                 )
             case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
                 sides = [number(side) for side in (node.left, *node.comparators)]
                 pairs = zip(ops, sides, sides[1:], strict=False)
-                return sp.And(*(_COMPARISONS[type(op)](a, b) for op, a, b in pairs))
+                return sp.And(
+                    *(_compared(_COMPARISONS[type(op)], a, b) for op, a, b in pairs)
+                )
             case ast.IfExp(test=test, body=body, orelse=other):
-                return sp.Piecewise((number(body), build(test)), (number(other), True))
+                return sp.Piecewise((number(body), truth(test)), (number(other), True))
             case ast.Tuple(elts=[value, condition]):
-                return number(value), build(condition)
+                return number(value), truth(condition)
             case ast.Call(func=ast.Name(id=key), keywords=[]):
                 name = self.words[int(key[1:])]
                 inside = depth + (1 if name == "Piecewise" else FUNCTION_DEPTH)
@@ -243,7 +251,9 @@ class _Reader:
             )
         if (name == "Piecewise") != any(isinstance(a, tuple) for a in arguments):
             raise ValueError("pairs belong in Piecewise((value, condition), ...)")
-        if name not in ("Piecewise", "And", "Or", "Not", "Xor"):
+        if name in ("And", "Or", "Not", "Xor"):
+            arguments = [_as_truth(argument) for argument in arguments]
+        elif name != "Piecewise":
             arguments = [_as_number(argument) for argument in arguments]
         if name in ("gamma", "loggamma", "factorial") and any(
             a.is_number and abs(a) > MAX_FACTORIAL for a in arguments
@@ -275,6 +285,25 @@ def _as_number(value: Any) -> sp.Expr:
     if isinstance(value, tuple):
         raise ValueError("a comma; decimals take a point")
     return value if isinstance(value, sp.Expr) else sp.Piecewise((1, value), (0, True))
+
+
+def _as_truth(value: Any) -> Boolean:
+    """A number used as a condition is true unless it is 0."""
+    is_truth = isinstance(value, Boolean) and not value.is_Symbol
+    return value if is_truth else _compared(sp.Ne, _as_number(value), sp.S.Zero)
+
+
+def _compared(
+    relation: Callable[..., Boolean], left: sp.Expr, right: sp.Expr
+) -> Boolean:
+    """sympy writes out every case of the switches within a condition."""
+    if switches := sp.Tuple(left, right).atoms(sp.Piecewise, sp.ITE):
+        if len(switches) > MAX_SWITCHES:
+            raise ValueError(f"one comparison may hold {MAX_SWITCHES} switches at most")
+        # On an undefined case it recurses without end.
+        if any(sp.piecewise_fold(side).has(sp.zoo, sp.nan) for side in (left, right)):
+            raise ValueError("in one case of a switch it divides by zero")
+    return relation(left, right)
 
 
 def _check_exponent(exponent: sp.Expr) -> None:

@@ -25,6 +25,7 @@ a, b, x = map(idf.symbol, "abx")
         ("a if x > 1 else b", sp.Piecewise((a, x > 1), (b, True))),
         ("x > 1 & x < 2", (x > 1) & (x < 2)),
         ("1 < x <= 2", (x > 1) & (x <= 2)),
+        ("~a | x > 1", sp.Eq(a, 0) | (x > 1)),
         ("a*(x > 1)", a * sp.Piecewise((1, x > 1), (0, True))),
     ],
 )
@@ -70,6 +71,8 @@ def test_anything_but_mathematics_is_refused(text):
         "exp(exp(exp(100)))",
         "factorial(10**9)",
         "1e999",
+        "erfc(gamma(gamma(~ 999 != gamma(gamma(~ 999 != a)))))",
+        "a*(" + " + ".join(f"(a > {i})" for i in range(30)) + " > a)",
         "sinh(" * 14 + "a" + ")" * 14,
         "(" * 500 + "a" + ")" * 500,
         "-" * 5000 + "a",
