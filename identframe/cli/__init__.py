@@ -191,18 +191,17 @@ def plugins() -> None:
 
     with warnings.catch_warnings(action="ignore", category=idf.IdentframeWarning):
         found = registry.installed()
-    table = Table("kind", box=None, pad_edge=False)
-    for heading in ("name", "package", "needs", "options"):
-        table.add_column(
-            heading, overflow="fold", no_wrap=heading in ("name", "package")
-        )
-    for entry in sorted(
-        found.entries.values(), key=lambda e: registry.KINDS.index(e.kind)
-    ):
+    table = Table(box=None, pad_edge=False)
+    for heading in ("kind", "name", "package"):
+        table.add_column(heading, no_wrap=True)
+    table.add_column("options, and what it needs", overflow="fold")
+    entries = found.entries.values()
+    for entry in sorted(entries, key=lambda e: registry.KINDS.index(e.kind)):
         fields = dataclasses.fields(entry.plugin) if entry.kind != "model" else ()
-        needs = ", ".join(getattr(entry.plugin, "needs", ()))
-        names = ", ".join(field.name for field in fields if field.init)
-        cells = entry.kind, entry.name, entry.package, needs, names
+        about = ", ".join(field.name for field in fields if field.init)
+        if needs := getattr(entry.plugin, "needs", ()):
+            about += f" (needs {', '.join(needs)})"
+        cells = entry.kind, entry.name, entry.package, about.strip()
         table.add_row(*(Text(printable(cell)) for cell in cells))
     Console().print(table)
     for problem in found.problems:
