@@ -17,6 +17,7 @@ def regress(output, parameters):
         ("sqrt(Abs(a - b))", {"a": (1, 5), "b": (1, 5)}, "Abs"),
         # gplearn's guarded division would score this as a constant.
         ("a/b", {"a": (1, 5), "b": (1e-4, 9e-4)}, "/b"),
+        ("a - b + (0.37*a + b - 0.2)**2", {"a": (-1, 1), "b": (-1, 1)}, "**2"),
         ("a + 2.5*b", {"a": (-1, 1), "b": (-1, 1)}, "*b"),
     ],
 )

@@ -13,7 +13,8 @@ from identframe.numerics import figures, views
 from identframe.numerics.formulas import Points
 from identframe.numerics.local import spaced, standardise
 from identframe.numerics.maps import coordinates_of
-from identframe_plugins.gplearn.search import evolve, finish, power_laws
+from identframe_plugins.gplearn.refit import finish
+from identframe_plugins.gplearn.search import evolve, regressed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,9 +93,7 @@ class SymbolicRegression:
             generations=self.generations,
             random_state=self.seed,
         )
-        return finish(
-            [*forms, sp.Add(*symbols), *power_laws(points, target)], points, target
-        )
+        return finish([*forms, *regressed(points, target)], points, target)
 
     def table(self, ds: xr.Dataset) -> pd.DataFrame:
         """Each coordinate's formula, with its error on held-out runs."""
