@@ -17,6 +17,8 @@ from identframe.sampling import fit
 AS_GOOD = 0.96
 # The pull towards the declared values: a decade, or three ranges, costs a half.
 DECADE, RANGES = math.log(10), 3.0
+# Where no parameter moves by this share, the best fit itself will do.
+NOTABLE_MOVE = 0.25
 SECONDS = 5
 
 
@@ -39,13 +41,14 @@ def centred(model: Model, fitted: xr.Dataset) -> tuple[Model, str]:
     nearer the declared values is preferred.
     """
     values, note = fitted["best"].values, "The ranges explored lie around the best fit."
-    estimates = fitted.idf.to_dict()["estimates"].values()
-    ends = {end for e in estimates for piece in e["intervals"] for end in piece["ends"]}
-    if ends - {"threshold"}:
-        nearer = _nearer(model, values)
-        if model.log_likelihood(nearer) >= model.log_likelihood(values) - AS_GOOD:
-            values = nearer
-            note = "The ranges lie around an equally good fit near the declared values."
+    least, most = np.array([p.bounds for p in model.parameters.values()]).T
+    crossed = fitted["parameter"].values[(values < least) | (values > most)]
+    model = model.unsigned(crossed.tolist(), values)
+    nearer = _nearer(model, values)
+    as_good = model.log_likelihood(nearer) >= model.log_likelihood(values) - AS_GOOD
+    if as_good and not np.allclose(nearer, values, rtol=NOTABLE_MOVE, atol=0):
+        values = nearer
+        note = "The ranges lie around an equally good fit near the declared values."
     pairs = zip(model.parameters.items(), values, strict=True)
     moved = {name: around(parameter, value) for (name, parameter), value in pairs}
     return model.replace(parameters=moved), note

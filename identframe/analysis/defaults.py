@@ -32,7 +32,9 @@ def run_defaults(conductor: Conductor) -> None:
             f"The largest reading is {float(abs(verdict['y']).max()):.2g}. Check the "
             "initial values, and the units of the rates and the times."
         )
-    conductor.attempt("formulas")
+    formulas = conductor.attempt("formulas")
+    if "fit" in conductor.done:
+        _profile(conductor, formulas)
 
     size = verdict.sizes["parameter"]
     # Beside data, standard errors at values that were not fitted would pass for estimates.
@@ -69,11 +71,18 @@ def _fit(conductor: Conductor) -> None:
         conductor.run(Method.of("fit"), seconds=15)
     except InputError as error:
         conductor.caveats.append(f"{unfitted} {error}")
-        return
+
+
+def _profile(conductor: Conductor, formulas: xr.Dataset | None) -> None:
+    """Intervals for all that is declared, and for the formulas that were found."""
+    assert conductor.model is not None
     if conductor.model.work(jacobian=True) > MOST_WORK_FOR_PROFILES:
         conductor.notes.append("The method profile did not run: here it takes long.")
-    else:
-        conductor.attempt("profile", seconds=20)
+        return
+    facts = {} if formulas is None else record.facts(formulas)
+    found = facts.get("formulas") or facts.get("exact", ())
+    unnamed = [text for text in found if text not in facts["names"]]
+    conductor.attempt("profile", seconds=20, formulas=unnamed)
 
 
 def _count(conductor: Conductor) -> xr.Dataset | None:

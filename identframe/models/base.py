@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -159,6 +159,17 @@ class Model:
             raise ModelError("That fixes every parameter. Leave at least one free.")
         model = self._editable()
         return model.replace(parameters=free, constants={**model.constants, **fixed})
+
+    def unsigned(self, names: Iterable[str], theta: np.ndarray) -> "Model":
+        """A model in which these parameters may have either sign, if that is harmless.
+
+        It is so where the outputs are linear in them, with the others at `theta`. If
+        that holds for none, the model itself comes back.
+        """
+        from identframe.models.offsets import of_either_sign
+
+        freed = of_either_sign(self, names, theta)
+        return self.replace(parameters={**self.parameters, **freed}) if freed else self
 
     def with_data(self, table: Any, **options: Any) -> "Model":
         """A new model whose observations are the rows of a DataFrame or file."""

@@ -4,8 +4,7 @@ A guess says nothing of the sign of such a parameter, and a guess of 0 nothing o
 size. The outputs tell both.
 """
 
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -47,13 +46,17 @@ def with_zeros_sized(model: Model) -> dict[str, Parameter]:
     return parameters
 
 
-def of_either_sign(parameter: Parameter, reach: float) -> Parameter:
-    """The parameter with a range and bounds on both sides of zero."""
-    reach = max(reach, *map(abs, parameter.range))
-    default: Any = None
-    return dataclasses.replace(
-        parameter, range=(-reach, reach), bounds=default, scale=default
-    )
+def of_either_sign(
+    model: Model, names: Iterable[str], theta: np.ndarray
+) -> dict[str, Parameter]:
+    """Those of the parameters that are linear, with ranges on both sides of zero."""
+    freed = {}
+    for name in names:
+        if reach := linear_reach(model, name, theta):
+            old = model.parameters[name]
+            reach = max(reach, abs(old.value))
+            freed[name] = Parameter(old.value, (-reach, reach), nuisance=old.nuisance)
+    return freed
 
 
 def linear_reach(model: Model, name: str, theta: np.ndarray) -> float | None:

@@ -41,6 +41,9 @@ class Parameter:
     ((2.0, 8.0), 10.0)
     """
 
+    #: Whether only a value was given, so that its sign too may be no more than a guess.
+    bare = False
+
     value: float = None  # type: ignore[assignment]
     range: tuple[float, float] = None  # type: ignore[assignment]
     bounds: tuple[float, float] = None  # type: ignore[assignment]
@@ -180,4 +183,5 @@ def _complete(given: Parameter) -> dict[str, Any]:
         "range": (lower, upper),
         "bounds": bounds,
         "scale": scale,
+        "bare": given.range is given.bounds is given.scale is given.prior is None,
     }

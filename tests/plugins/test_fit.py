@@ -63,6 +63,35 @@ def test_bounds_hold_and_are_named():
     assert "On a bound: a." in fit.idf.summary()
 
 
+def test_an_offset_may_change_the_sign_of_its_guess():
+    model = line(parameters={"a": 1.0, "b": 0.5}, noise=1)
+    exact = np.linalg.lstsq(DESIGN, VALUES)[0]
+    assert exact[1] < 0
+    assert idf.fit(model)["best"].values == pytest.approx(exact, rel=1e-4)
+    explored = idf.analyze(model, ["fit", "sfim"], n=8)["sfim"]
+    assert explored["nominal"].values == pytest.approx(exact, rel=1e-4)
+    bounded = {"a": 1.0, "b": idf.Parameter(0.5, bounds=(5e-7, 5e5))}
+    assert idf.fit(line(parameters=bounded, noise=1))["best"][1] > 0
+
+
+def test_a_rate_keeps_its_sign_and_the_pull_on_it_is_named():
+    model = idf.AlgebraicModel({"y": "exp(-k*t)"}, {"k": 0.1}, noise=0.1)
+    fit = idf.fit(model.with_data(pd.DataFrame({"t": [1, 2], "y": [1.5, 2]})))
+    assert fit["best"].item() > 0
+    assert "The data pull k through 0" in fit.idf.summary()
+
+
+def test_a_fit_does_not_drift_along_a_ridge():
+    model = idf.AlgebraicModel(
+        {"y": "a*b*t/(c*d + t)"}, dict.fromkeys("abcd", 1.0), noise=0.01
+    )
+    fit = idf.fit(
+        model.with_data(pd.DataFrame({"t": TIMES, "y": VALUES + 9})), starts=1
+    )
+    a, b, c, d = fit["best"].values
+    assert [a / b, c / d] == pytest.approx([1, 1], rel=0.01)
+
+
 def test_on_a_ridge_the_nominal_start_wins_and_the_ridge_is_named():
     fit = idf.fit(idf.load("product").replace(noise=0.01))
     assert fit["best"].values == pytest.approx([1, 1])
@@ -95,7 +124,7 @@ def test_a_black_box_that_fails_in_places_is_fitted():
 
 def test_impossible_data_are_named():
     model = idf.AlgebraicModel({"y": "-a"}, {"a": 1}, noise=idf.Noise(0.1, "lognormal"))
-    with pytest.raises(idf.ModelError, match="impossible under the predictions"):
+    with pytest.raises(idf.ModelError, match="y is read as 1 and the model gives -1"):
         idf.fit(model.with_data(pd.DataFrame({"y": [1.0]})))
 
 

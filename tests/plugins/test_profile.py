@@ -131,6 +131,16 @@ def test_default_bounds_stand_for_none():
     }
 
 
+def test_analyze_gives_intervals_to_the_formulas_and_no_values_to_their_parts():
+    result = idf.analyze(one_reading("a*b", {"a": 1, "b": 3}, 2, 0.1), n=32)
+    assert pieces(result, "a*b") == [
+        near(2 - 0.1 * Z, 2 + 0.1 * Z, "threshold", "threshold")
+    ]
+    lines = result.idf.summary().splitlines()
+    after = lines[lines.index("Estimates with 95% profile intervals:") + 1 :]
+    assert after[:2] == ["  a*b = 2  [1.80, 2.20]", "Not determined alone: a, b."]
+
+
 def test_a_factor_that_may_come_near_zero_is_open_there():
     result = idf.profile(idf.load("example2").replace(noise=0.01), parameters="theta1")
     assert pieces(result, "theta1") == [(None, None, "open", "open")]

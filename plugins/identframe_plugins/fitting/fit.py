@@ -1,6 +1,6 @@
 """The `fit` sampler."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,7 +11,7 @@ import xarray as xr
 import identframe as idf
 from identframe.errors import listing
 from identframe.numerics.descent import Optimum
-from identframe_plugins.fitting import plots
+from identframe_plugins.fitting import plots, signs
 from identframe_plugins.fitting.multistart import (
     AGREEMENT,
     Fits,
@@ -70,18 +70,28 @@ class Fit:
             raise idf.InputError("iterations must be a whole number, 1 or more.")
 
     def __call__(self, model: idf.Model) -> xr.Dataset:
-        misfit = Misfit(model)
-        fits = self._fits(misfit, deadline_after(self.seconds, misfit))
+        misfit, fits = self._fits(model, deadline_after(self.seconds, model))
         optima = fits.optima
         return described(misfit, fits, optima).assign(
             start=(("sample", "parameter"), misfit.coordinates.theta(fits.starts)),
             iterations=("sample", [optimum.iterations for optimum in optima]),
         )
 
-    def _fits(self, misfit: Misfit, deadline: float | None) -> Fits:
-        return multistart(
-            misfit, self.starts, self.starts_in, self.seed, self.iterations, deadline
-        )
+    def _fits(self, model: idf.Model, deadline: float | None) -> tuple[Misfit, Fits]:
+        """Fit, and go on from there with any offsets that need the other sign."""
+        starts = self.starts
+        while True:
+            misfit = Misfit(model)
+            fits = multistart(
+                misfit, starts, self.starts_in, self.seed, self.iterations, deadline
+            )
+            ends = misfit.coordinates.theta(np.array([o.x for o in fits.optima]))
+            model = model.unsigned(signs.pulls(model, ends[0]), ends[0])
+            if model is misfit.model:
+                return misfit, fits
+            # A wrong sign may have led the other parameters astray.
+            starts = misfit.coordinates.theta(fits.starts)
+            starts[0] = ends[0]
 
     def summary(self, result: xr.Dataset) -> str:
         values = (f"{name} = {value:.4g}" for name, value in _estimates(result).items())
@@ -133,6 +143,7 @@ def described(misfit: Misfit, fits: Fits, samples: Sequence[Optimum]) -> xr.Data
             "best_log_likelihood": log_likelihood[0],
             "best_converged": best.converged,
             "on_bound": ("parameter", np.equal(best.x, misfit.box).any(0)),
+            "held_to_sign": ("parameter", signs.held_back(model, theta[0])),
             "scattered": ("parameter", np.ptp(tied, axis=0) > SCATTERED),
             "has_prior": ("parameter", np.isin(range(x.shape[1]), list(misfit.priors))),
             "observed": ("observation", misfit.likelihood.values),
@@ -149,18 +160,27 @@ def described(misfit: Misfit, fits: Fits, samples: Sequence[Optimum]) -> xr.Data
     )
 
 
-def quality(result: xr.Dataset) -> str:
-    """How good the best fit is, and how far to trust that it is the best."""
-    names = result["parameter"].values
-    notes = [
-        f"{words} {listing(names[result[key].values])}."
-        for key, words in (
-            ("scattered", "Equally good fits differ in"),
-            ("on_bound", "On a bound:"),
+def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> str:
+    """How good the best fit is, and how far to trust that it is the best.
+
+    Nothing more is said of the parameters that are known to be `undetermined`.
+    """
+
+    def marked(key: str, but: Collection[str] = ()) -> list[str]:
+        names = result["parameter"].values[result[key].values]
+        return [name for name in names if name not in but]
+
+    lines = [" ".join(_quality(result))]
+    if held := marked("held_to_sign"):
+        lines.append(
+            f"The data pull {listing(held)} through 0, but a bare value keeps its sign. "
+            "If the sign may change, give a range such as (-1, 1)."
         )
-        if result[key].any()
-    ]
-    return f"{' '.join(_quality(result))}\n{' '.join(notes)}".strip()
+    if scattered := marked("scattered", but=undetermined):
+        lines.append(f"Equally good fits differ in {listing(scattered)}.")
+    if bounded := marked("on_bound", but=[*undetermined, *held]):
+        lines.append(f"On a bound: {listing(bounded)}.")
+    return "\n".join(lines)
 
 
 def _quality(result: xr.Dataset) -> Iterator[str]:

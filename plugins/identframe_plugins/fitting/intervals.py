@@ -67,7 +67,13 @@ def table(result: xr.Dataset) -> pd.DataFrame:
 
 def lines(result: xr.Dataset, level: float) -> Iterator[str]:
     found = estimates(result)
-    done = {name: entry for name, entry in found.items() if entry["intervals"]}
+    # The value of what has no end on either side is an accident of the fit.
+    boundless = [
+        name
+        for name, entry in found.items()
+        if [piece["ends"] for piece in entry["intervals"]] == [[OPEN, OPEN]]
+    ]
+    done = {k: v for k, v in found.items() if v["intervals"] and k not in boundless}
     if done:
         yield f"Estimates with {100 * level:.4g}% profile intervals:"
     for name, entry in list(done.items())[:MOST_LINES]:
@@ -81,15 +87,23 @@ def lines(result: xr.Dataset, level: float) -> Iterator[str]:
             f"  and {len(rest)} more in .idf.table(), of which {loose} have an end that "
             "the data do not set"
         )
-    if left := [name for name in found if name not in done]:
+    if boundless:
+        yield f"Not determined alone: {listing(boundless, MOST_LINES)}."
+    if left := [name for name, entry in found.items() if not entry["intervals"]]:
         yield f"Time ran out before profiling {listing(left)}."
-    if steady := constant(result):
-        values = (f"{formula} = {value:.4g}" for formula, value in steady.items())
+    shown = [entry["value"] for entry in done.values()]
+    if values := [
+        f"{formula} = {value:.4g}"
+        for formula, value in constant(result).items()
+        if not np.isclose(
+            np.c_[shown], [value, value and 1 / value], STEADY, atol=0
+        ).any()
+    ]:
         yield f"Where profiles are flat, the readings still determine {listing(values)}."
     if result["held"].any():
         names = listing(result["parameter"].values[result["held"].values.any(0)])
         yield f"These are subset profiles: they assume the estimates of some of {names}."
-    yield quality(result)
+    yield quality(result, boundless)
     if result["delta_chi2"].min() < -2 * AGREEMENT:
         yield "The profiles kept finding better fits, so these intervals are unreliable."
     elif result["restarts"]:
@@ -175,5 +189,3 @@ def _notes(pieces: list[dict[str, Any]]) -> Iterator[str]:
                 yield f"the {side} end is set by the bounds of {names}"
             elif reason == FAILED:
                 yield f"runs or fits fail past {reached:.4g}"
-    if all(piece["ends"] == [OPEN, OPEN] for piece in pieces):
-        yield "not determined"

@@ -56,14 +56,14 @@ def checked_starts(starts: Any) -> Any:
     return starts
 
 
-def deadline_after(seconds: float | None, misfit: Misfit) -> float | None:
+def deadline_after(seconds: float | None, model: idf.Model) -> float | None:
     if seconds is None:
         return None
     if not seconds > 0:
         raise idf.InputError("seconds must be positive, or None for no limit.")
-    if not misfit.model.differenced:
+    if not model.differenced:
         # Compiling is not counted.
-        misfit.likelihood.score()
+        model.jacobian()
     return time.monotonic() + seconds
 
 
@@ -183,12 +183,18 @@ def _draw(
 
 
 def _hopeless(misfit: Misfit, first: np.ndarray) -> str:
-    failure = misfit.model.run(misfit.coordinates.theta(first), jacobian=True).failure
-    reason = failure.get(0) or (
-        "the data are impossible under the predictions, as is a positive count or a "
-        "lognormal reading where the model gives zero, or a prior is zero"
-    )
+    model, theta = misfit.model, misfit.coordinates.theta(first)
+    y, _, failure = model.run(theta, jacobian=True)
+    reason = failure.get(0, "a prior is zero, or the readings are vastly off")
+    impossible = np.flatnonzero(np.isneginf(misfit.likelihood.terms(theta, y)[0]))
+    for row in impossible[:1]:
+        output, _, time = model.observations.iloc[row][["output", "condition", "time"]]
+        when = "" if np.isnan(time) else f" at time {time:g}"
+        reason = (
+            f"the data are impossible under the predictions, since {output}{when} is "
+            f"read as {misfit.likelihood.values[row]:g} and the model gives {y[0, row]:g}"
+        )
     return (
         f"No start of the fit has a finite likelihood. At the first: {reason}. Check "
-        "the nominal values and ranges, the initial values and the noise."
+        "the nominal and initial values, when the model starts, and the noise."
     )

@@ -11,6 +11,9 @@ from identframe.numerics.descent import Local
 
 # Priors offer only `logpdf`, so they are differenced over this step in coordinates.
 PRIOR_STEP = 1e-5
+# Along an exactly flat direction, the error of the slope would send a fit far off. So
+# each curvature is raised by the square of the model's accuracy, or at least this share.
+LEAST_STEADYING = 1e-13
 # A Laplace residual under this many widths is weighted as if it were this large.
 KINK = 1e-4
 _LAPLACE_BASES = {"laplace": None, "loglaplace": np.e, "log10laplace": 10.0}
@@ -72,6 +75,8 @@ class Misfit:
             sizes = np.abs(gaps / score.sd[:, rows]).clip(min=KINK)
             root[:, rows] /= np.sqrt(sizes)[..., None]
         local = Local(-score.log_likelihood, -score.gradient * slopes, root.mT @ root)
+        diagonal = np.einsum("nii->ni", local.hessian)
+        diagonal *= 1 + max(self.model.accuracy**2, LEAST_STEADYING)
         if self.priors:
             self._add_priors(local, x)
         return local

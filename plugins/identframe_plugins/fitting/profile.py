@@ -43,6 +43,8 @@ class Profile(Fit):
     ----------
     parameters
         Parameters, derived quantities or formulas; by default all that are declared.
+    formulas
+        Further formulas, which go first.
     level, degrees_of_freedom
         Of the χ² threshold. One degree of freedom gives each quantity's own interval;
         as many as there are parameters give simultaneous ones.
@@ -58,17 +60,19 @@ class Profile(Fit):
     plots: ClassVar[tuple[str, ...]] = ("profiles", "relationships", "data")
 
     parameters: Sequence[str] | str | None = None
+    formulas: Sequence[str] = ()
     level: float = 0.95
     degrees_of_freedom: int = 1
     subset: bool | Sequence[str] = False
 
     def __call__(self, model: idf.Model) -> xr.Dataset:
-        threshold, misfit = self._threshold(), Misfit(model)
-        chosen = quantities.chosen(misfit, self.parameters)
-        deadline = first = deadline_after(self.seconds, misfit)
+        threshold = self._threshold()
+        wanted = quantities.wanted(model, self.parameters, self.formulas)
+        deadline = first = deadline_after(self.seconds, model)
         if deadline and self.seconds:
             first = deadline - (1 - SHARE_FOR_FIT) * self.seconds
-        fits = self._fits(misfit, first)
+        misfit, fits = self._fits(model, first)
+        chosen = [quantities.quantity(misfit, *each) for each in wanted.items()]
         solved = _accurate_enough(misfit, fits.optima[0])
 
         for restarts in range(MOST_RESTARTS + 1):

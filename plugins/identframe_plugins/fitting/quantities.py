@@ -106,22 +106,34 @@ class Formula:
 Quantity = Column | Formula
 
 
-def chosen(misfit: Misfit, names: Sequence[str] | str | None) -> list[Quantity]:
+def wanted(
+    model: idf.Model, names: Sequence[str] | str | None, formulas: Sequence[str]
+) -> dict[str, sp.Expr]:
     """By default the parameters and derived quantities, and the nuisances last."""
-    model, parameters = misfit.model, misfit.coordinates.names
     if names is None:
-        nuisances = [name for name in parameters if model.parameters[name].nuisance]
-        names = [name for name in parameters if name not in nuisances]
+        nuisances = [name for name, p in model.parameters.items() if p.nuisance]
+        names = [name for name in model.parameters if name not in nuisances]
         names += [*model.derived, *nuisances]
-    names = [names] if isinstance(names, str) else list(map(str, names))
-    if not names:
+    texts = [*_listed(formulas), *_listed(names)]
+    if not texts:
         raise idf.InputError("parameters is empty. Name at least one to profile.")
-    return [
-        Column(name, misfit, parameters.index(name))
-        if name in parameters
-        else Formula(name, misfit, _formula(model, name))
-        for name in dict.fromkeys(names)
-    ]
+    found = {text: _formula(model, text) for text in texts}
+    # A parameter goes by its own name, even if a formula has it between backticks.
+    return {
+        value.name if value.is_Symbol and text not in model.derived else text: value
+        for text, value in found.items()
+    }
+
+
+def quantity(misfit: Misfit, name: str, formula: sp.Expr) -> Quantity:
+    names = misfit.coordinates.names
+    if name in names:
+        return Column(name, misfit, names.index(name))
+    return Formula(name, misfit, formula)
+
+
+def _listed(texts: Sequence[str] | str) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(map(str, texts))
 
 
 def _formula(model: idf.Model, text: str) -> sp.Expr:
@@ -131,4 +143,6 @@ def _formula(model: idf.Model, text: str) -> sp.Expr:
             f"{text!r} is neither a parameter nor a derived quantity, so it has no "
             f"profile. {suggest(text, known)}"
         )
+    if text in model.parameters:
+        return idf.symbol(text)
     return model.derived[text] if text in known else in_parameters(model, text)
