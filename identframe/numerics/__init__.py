@@ -1,4 +1,19 @@
-"""What plugins share. Every module here is public."""
+"""What plugins share. Every module here is public.
+
+Parameters
+    `ranges` (to and from [−1, 1]), `coordinates` (for optimisers), `regions` (in words)
+From Jacobians
+    `sensitivity` (scaling and error), `subspaces`, `linear` (what sfim and active share),
+    `information`, and `surrogate` for runs that have none
+From runs alone
+    `views` and `clouds` (runs as points), `local` (neighbourhoods), `dimension`,
+    `kernels`, `diffusion`, `harmonics`, `networks` and their `training`, `maps`
+Formulas and fits
+    `formulas`, `quantities`, `descent`, `trust`
+Writing a plugin
+    `checks` (of options), `queries` (new points), `packing` (fitted state), `figures`,
+    `threads`
+"""
 
 from identframe.numerics.ranges import from_unit, from_unit_cube, to_unit, unit_slopes
 

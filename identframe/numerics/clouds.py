@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from identframe.numerics.local import spaced
+from identframe.numerics.subspaces import signs
 
 #: Logarithms turn scale factors into shifts, which flattens most clouds. They are taken
 #: if they leave the values at least this evenly spread, compared with before.
@@ -24,7 +25,7 @@ SAME = 1e-6
 
 
 @dataclass(frozen=True)
-class Scaling:
+class ColumnScaling:
     """Each column mapped to `(asinh(x / knee) - centre) / spread`.
 
     The inverse hyperbolic sine is a logarithm above the knee that also takes zeros and
@@ -65,13 +66,13 @@ class Scaling:
         varies = np.ptp(rows, axis=0) > 0
         return cls(np.zeros(rows.shape[1]), rows.mean(axis=0), 1.0 * varies)
 
-    def beside(self, other: "Scaling") -> "Scaling":
+    def beside(self, other: "ColumnScaling") -> "ColumnScaling":
         """The scaling of these columns followed by the other's."""
-        return Scaling(*np.hstack([astuple(self), astuple(other)]))
+        return ColumnScaling(*np.hstack([astuple(self), astuple(other)]))
 
-    def take(self, columns: np.ndarray) -> "Scaling":
+    def take(self, columns: np.ndarray) -> "ColumnScaling":
         """The scaling of some of the columns."""
-        return Scaling(*np.array(astuple(self))[:, columns])
+        return ColumnScaling(*np.array(astuple(self))[:, columns])
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return (_bend(rows, self.knee) - self.centre) * self._weight
@@ -124,16 +125,6 @@ def _evenness(rows: np.ndarray) -> np.ndarray:
     return np.median(np.diff(deciles, axis=0), axis=0) / span + 1e-12
 
 
-def signs(loadings: np.ndarray) -> np.ndarray:
-    """For each column, the sign of its first entry that is at least half its largest.
-
-    The largest entry itself would not do: scaled readings often tie for it.
-    """
-    size = np.abs(loadings)
-    first = (size >= size.max(axis=0, initial=0) / 2).argmax(axis=0)
-    return np.where(loadings[first, np.arange(len(first))] < 0, -1.0, 1.0)
-
-
 def principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Standard deviations along the principal axes, and those axes as columns."""
     tall = len(centred) > centred.shape[1]
@@ -149,13 +140,13 @@ class Cloud:
     `size` is the spread of the scaled table, by which the components were divided.
     """
 
-    scaling: Scaling
+    scaling: ColumnScaling
     axes: np.ndarray
     deviations: np.ndarray
     size: float
 
     @classmethod
-    def fit(cls, rows: np.ndarray, scaling: Scaling) -> Self:
+    def fit(cls, rows: np.ndarray, scaling: ColumnScaling) -> Self:
         """Keep the components that are more than rounding."""
         deviations, axes = principal_axes(scaling(rows))
         kept = np.flatnonzero(deviations > NEGLIGIBLE * deviations[0])[:MOST_COMPONENTS]

@@ -1,16 +1,11 @@
-"""Diffusion coordinates: which kernel, and which of its eigenvectors are no harmonics."""
+"""Eigenvectors of diffusion on a cloud, and which of them are no harmonics."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from identframe.numerics.kernels import (
-    Eigenbasis,
-    median_squared_distance,
-    sparse_eigenbasis,
-    wide_eigenbasis,
-)
+from identframe.numerics.kernels import kernel_sums, pivoted_cholesky
 from identframe.numerics.local import (
     neighbours,
     prediction_errors,
@@ -24,39 +19,150 @@ from identframe.numerics.local import (
 BANDWIDTHS = (16, 1, 1 / 4, 1 / 16)
 #: In more dimensions, a few thousand points are too sparse for any but the first.
 NARROW_UP_TO = 3
-#: A kernel that its low-rank factor misses by more is too narrow for that factor.
-FACTOR_ERROR = 1e-3
 #: A direction a thousand times thinner than the first lies behind many harmonics.
 MODES = 60
+#: Local regressions are made around this many points.
 PROBES = 300
 #: Known coordinates are blurred by this share of their spread. On a grid, a slightly
 #: tilted coordinate would otherwise tell the position along each line too.
 BLUR = 0.02
-#: Coordinates that rebuild the cloud to this share of its spread end the search. The
-#: second figure is the most that noise may excuse.
-GOOD, GOOD_WITH_NOISE = 0.002, 0.02
-#: Neighbours in the coordinates that lie this far apart in the cloud reveal a fold.
-FOLDED = 0.3
-#: Eigenvalues within this factor tie; a share in one under the second figure is chance.
-TIED, MIXED = 1.5, 0.15
+#: Eigenvalues under this are rounding error of the low-rank factor.
+SMALLEST_EIGENVALUE = 1e-11
+#: The sparse kernel joins each point to this many others; its width at a point is the
+#: distance to the neighbour of the second number.
+NEIGHBOURS, WIDTH_AT = 24, 8
+#: Spacings beyond this many times the median are strays, and would own a mode each.
+UNEVEN = 3.0
 
 
 @dataclass(frozen=True)
-class Chart:
-    """Some eigenvectors of one kernel, and how well they describe the cloud.
+class Extension:
+    """The Nyström extension: eigenvectors at new points, as a ratio of kernel sums.
 
-    `error` is the mean error of rebuilding a point from its coordinates, and `fold` how
-    far apart neighbours in them can be, both as shares of the cloud's spread.
-    The coordinates are `basis.vectors @ mixing`, each mostly one `chosen` vector.
-    `residuals` says how little each eigenvector follows from the chosen ones before it.
+    The first column of `weights` gives the denominator. With `widths`, one for each
+    landmark, the kernel is the sparse one and `bandwidth` is not used.
     """
 
-    basis: Eigenbasis
-    chosen: list[int]
-    mixing: np.ndarray
-    residuals: np.ndarray
+    landmarks: np.ndarray
+    weights: np.ndarray
+    bandwidth: float
+    widths: np.ndarray
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        if self.widths.size:
+            near, kernel = _sparse_kernel(points, self.landmarks, self.widths)
+            sums = (kernel[:, None] @ self.weights[near])[:, 0]
+        else:
+            sums = kernel_sums(points, self.landmarks, self.bandwidth, self.weights)
+        return sums[:, 1:] / sums[:, :1]
+
+    def combined(self, matrix: np.ndarray, offset: np.ndarray | float = 0.0) -> Self:
+        """The extension of `vectors @ matrix + offset`."""
+        total, sums = self.weights[:, :1], self.weights[:, 1:]
+        return replace(self, weights=np.hstack([total, sums @ matrix + total * offset]))
+
+
+@dataclass(frozen=True)
+class Eigenbasis:
+    """The leading eigenpairs of a diffusion operator, without the constant one."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    extension: Extension
     error: float
-    fold: float
+
+
+def wide_eigenbasis(
+    points: np.ndarray, bandwidth: float, count: int, alpha: float = 1, rank: int = 300
+) -> Eigenbasis:
+    """Diffusion eigenvectors for one bandwidth (Coifman and Lafon 2006).
+
+    With `alpha` 1 the density of the points is divided out. They can be trusted while
+    `error` is small, which takes a kernel wide enough to have this `rank`.
+    """
+    factor = pivoted_cholesky(points, bandwidth, rank)
+    columns = factor.columns
+    # Each sum holds the point's own entry, whatever the factor has lost of it.
+    inverse_density = np.maximum(columns @ columns.sum(axis=0), 1) ** -alpha
+    total = inverse_density @ columns
+    degree = inverse_density * np.maximum(columns @ total, inverse_density)
+    symmetric = columns * (inverse_density / np.sqrt(degree))[:, None]
+    values, mixtures = np.linalg.eigh(symmetric.T @ symmetric)
+    kept = np.flatnonzero(values > SMALLEST_EIGENVALUE)[::-1][1 : count + 1]
+    vectors = symmetric @ mixtures[:, kept] / np.sqrt(degree)[:, None]
+    weights = factor.weights(np.column_stack([total, mixtures[:, kept]]))
+    extension = Extension(factor.landmarks, weights, bandwidth, np.empty(0))
+    return Eigenbasis(values[kept], vectors, extension, factor.error)
+
+
+def sparse_eigenbasis(
+    points: np.ndarray, count: int, dimension: int, alpha: float = 1
+) -> Eigenbasis:
+    """Diffusion eigenvectors on the neighbour graph, for sheets that lie close.
+
+    The kernel's width follows the local spacing, and is divided out again along with
+    the density (Berry and Harlim 2016), which takes the cloud's `dimension`.
+    """
+    from scipy import sparse
+    from scipy.sparse.csgraph import laplacian
+    from scipy.sparse.linalg import eigsh
+    from scipy.spatial import KDTree
+
+    size = len(points)
+    widths = KDTree(points).query(points, k=min(WIDTH_AT + 1, size))[0][:, -1]
+    near, entries = _sparse_kernel(points, points, widths)
+    kernel = _graph(near, entries)
+    spacing = widths[near].mean(axis=1)
+    spacing = (spacing / np.median(spacing)).clip(1 / UNEVEN, UNEVEN)
+    # Each point stands for a volume of spacing ** dimension.
+    volume = spacing ** (alpha * dimension)
+    scale = sparse.diags_array(np.sqrt(volume) / spacing)
+    stiffness = laplacian(scale @ kernel.maximum(kernel.T) @ scale)
+    mass = sparse.diags_array(volume * entries.sum(axis=1).mean())
+    # The wanted rates crowd just over zero, where only shift-invert is quick.
+    rates, vectors = eigsh(
+        stiffness.tocsc(),
+        k=min(count + 1, size // 3 + 1),
+        M=mass.tocsc(),
+        sigma=-1e-6,
+        v0=np.linspace(1, 2, size),
+        tol=1e-6,
+    )
+    kept = np.argsort(rates)[1:]
+    weights = np.column_stack([np.ones(size), vectors[:, kept]])
+    extension = Extension(points, weights, np.nan, widths)
+    return Eigenbasis(np.exp(-rates[kept]), extension(points), extension, 0.0)
+
+
+def _graph(near: np.ndarray, entries: np.ndarray) -> Any:
+    """The sparse matrix with these entries at each row's neighbours."""
+    from scipy.sparse import csr_array
+
+    starts = np.arange(len(near) + 1) * near.shape[1]
+    return csr_array((entries.ravel(), near.ravel(), starts), (len(near), len(near)))
+
+
+def _sparse_kernel(
+    points: np.ndarray, landmarks: np.ndarray, widths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest landmarks, and the kernel with them."""
+    from scipy.spatial import KDTree
+
+    count = min(NEIGHBOURS + 1, len(landmarks))
+    distances, near = KDTree(landmarks).query(points, k=count)
+    own = distances[:, [min(WIDTH_AT, count - 1)]]
+    return near, np.exp(-np.minimum(distances**2 / (own * widths[near]), 30))
+
+
+def connected_pieces(points: np.ndarray) -> np.ndarray:
+    """Each point's piece of the neighbour graph, numbered from the largest."""
+    from scipy.sparse.csgraph import connected_components
+
+    if len(points) <= NEIGHBOURS:
+        return np.zeros(len(points), int)
+    near = neighbours(points, np.arange(len(points)), NEIGHBOURS)
+    labels = connected_components(_graph(near, np.ones(near.shape)), directed=False)[1]
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 
 def novelty(known: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -92,94 +198,9 @@ def select(
     return chosen, residuals
 
 
-def _unmixed(basis: Eigenbasis, chosen: list[int]) -> np.ndarray:
-    """Weights on the eigenvectors that give the chosen ones, rid of tied harmonics.
-
-    Where eigenvalues nearly tie, chance mixes a new direction with a harmonic, and maps
-    from the mixture are far harder to learn. The unpredictable parts show the shares.
-    """
-    spread, rows = basis.vectors.std(axis=0), spaced(len(basis.vectors), PROBES)
-    vectors, mixing = basis.vectors / spread, np.eye(len(spread))[:, chosen]
-    odds = np.log(basis.values.clip(1e-300) / (1 - basis.values).clip(1e-300))
-    for column, mode in list(enumerate(chosen))[1:]:
-        tied = np.setdiff1d(
-            np.flatnonzero(abs(odds - odds[mode]) < np.log(TIED)), chosen
-        )
-        if tied.size:
-            known = vectors @ mixing[:, :column]
-            errors = prediction_errors(known, vectors[:, [mode, *tied]], rows)
-            errors /= np.linalg.norm(errors, axis=1, keepdims=True).clip(min=1)
-            shares = np.linalg.lstsq(errors[:, :1], errors[:, 1:])[0][0]
-            mixing[tied, column] = shares * (abs(shares) > MIXED)
-    return mixing / spread[:, None]
-
-
 def fold(points: np.ndarray, coordinates: np.ndarray) -> float:
     """How far apart in the cloud the neighbours in these coordinates can be."""
     rows = spaced(len(points), PROBES)
     near = neighbours(ranks(coordinates), rows, 3)
     gaps = np.linalg.norm(points[near] - points[rows, None], axis=-1)
     return float(np.quantile(gaps, 0.95))
-
-
-def chart(points: np.ndarray, basis: Eigenbasis, count: int) -> Chart:
-    """The first `count` independent eigenvectors of this basis, scored."""
-    chosen, residuals = select(basis.vectors, count)
-    mixing = _unmixed(basis, chosen)
-    coordinates = basis.vectors @ mixing
-    errors = prediction_errors(coordinates, points, spaced(len(points), PROBES))
-    error = float(np.linalg.norm(errors, axis=1).clip(max=1).mean())
-    return Chart(basis, chosen, mixing, residuals, error, fold(points, coordinates))
-
-
-def eigenbases(
-    points: np.ndarray, dimension: int, alpha: float = 1
-) -> Iterator[Eigenbasis]:
-    """The kernels worth trying, widest first, each built when it is asked for."""
-    scale = median_squared_distance(points)
-    for width in BANDWIDTHS:
-        basis = wide_eigenbasis(points, width * scale, MODES, alpha)
-        if basis.error > FACTOR_ERROR and width < BANDWIDTHS[0]:
-            break
-        yield basis
-        if dimension > NARROW_UP_TO:
-            return
-    yield sparse_eigenbasis(points, MODES, dimension, alpha)
-
-
-def best_chart(
-    points: np.ndarray,
-    bases: Iterable[Eigenbasis],
-    dimension: int,
-    *,
-    noise: float = 0,
-    may_add: bool = True,
-) -> Chart:
-    """Coordinates for a cloud of total variance 1, from the widest kernel that serves.
-
-    There are more than `dimension` of them only where fewer would fold, as on a circle.
-    """
-    charts = []
-    for basis in bases:
-        charts.append(chart(points, basis, dimension))
-        if charts[-1].error <= np.clip(3 * noise, GOOD, GOOD_WITH_NOISE):
-            return charts[-1]
-    best = _least_folded(charts)
-    may_add &= dimension <= NARROW_UP_TO
-    if not may_add or best.fold < FOLDED or best.error < GOOD_WITH_NOISE:
-        return best
-    # Whitney: twice the dimension is always enough.
-    most = 2 * dimension if best.fold >= 1 else dimension + 1
-    for count in range(dimension + 1, most + 1):
-        larger = _least_folded([chart(points, each.basis, count) for each in charts])
-        if 3 * larger.fold < best.fold:
-            return larger
-    return best
-
-
-def _least_folded(charts: list[Chart]) -> Chart:
-    """The widest kernel that is nearly as good as any."""
-    least_error = min(each.error for each in charts)
-    accurate = [each for each in charts if each.error <= 2 * least_error]
-    least_fold = min(each.fold for each in accurate)
-    return next(each for each in accurate if each.fold <= 1.25 * least_fold)

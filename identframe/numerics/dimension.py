@@ -196,18 +196,29 @@ def _mixed(parameters: np.ndarray, near: np.ndarray) -> bool:
 
 
 class _Patches:
-    """Neighbourhoods of one size, fitted with ever more local coordinates."""
+    """Neighbourhoods of one size, fitted with ever more local coordinates.
+
+    Attributes
+    ----------
+    left, leading, residual
+        What the fit leaves, its leading direction, and its typical size.
+    drop
+        The factor by which the last coordinate cut the residual.
+    kept
+        The share of the residual that the highest degree left.
+    """
 
     def __init__(self, points: np.ndarray) -> None:
         self.size = points.shape[1]
         self.points = points - points.mean(axis=1, keepdims=True)
         self.left = self.points
+        self.leading = _leading_direction(self.left)
         self.coordinates = self.points[..., :0]
         self.residual = float(np.sqrt(np.median(points.var(axis=1).sum(axis=1))))
 
     def add_coordinate(self) -> None:
         """Refit with one more coordinate, along the residual's leading direction."""
-        new = self.points @ _leading_direction(self.left)
+        new = self.points @ self.leading
         old = self.coordinates
         new -= old @ (old.mT @ new) / self.size
         self.coordinates = np.concatenate([old, standardise(new)], axis=-1)
@@ -220,6 +231,7 @@ class _Patches:
         self.basis = np.linalg.qr(monomials(self.coordinates, degree)).Q
         weights = self.basis.mT @ self.points
         self.left = self.points - self.basis @ weights
+        self.leading = _leading_direction(self.left)
 
         terms, lower = (count_terms(dimension, p) for p in (degree, degree - 1))
         squares = np.square(self.left).sum(axis=(1, 2)) + np.finfo(float).tiny
@@ -231,8 +243,7 @@ class _Patches:
 
     def predicted(self, parameters: np.ndarray) -> float:
         """The share of the leading residual that the parameters predict."""
-        leading = self.left @ _leading_direction(self.left)
-        return _predicted_share(leading, self.basis, parameters)
+        return _predicted_share(self.left @ self.leading, self.basis, parameters)
 
 
 def _leading_direction(residuals: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from identframe.errors import InputError, suggest
 from identframe.numerics import views
 from identframe.numerics.harmonics import Harmonics
 from identframe.numerics.local import ranks, spaced, standardise
-from identframe.numerics.ranges import from_unit
 from identframe.plotting import BLUE, RED, figure, label
 
 if TYPE_CHECKING:
@@ -18,7 +17,8 @@ if TYPE_CHECKING:
 
 #: More points only blacken a panel, and more panels cannot be read.
 MOST_POINTS, MOST_PANELS = 2000, 4
-GRID = 50
+#: Coordinates are coloured by this many parameters, unless others are asked for.
+TELLING_PARAMETERS = 2
 DOTS: dict[str, Any] = {"s": 6, "linewidths": 0, "rasterized": True}
 EFFECTIVE_COLOUR, REDUNDANT_COLOUR = RED, BLUE
 
@@ -78,21 +78,7 @@ def coordinates(ds: xr.Dataset, color: Any = None) -> "Figure":
     effective = ds["effective"].values
     if not effective.shape[1]:
         return message("No effective coordinates were found")
-    if color is None and "formula_value" in ds:
-        names, values = labels(ds, "term"), ds["formula_value"].values
-    else:
-        if color is None:
-            links = standardise(ranks(ds["theta"].values)).T @ standardise(
-                ranks(effective)
-            )
-            best = np.argsort(-np.linalg.norm(links, axis=1))[:3]
-            names, values = (
-                list(ds["parameter"].values[best]),
-                ds["theta"].values[:, best],
-            )
-        else:
-            expressions, points = views.read_formulas(ds, color, None)
-            names, values = list(map(str, expressions)), points.values(expressions)
+    names, values = _colours(ds, color)
     drawing, row = panels(min(len(names), MOST_PANELS))
     for axes, name, value in zip(row, names, values.T, strict=False):
         scale = "log" if _spans_decades(value) else "linear"
@@ -101,15 +87,27 @@ def coordinates(ds: xr.Dataset, color: Any = None) -> "Figure":
             axes.set(xlabel="coordinate 1", ylabel=plain(name), yscale=scale)
             continue
         # Show the two coordinates along which this quantity changes most.
-        slopes = np.linalg.lstsq(
-            standardise(effective), standardise(ranks(value[:, None]))
-        )
-        first, second = sorted(np.argsort(-np.abs(slopes[0][:, 0]))[:2])
+        order = standardise(ranks(value[:, None]))[:, 0]
+        slopes = np.linalg.lstsq(standardise(effective), order)[0]
+        first, second = sorted(np.argsort(-np.abs(slopes))[:2])
         x, y = effective.T[[first, second]]
         dots = axes.scatter(x, y, c=value, norm=scale, **DOTS)
         axes.set(xlabel=f"coordinate {first + 1}", ylabel=f"coordinate {second + 1}")
         drawing.colorbar(dots, ax=axes, label=plain(name))
     return drawing
+
+
+def _colours(ds: xr.Dataset, color: Any) -> tuple[list[str], np.ndarray]:
+    """The names and values of the quantities that colour the coordinates."""
+    if color is not None:
+        expressions, points = views.read_formulas(ds, color, None)
+        return list(map(str, expressions)), points.values(expressions)
+    if "formula_value" in ds:
+        return labels(ds, "term"), ds["formula_value"].values
+    theta = ds["theta"].values
+    links = standardise(ranks(theta)).T @ standardise(ranks(ds["effective"].values))
+    best = np.argsort(-np.linalg.norm(links, axis=1))[:TELLING_PARAMETERS]
+    return list(ds["parameter"].values[best]), theta[:, best]
 
 
 def predicted(true: np.ndarray, guessed: np.ndarray, names: list[str]) -> "Figure":
@@ -138,10 +136,8 @@ def plane(ds: xr.Dataset, axes: "Axes", parameters: Any = None) -> list[int]:
         if name not in names:
             raise InputError(f"There is no parameter {name!r}. {suggest(name, names)}")
     links = standardise(views.unit_parameters(ds)).T @ ds["effective"].values[:, 0]
-    columns = sorted(np.argsort(-np.abs(links))[:2])
-    x, y = columns = (
-        [names.index(name) for name in parameters] if parameters else columns
-    )
+    telling = sorted(np.argsort(-np.abs(links))[:2])
+    x, y = columns = [names.index(name) for name in parameters or ()] or telling
     # Under a decade, a logarithmic axis has hardly a tick.
     wide = (ds["scale"] == "log") & (ds["upper"] > 10 * ds["lower"])
     scales = np.where(wide, "log", "linear")
@@ -181,32 +177,6 @@ def regimes(ds: xr.Dataset, parameters: Any = None, observation: int = -1) -> "F
         drawing.colorbar(dots, ax=axes, label=f"d {name} / d {by}")
         if theta.shape[1] == 2:
             _contours(axes, ds, columns, ds["effective"].values[:, 0])
-    return drawing
-
-
-def level_sets(ds: xr.Dataset, parameters: Any = None) -> "Figure":
-    """Level sets of the first effective and redundant coordinates over two parameters.
-
-    Any other parameters are held at the middle of their ranges.
-    """
-    ds = shown(ds)
-    drawing, (axes,) = panels()
-    columns = plane(ds, axes, parameters)
-    unit = np.zeros((GRID, GRID, ds.sizes["parameter"]))
-    unit[..., columns] = np.stack(np.meshgrid(*[np.linspace(-1, 1, GRID)] * 2), axis=-1)
-    theta = from_unit(unit, ds)
-    x, y = np.moveaxis(theta[..., columns], -1, 0)
-    for kind, colour in (
-        ("effective", EFFECTIVE_COLOUR),
-        ("redundant", REDUNDANT_COLOUR),
-    ):
-        values = ds.idf.transform(theta.reshape(GRID**2, -1), to=kind).values
-        if values.size:
-            # Of several, the coordinate that changes most over this plane.
-            z = values[:, values.std(axis=0).argmax()].reshape(GRID, GRID)
-            axes.contour(x, y, z, 12, colors=colour, linewidths=1, linestyles="-")
-            axes.plot([], [], color=colour, label=f"{kind} coordinate constant")
-    drawing.legend(loc="outside upper center", ncols=2, frameon=False, fontsize="small")
     return drawing
 
 

@@ -13,8 +13,8 @@ import pandas as pd
 import xarray as xr
 
 from identframe.errors import InputError
-from identframe.numerics import figures, views
-from identframe.numerics.clouds import Cloud, Scaling
+from identframe.numerics import checks, figures, queries, views
+from identframe.numerics.clouds import Cloud, ColumnScaling
 from identframe.numerics.local import Map
 from identframe.numerics.packing import pack, unpack
 from identframe.symbolic.text import to_text
@@ -28,22 +28,12 @@ WORDS = {"effective": "coordinates", "formulas": "formulas", "outputs": "outputs
 FEWEST_RUNS = 20
 
 
-def coordinates_of(reduction: xr.Dataset, method: str) -> np.ndarray:
-    """The reduction's effective coordinates, or an error if it has none."""
-    if "effective" not in reduction or not reduction.sizes["component"]:
-        raise InputError(
-            f"{method} needs effective coordinates, and these results have none. Give it "
-            "what idf.reduce returns, with dimension= if the reducer found nothing."
-        )
-    return reduction["effective"].values
-
-
 @dataclass(frozen=True)
 class Spaces:
     """How each space is standardised. Outputs go by their principal components."""
 
-    effective: Scaling
-    formulas: Scaling
+    effective: ColumnScaling
+    formulas: ColumnScaling
     outputs: Cloud
 
     def widths(self) -> dict[str, int]:
@@ -80,14 +70,14 @@ class Maps(ABC):
         """The map that was packed as `state`."""
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
-        effective = coordinates_of(reduction, self.name)
+        effective = views.coordinates_of(reduction, self.name)
         views.need_runs(reduction, self.name, FEWEST_RUNS)
         expressions, points = views.read_formulas(reduction, self.formulas, model)
         formulas = views.on_all_runs(reduction, points.values(expressions))
         train, test = views.split(reduction)
         spaces = Spaces(
-            Scaling.fit(effective[train], logs=False),
-            Scaling.fit(formulas[train]),
+            ColumnScaling.fit(effective[train], logs=False),
+            ColumnScaling.fit(formulas[train]),
             views.output_cloud(reduction),
         )
         values = {
@@ -135,7 +125,7 @@ class Maps(ABC):
         readings `y`. With `gradient`, the derivatives by the coordinates or formulas
         come back instead, along the dimension `input`.
         """
-        views.one_of("to", to, list(DIMS))
+        checks.one_of("to", to, list(DIMS))
         if sum(each is not None for each in (effective, formulas, y)) != 1:
             raise InputError("Give exactly one of effective=, formulas= and y=.")
         if y is not None:
@@ -153,13 +143,13 @@ class Maps(ABC):
         spaces = unpack(Spaces, ds["map_spaces"])
         fitted = self.restore(ds[f"map_from_{source}"].values)
         scale, columns = getattr(spaces, source), spaces.columns(source, to)
-        points = views.query(asked, ds.sizes[DIMS[source]], source)
+        points = queries.rows_of(asked, ds.sizes[DIMS[source]], source)
         known = _values(ds, source).values[views.split(ds)[0]]
-        outside = views.beyond(scale(points), scale(known))
+        outside = queries.beyond(scale(points), scale(known))
         if isinstance(asked, xr.DataArray) and "outside" in asked.coords:
             outside |= asked["outside"].values
         values = getattr(spaces, to).undo(fitted(scale(points))[:, columns])
-        result = views.answer(values, DIMS[to], outside, asked, ds)
+        result = queries.answer(values, DIMS[to], outside, asked, ds)
         if not gradient:
             return result
         slopes = (
@@ -207,10 +197,10 @@ class Maps(ABC):
         if kind == "coordinates":
             return figures.coordinates(ds, **options)
         source = options.get("source", "effective")
-        views.one_of("source", source, ["effective", "formulas"])
+        checks.one_of("source", source, ["effective", "formulas"])
         default = "formulas" if source == "effective" and "formula" in ds else "outputs"
         to, test = options.get("to", default), views.split(ds)[1]
-        with views.unflagged():
+        with queries.unflagged():
             given = {source: _values(ds, source).values[test]}
             predicted = self.predict(ds, **given, to=to).values
         names = figures.labels(ds, DIMS[to])

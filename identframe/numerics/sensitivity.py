@@ -307,7 +307,7 @@ def _balance(sizes: np.ndarray, sweeps: int = 8) -> tuple[np.ndarray, np.ndarray
 
 
 def _one_sign(y: np.ndarray) -> np.ndarray:
-    return (y > 0).all(0) | (y < 0).all(0)
+    return np.asarray((y > 0).all(0) | (y < 0).all(0))
 
 
 def _lengths(matrices: np.ndarray, slopes: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+# Entries this near in size tie for the largest.
 TIE = 1e-6
 
 
@@ -17,17 +18,23 @@ def singular_directions(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, transposed.mT
 
 
+def signs(columns: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """The sign of each column's first entry that has this share of its largest size.
+
+    The largest entry itself would not do: scaled readings often tie for it.
+    """
+    sizes = np.abs(columns)
+    first = (sizes >= share * sizes.max(axis=0, initial=0)).argmax(axis=0)
+    return np.where(columns[first, np.arange(len(first))] < 0, -1.0, 1.0)
+
+
 def signed(directions: np.ndarray) -> np.ndarray:
     """Columns with their largest entry positive; of entries that tie, the first.
 
     >>> signed(np.array([[0.6], [-0.8]])).ravel()
     array([-0.6,  0.8])
     """
-    sizes = np.abs(directions)
-    first = (sizes >= (1 - TIE) * sizes.max(-2, keepdims=True)).argmax(
-        -2, keepdims=True
-    )
-    return directions * np.where(np.take_along_axis(directions, first, -2) < 0, -1, 1)
+    return directions * signs(directions, 1 - TIE)
 
 
 def project_out(matrices: np.ndarray, others: np.ndarray, floor: float) -> np.ndarray:

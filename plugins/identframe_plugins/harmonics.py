@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 import identframe as idf
-from identframe.numerics import views
+from identframe.numerics import checks
 from identframe.numerics.harmonics import Harmonics
 from identframe.numerics.maps import Maps
 from identframe.numerics.packing import unpack
@@ -31,7 +31,7 @@ class GeometricHarmonics(Maps):
     bandwidth: float | None = None
 
     def __post_init__(self) -> None:
-        views.positive(self, "bandwidth")
+        checks.positive(self, "bandwidth")
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Harmonics:
         return Harmonics.fit(x, y, self.bandwidth)

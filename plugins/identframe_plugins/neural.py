@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 import identframe as idf
-from identframe.numerics import views
+from identframe.numerics import checks
 from identframe.numerics.maps import Maps
 from identframe.numerics.networks import Network
 from identframe.numerics.packing import unpack
@@ -33,11 +33,11 @@ class Neural(Maps):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        views.positive(self, "steps", whole=True)
-        views.layers(self.widths)
+        checks.positive(self, "steps", whole=True)
+        checks.layers(self.widths)
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Network:
-        views.require_networks()
+        checks.require_networks()
         from identframe.numerics.training import regress
 
         return regress(

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics import figures, views
+from identframe.numerics import checks, figures, queries, views
 from identframe.numerics.clouds import Cloud, principal_axes
 from identframe.numerics.packing import pack, unpack
 
@@ -43,23 +43,19 @@ class PrincipalComponents:
     scaling: str = "linear"
 
     def __post_init__(self) -> None:
-        views.one_of("on", self.on, [None, "outputs", "parameters"])
-        views.one_of("scaling", self.scaling, ["linear", "log", "none"])
-        views.positive(self, "resolution")
-        views.positive(self, "dimension", whole=True)
+        checks.one_of("on", self.on, [None, "outputs", "parameters"])
+        checks.one_of("scaling", self.scaling, ["linear", "log", "none"])
+        checks.positive(self, "resolution")
+        checks.positive(self, "dimension", whole=True)
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
         on, train = self.on or views.default_side(samples), views.split(samples)[0]
         if on == "outputs":
-            rows, scaling = (
-                samples["y"].values,
-                views.output_scaling(samples, self.scaling),
-            )
+            rows = samples["y"].values
+            scaling = views.output_scaling(samples, self.scaling)
         else:
-            rows, scaling = (
-                views.unit_parameters(samples),
-                views.parameter_cloud(samples).scaling,
-            )
+            rows = views.unit_parameters(samples)
+            scaling = views.parameter_cloud(samples).scaling
         deviations, axes = principal_axes(scaling(rows[train]))
         count = self.dimension or int(
             np.sum(deviations > self.resolution * deviations[0])
@@ -97,12 +93,12 @@ class PrincipalComponents:
                 f"These components are of {ds['embedded'].item()}: give {wanted}=."
             )
         if on_outputs:
-            rows = views.query(y, ds.sizes["observation"], "y")
+            rows = queries.rows_of(y, ds.sizes["observation"], "y")
         else:
-            rows = views.unit_query(ds, theta)
+            rows = queries.unit_rows_of(ds, theta)
         points = unpack(Cloud, ds["pca_cloud"])(rows)
-        return views.answer(
-            points, "component", views.beyond_runs(points, ds), asked, ds
+        return queries.answer(
+            points, "component", queries.beyond_runs(points, ds), asked, ds
         )
 
     def predict(self, ds: xr.Dataset, effective: Any) -> xr.DataArray:
@@ -111,10 +107,10 @@ class PrincipalComponents:
             raise idf.InputError(
                 "Components of parameters predict nothing; use on='outputs'."
             )
-        points = views.query(effective, ds.sizes["component"], "effective")
+        points = queries.rows_of(effective, ds.sizes["component"], "effective")
         readings = unpack(Cloud, ds["pca_cloud"]).undo(points)
-        return views.answer(
-            readings, "observation", views.beyond_runs(points, ds), effective, ds
+        return queries.answer(
+            readings, "observation", queries.beyond_runs(points, ds), effective, ds
         )
 
     def table(self, ds: xr.Dataset) -> pd.DataFrame:

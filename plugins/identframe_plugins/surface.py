@@ -9,14 +9,16 @@ import pandas as pd
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics import figures, linear, views
+from identframe.numerics import checks, figures, linear, queries, views
 from identframe.numerics.local import count_terms, monomials, spaced
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-HIGHEST_DEGREE, MOST_TERMS, RUNS_PER_TERM, MOST_RUNS = 8, 400, 3, 20_000
-FEWEST_RUNS = 6
+# The search for the degree stops at any of these limits.
+HIGHEST_DEGREE, MOST_TERMS, RUNS_PER_TERM = 8, 400, 3
+# Twenty runs for each term leave little for more to gain.
+FEWEST_RUNS, MOST_RUNS = 6, 20 * MOST_TERMS
 # A higher degree must cut the error by this share, and none is tried after two that fail.
 WORTHWHILE, PATIENCE = 0.02, 2
 # The errors with this many leading coordinates are reported too.
@@ -58,7 +60,7 @@ class Surface:
     degree: int | None = None
 
     def __post_init__(self) -> None:
-        views.positive(self, "dimension", "degree", whole=True)
+        checks.positive(self, "dimension", "degree", whole=True)
 
     def __call__(self, reduction: xr.Dataset, model: idf.Model | None) -> xr.Dataset:
         views.need_runs(reduction, self.name, FEWEST_RUNS)
@@ -109,13 +111,12 @@ class Surface:
         width = result.sizes["component"]
         # All of the reduction's coordinates are taken too, where fewer are used.
         whole = width > count and np.shape(effective)[-1:] == (width,)
-        points = views.query(effective, width if whole else count, "effective")[
-            :, :count
-        ]
+        given = queries.rows_of(effective, width if whole else count, "effective")
+        points = given[:, :count]
         degree, coefficients = result["surface_degree"], result["surface_coefficients"]
         values = _Polynomial(ends, int(degree), coefficients.values)(points)
         outside = ~((points >= ends[0]) & (points <= ends[1])).all(1)
-        return views.answer(values, "observation", outside, effective, result)
+        return queries.answer(values, "observation", outside, effective, result)
 
     def summary(self, result: xr.Dataset) -> str:
         return "\n".join(_lines(result))

@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import approx_fprime
 
 import identframe as idf
-from identframe.numerics.ridge_process import Kernel, _evidence
 from identframe.numerics.surrogate import with_gradients
+from identframe.numerics.surrogate.process import Kernel, _evidence
 
 TIMES = np.linspace(0.5, 5, 10)
 

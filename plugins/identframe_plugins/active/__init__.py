@@ -1,6 +1,5 @@
 """Active subspaces: the linear directions that matter on average over the ranges."""
 
-import json
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics import linear, views
+from identframe.numerics import checks, linear, queries, views
 from identframe.numerics.regions import locate
 from identframe.numerics.sensitivity import CLEAR, Scaling
 from identframe_plugins.active import plots
@@ -60,7 +59,7 @@ class Active(linear.LinearReducer):
             raise idf.InputError("trim is a share of the runs, between 0 and 1.")
         if not isinstance(self.bootstrap, int | np.integer) or self.bootstrap < 0:
             raise idf.InputError("bootstrap is a number of resamplings, 0 or more.")
-        views.positive(self, "dimension", whole=True)
+        checks.positive(self, "dimension", whole=True)
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
         _check_density(samples)
@@ -127,12 +126,12 @@ class Active(linear.LinearReducer):
         """Parameters from the active variables, and the inactive ones (by default 0)."""
         count = int(result["dimension"])
         active, inactive = np.split(result["directions"].values, [count], axis=1)
-        scaled = views.query(effective, count, "effective") @ active.T
+        scaled = queries.rows_of(effective, count, "effective") @ active.T
         if redundant is not None:
-            others = views.query(redundant, inactive.shape[1], "redundant")
+            others = queries.rows_of(redundant, inactive.shape[1], "redundant")
             scaled = scaled + others @ inactive.T
         theta, inside = linear.from_offsets(scaled, result), np.zeros(len(scaled), bool)
-        return views.answer(theta, "parameter", inside, effective, result)
+        return queries.answer(theta, "parameter", inside, effective, result)
 
     def summary(self, result: xr.Dataset) -> str:
         return "\n".join(_lines(result, *self.sides))
@@ -163,12 +162,11 @@ class Active(linear.LinearReducer):
 
 
 def _check_density(samples: xr.Dataset) -> None:
-    for step in json.loads(samples.attrs.get("identframe", "{}")).get("steps", ()):
-        if step["kind"] == "sampler" and not step["space_filling"]:
-            raise idf.InputError(
-                f"active averages over the ranges, which the points of {step['plugin']} "
-                "do not fill. Sample with 'sobol', or reduce these with sfim."
-            )
+    if (step := views.sampler_step(samples)) and not step["space_filling"]:
+        raise idf.InputError(
+            f"active averages over the ranges, which the points of {step['plugin']} "
+            "do not fill. Sample with 'sobol', or reduce these with sfim."
+        )
 
 
 def _lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:

@@ -7,12 +7,13 @@ import numpy as np
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics import figures, views
+from identframe.numerics import checks, figures, queries, views
 from identframe.numerics.clouds import Cloud
 from identframe.numerics.local import spaced
 from identframe.numerics.packing import pack, unpack
 from identframe.numerics.ranges import from_unit
 from identframe_plugins.cae.autoencoder import Autoencoder
+from identframe_plugins.cae.plots import level_sets
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,14 +81,14 @@ class ConformalAutoencoder:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        views.one_of("training", self.training, list(TRAININGS))
-        views.positive(self, "dimension", "steps", whole=True)
-        views.positive(self, "weight")
+        checks.one_of("training", self.training, list(TRAININGS))
+        checks.positive(self, "dimension", "steps", whole=True)
+        checks.positive(self, "weight")
         if self.widths is not None:
-            views.layers(self.widths)
+            checks.layers(self.widths)
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
-        views.require_networks()
+        checks.require_networks()
         from identframe_plugins.cae import training
 
         views.need_runs(samples, self.name, FEWEST_RUNS)
@@ -145,31 +146,31 @@ class ConformalAutoencoder:
         self, ds: xr.Dataset, theta: Any = None, y: Any = None, to: str = "effective"
     ) -> xr.DataArray:
         """Coordinates of readings or parameters; of parameters, also "redundant"."""
-        views.one_of(
+        checks.one_of(
             "to", to, ["effective", "redundant"] if y is None else ["effective"]
         )
         scales, nets = _state(ds)
         if y is not None:
-            rows = views.query(y, ds.sizes["observation"], "y")
+            rows = queries.rows_of(y, ds.sizes["observation"], "y")
             known = scales.targets(ds["y"].values[views.split(ds)[0]])
-            outside = views.beyond(scales.targets(rows), known)
-            return views.answer(
+            outside = queries.beyond(scales.targets(rows), known)
+            return queries.answer(
                 nets.estimate(scales.targets(rows)), "component", outside, y, ds
             )
-        unit = views.unit_query(ds, theta)
+        unit = queries.unit_rows_of(ds, theta)
         parts = np.hsplit(nets.encoder(scales.inputs(unit)), [int(ds["dimension"])])
-        outside = views.beyond_ranges(unit, ds)
-        return views.answer(
+        outside = queries.beyond_ranges(unit, ds)
+        return queries.answer(
             parts[to == "redundant"], str(ds[to].dims[1]), outside, theta, ds
         )
 
     def predict(self, ds: xr.Dataset, effective: Any) -> xr.DataArray:
         """The readings at these effective coordinates."""
         scales, nets = _state(ds)
-        points = views.query(effective, ds.sizes["component"], "effective")
+        points = queries.rows_of(effective, ds.sizes["component"], "effective")
         readings = scales.outputs.undo(nets.predictor(points) * scales.divisors)
-        return views.answer(
-            readings, "observation", views.beyond_runs(points, ds), effective, ds
+        return queries.answer(
+            readings, "observation", queries.beyond_runs(points, ds), effective, ds
         )
 
     def inverse(
@@ -183,8 +184,8 @@ class ConformalAutoencoder:
         if redundant is None:
             redundant = np.median(ds["redundant"].values[ds["ok"].values], axis=0)
         parts = [
-            views.query(effective, ds.sizes["component"], "effective"),
-            views.query(redundant, ds.sizes["redundant_component"], "redundant"),
+            queries.rows_of(effective, ds.sizes["component"], "effective"),
+            queries.rows_of(redundant, ds.sizes["redundant_component"], "redundant"),
         ]
         counts = {len(part) for part in parts} - {1} or {1}
         if len(counts) > 1:
@@ -196,9 +197,9 @@ class ConformalAutoencoder:
         x = nets.decode(latent)
         miss = np.abs(nets.encoder(x) - latent).max(axis=1)
         unit = x / scales.stretch + scales.centre
-        outside = views.beyond_ranges(unit, ds) | (miss > DECODED)
+        outside = queries.beyond_ranges(unit, ds) | (miss > DECODED)
         asked = max(effective, redundant, key=np.ndim)
-        return views.answer(from_unit(unit, ds), "parameter", outside, asked, ds)
+        return queries.answer(from_unit(unit, ds), "parameter", outside, asked, ds)
 
     def to_dict(self, ds: xr.Dataset) -> dict[str, Any]:
         """The counts, and the quality on held-out runs."""
@@ -228,7 +229,7 @@ class ConformalAutoencoder:
         """The conformal grid over two `parameters`, or one of the shared plots."""
         if kind == "predicted":
             test = views.split(ds)[1]
-            with views.unflagged():
+            with queries.unflagged():
                 guessed = self.predict(ds, ds["effective"].values[test]).values
             return figures.predicted(
                 ds["y"].values[test], guessed, figures.labels(ds, "observation")
@@ -237,7 +238,7 @@ class ConformalAutoencoder:
             "coordinates": figures.coordinates,
             "regimes": figures.regimes,
         }
-        return shared.get(kind, figures.level_sets)(ds, **options)
+        return shared.get(kind, level_sets)(ds, **options)
 
 
 def _scales(samples: xr.Dataset, unit: np.ndarray, dimension: int) -> Scales:

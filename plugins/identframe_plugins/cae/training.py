@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from identframe.numerics.clouds import signs
 from identframe.numerics.networks import Network
+from identframe.numerics.subspaces import signs
 from identframe.numerics.training import (
     Weights,
     apply,

@@ -12,9 +12,8 @@ import xarray as xr
 import identframe as idf
 from identframe.numerics import figures, sensitivity, views
 from identframe.numerics import formulas as scores
-from identframe.numerics.clouds import Scaling
+from identframe.numerics.clouds import ColumnScaling
 from identframe.numerics.local import spaced
-from identframe.numerics.maps import coordinates_of
 from identframe.numerics.ranges import unit_slopes
 from identframe.numerics.subspaces import singular_directions
 from identframe_plugins.candidates.evidence import TIGHT, Runs, gather, judge
@@ -61,12 +60,12 @@ class Candidates:
         test = test[spaced(len(test), TESTED_RUNS)]
 
         coordinates, dimension = _coordinates(reduction)
-        scaling = Scaling.fit(values[train])
+        scaling = ColumnScaling.fit(values[train])
         unit = views.unit_parameters(reduction)
         outputs = views.output_cloud(reduction)(reduction["y"].values)
         runs = Runs(
             scaling(values),
-            Scaling.fit(coordinates[train], logs=False)(coordinates),
+            ColumnScaling.fit(coordinates[train], logs=False)(coordinates),
             # On a level set the outputs vary only by the error of the fits.
             outputs[:, :0] if reduction.get("embedded") == "parameters" else outputs,
             unit,
@@ -86,10 +85,8 @@ class Candidates:
             _gradients(reduction.isel(sample=test), expressions)
         )
         if independent < count:
-            verdict, reason = (
-                "no",
-                f"the formulas have only {independent} independent gradients",
-            )
+            verdict = "no"
+            reason = f"the formulas have only {independent} independent gradients"
         elif dimension != count and verdict != "yes":
             reason += f"; the dimension is {dimension}, not {count}"
 
@@ -164,10 +161,8 @@ class Candidates:
             return figures.coordinates(ds, **options)
         tested = ds.isel(sample=np.isfinite(ds["determinant"].values))
         if kind == "predicted":
-            true, guessed = (
-                tested["formula_value"].values,
-                tested["predicted_formula"].values,
-            )
+            true = tested["formula_value"].values
+            guessed = tested["predicted_formula"].values
             return figures.predicted(true, guessed, figures.labels(ds, "term"))
         determinants = tested["determinant"].values
         low, high = np.quantile(determinants, [0.005, 0.995])
@@ -196,7 +191,7 @@ def _coordinates(reduction: xr.Dataset) -> tuple[np.ndarray, int]:
         if exact and dimension > reduction["dimension"]:
             reduction = idf.reduce(reduction, "dmaps", dimension=dimension)
         dimension = dimension if exact else int(reduction["dimension"])
-    return coordinates_of(reduction, "candidates"), dimension
+    return views.coordinates_of(reduction, "candidates"), dimension
 
 
 def _gradients(samples: xr.Dataset, expressions: list[sp.Expr]) -> np.ndarray:

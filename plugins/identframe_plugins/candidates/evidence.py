@@ -7,7 +7,8 @@ import numpy as np
 from identframe.numerics.formulas import at_most_points
 from identframe.numerics.harmonics import Harmonics
 from identframe.numerics.local import gauss_newton, spaced
-from identframe.numerics.views import beyond, percent
+from identframe.numerics.queries import beyond
+from identframe.numerics.views import percent
 
 # Errors are bounds at 95% of the held-out runs, over each column's standard deviation.
 #: An error that passes at once: about what an angle of 0.01 between gradients gives.

@@ -9,15 +9,20 @@ import pandas as pd
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics import figures, views
+from identframe.numerics import checks, figures, queries, views
 from identframe.numerics.clouds import Cloud, distinct
-from identframe.numerics.diffusion import FACTOR_ERROR, MODES, eigenbases
+from identframe.numerics.diffusion import (
+    MODES,
+    Eigenbasis,
+    sparse_eigenbasis,
+    wide_eigenbasis,
+)
 from identframe.numerics.dimension import MOST_DIMENSIONS
 from identframe.numerics.harmonics import Harmonics
-from identframe.numerics.kernels import Eigenbasis, sparse_eigenbasis, wide_eigenbasis
 from identframe.numerics.packing import pack, unpack
 from identframe_plugins.dmaps import report
 from identframe_plugins.dmaps.atlas import Atlas, Piece, overall, survey
+from identframe_plugins.dmaps.charts import FACTOR_ERROR, eigenbases
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,6 +33,8 @@ FITTED_RUNS = 2000
 FEWEST_RUNS = 8
 #: A bandwidth that the user sets may need this many landmarks.
 MOST_LANDMARKS = 1000
+#: A first eigenvalue this near to 0 or 1 joins all the runs alike, or none.
+DEGENERATE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,10 @@ class Space:
         weight = self.balance if self.outputs else 1.0
         parts = [cloud(y) for cloud in self.outputs]
         return np.hstack(parts + [weight * cloud(unit) for cloud in self.parameters])
+
+    def variance(self, piece: Piece) -> float:
+        """Of a piece in the scaled columns, in which a bandwidth is given."""
+        return (piece.size * (self.outputs or self.parameters)[0].size) ** 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,10 +90,10 @@ class DiffusionMaps:
     balance: float = 0.2
 
     def __post_init__(self) -> None:
-        views.one_of("on", self.on, [None, "outputs", "parameters", "both"])
-        views.one_of("scaling", self.scaling, [None, "log", "linear", "none"])
-        views.positive(self, "resolution", "bandwidth", "balance")
-        views.positive(self, "dimension", whole=True)
+        checks.one_of("on", self.on, [None, "outputs", "parameters", "both"])
+        checks.one_of("scaling", self.scaling, [None, "log", "linear", "none"])
+        checks.positive(self, "resolution", "bandwidth", "balance")
+        checks.positive(self, "dimension", whole=True)
         if not (isinstance(self.alpha, int | float) and 0 <= self.alpha <= 1):
             raise idf.InputError(f"alpha must lie between 0 and 1, not {self.alpha!r}.")
 
@@ -125,14 +136,13 @@ class DiffusionMaps:
             pieces, self.dimension, lambda p: self._kernels(p, space)
         )
         chart = charts[0]
-        unit = (pieces[0].size * (space.outputs or space.parameters)[0].size) ** 2
         return result.assign(
             effective=(("sample", "component"), atlas(points)),
             piece=("sample", atlas.piece(points)),
             spectrum=("mode", chart.basis.values),
             selection_residual=("mode", chart.residuals),
             selected=("mode", np.isin(np.arange(len(chart.residuals)), chart.chosen)),
-            bandwidth=chart.basis.extension.bandwidth * unit,
+            bandwidth=chart.basis.extension.bandwidth * space.variance(pieces[0]),
             chart_error=max(each.error for each in charts),
             dmaps_space=("dmaps_space_entry", pack(space)),
             dmaps_atlas=("dmaps_atlas_entry", pack(atlas)),
@@ -155,21 +165,18 @@ class DiffusionMaps:
         return space, points, survey(points[rows], causes, self.resolution)
 
     def _kernels(self, piece: Piece, space: Space) -> Iterable[Eigenbasis]:
-        points, dimension = (
-            piece.points / piece.size,
-            self.dimension or max(piece.estimate.dimension, 1),
-        )
+        points = piece.points / piece.size
+        dimension = self.dimension or max(piece.estimate.dimension, 1)
         if self.bandwidth is not None:
-            unit = (piece.size * (space.outputs or space.parameters)[0].size) ** 2
-            width = self.bandwidth / unit
+            variance = space.variance(piece)
+            width = self.bandwidth / variance
             basis = wide_eigenbasis(points, width, MODES, self.alpha, MOST_LANDMARKS)
-            if (
-                basis.error > FACTOR_ERROR
-                or not 1e-9 < basis.values[:1].sum() < 1 - 1e-9
-            ):
+            first = basis.values[:1].sum()
+            if basis.error > FACTOR_ERROR or not DEGENERATE < first < 1 - DEGENERATE:
                 raise idf.InputError(
                     f"bandwidth={self.bandwidth:g} joins these runs too weakly or too "
-                    f"evenly; their variance is {unit:.2g}. Leave it out to have it found."
+                    f"evenly; their variance is {variance:.2g}. Leave it out to have "
+                    "it found."
                 )
             return [basis]
         if space.outputs and space.parameters:
@@ -188,31 +195,29 @@ class DiffusionMaps:
             raise idf.InputError(
                 "dmaps found no coordinates. Set dimension= to get some."
             )
-        space, atlas = (
-            unpack(Space, ds["dmaps_space"]),
-            unpack(Atlas, ds["dmaps_atlas"]),
-        )
+        space = unpack(Space, ds["dmaps_space"])
+        atlas = unpack(Atlas, ds["dmaps_atlas"])
         if theta is None and (space.parameters or y is None):
             raise idf.InputError(
                 f"These coordinates are on {ds['embedded'].item()}: give theta=."
             )
         if y is None and space.outputs:
             return self._through_parameters(ds, theta)
-        unit = None if theta is None else views.unit_query(ds, theta)
-        rows = None if y is None else views.query(y, ds.sizes["observation"], "y")
+        unit = None if theta is None else queries.unit_rows_of(ds, theta)
+        rows = None if y is None else queries.rows_of(y, ds.sizes["observation"], "y")
         points = space(rows, unit)
-        outside = views.beyond(points, np.vstack(atlas.points))
-        return views.answer(
+        outside = queries.beyond(points, np.vstack(atlas.points))
+        return queries.answer(
             atlas(points), "component", outside, theta if y is None else y, ds
         )
 
     def _through_parameters(self, ds: xr.Dataset, theta: Any) -> xr.DataArray:
-        train, unit = views.split(ds)[0], views.unit_query(ds, theta)
+        train, unit = views.split(ds)[0], queries.unit_rows_of(ds, theta)
         fitted = Harmonics.fit(
             views.unit_parameters(ds)[train], ds["effective"].values[train]
         )
-        return views.answer(
-            fitted(unit), "component", views.beyond_ranges(unit, ds), theta, ds
+        return queries.answer(
+            fitted(unit), "component", queries.beyond_ranges(unit, ds), theta, ds
         )
 
     def summary(self, ds: xr.Dataset) -> str:

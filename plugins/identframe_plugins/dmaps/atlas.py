@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from identframe.numerics.clouds import signs
-from identframe.numerics.diffusion import Chart, best_chart
+from identframe.numerics.diffusion import Eigenbasis, Extension, connected_pieces
 from identframe.numerics.dimension import Estimate, estimate_dimension
-from identframe.numerics.kernels import Eigenbasis, Extension, connected_pieces
+from identframe.numerics.subspaces import signs
+from identframe_plugins.dmaps.charts import Chart, best_chart
 
 #: More pieces than this are the lines of a grid or a sweep, not separate behaviours.
 MOST_PIECES = 5

@@ -9,10 +9,9 @@ import sympy as sp
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics import figures, views
+from identframe.numerics import checks, figures, views
 from identframe.numerics.formulas import Points
 from identframe.numerics.local import spaced, standardise
-from identframe.numerics.maps import coordinates_of
 from identframe_plugins.gplearn.refit import finish
 from identframe_plugins.gplearn.search import evolve, regressed
 
@@ -45,13 +44,13 @@ class SymbolicRegression:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        views.positive(self, "population", "generations", whole=True)
+        checks.positive(self, "population", "generations", whole=True)
 
     def __call__(
         self, reduction: xr.Dataset, model: idf.Model | None = None
     ) -> xr.Dataset:
         idf.require("gplearn", extra="gplearn")
-        effective = coordinates_of(reduction, self.name)
+        effective = views.coordinates_of(reduction, self.name)
         views.need_runs(reduction, self.name, FEWEST_RUNS)
         names = reduction["parameter"].values.tolist()
         train, test = map(np.flatnonzero, views.split(reduction))

@@ -10,13 +10,13 @@ import xarray as xr
 
 import identframe as idf
 from identframe.errors import suggest
-from identframe.numerics import figures, views
-from identframe.numerics.clouds import Cloud, Scaling, distinct, signs
+from identframe.numerics import checks, figures, queries, views
+from identframe.numerics.clouds import Cloud, ColumnScaling, distinct
 from identframe.numerics.dimension import estimate_dimension
 from identframe.numerics.harmonics import Harmonics
 from identframe.numerics.local import standardise
 from identframe.numerics.packing import pack, unpack
-from identframe.numerics.subspaces import singular_directions
+from identframe.numerics.subspaces import signs, singular_directions
 from identframe_plugins.jsf.functions import Smooth, common, uncommon
 
 if TYPE_CHECKING:
@@ -76,8 +76,8 @@ class JointlySmooth:
     scaling: str | None = None
 
     def __post_init__(self) -> None:
-        views.one_of("scaling", self.scaling, [None, "none", "linear", "log"])
-        views.positive(self, "dimension", whole=True)
+        checks.one_of("scaling", self.scaling, [None, "none", "linear", "log"])
+        checks.positive(self, "dimension", whole=True)
         if isinstance(self.views, str) or len(self.views) < 2:
             raise idf.InputError(
                 "jsf needs two or more views, like ['parameters', 'outputs']."
@@ -130,15 +130,12 @@ class JointlySmooth:
         sides = self._views(samples, table, scaling)
         points = [side(table) for side in sides]
         functions, correlations = common(points, self.dimension)
-        found, readings = (
-            functions[0](points[0]),
-            table[:, samples.sizes["parameter"] :],
-        )
+        found = functions[0](points[0])
+        readings = table[:, samples.sizes["parameter"] :]
         turn = singular_directions(readings.T @ found)[1]
         turn *= signs(standardise(table).T @ found @ turn)
-        return Sides(
-            sides, tuple(each.combined(turn) for each in functions)
-        ), correlations
+        turned = tuple(each.combined(turn) for each in functions)
+        return Sides(sides, turned), correlations
 
     @staticmethod
     def _label(view: str | Sequence[str]) -> str:
@@ -150,7 +147,7 @@ class JointlySmooth:
         count = samples.sizes["parameter"]
         names = np.concatenate([samples["parameter"].values, samples["output"].values])
         is_parameter = np.arange(len(names)) < count
-        whole = Scaling.centring(table[:, :count]).beside(
+        whole = ColumnScaling.centring(table[:, :count]).beside(
             views.output_scaling(samples, scaling)
         )
         found = []
@@ -180,20 +177,22 @@ class JointlySmooth:
         """The common variables at new parameters or readings, from a view of only those."""
         count, sides = ds.sizes["parameter"], unpack(Sides, ds["jsf_sides"])
         if y is None:
-            given, start = views.unit_query(ds, theta), 0
+            given, start = queries.unit_rows_of(ds, theta), 0
         else:
-            given, start = views.query(y, ds.sizes["observation"], "y"), count
+            given, start = queries.rows_of(y, ds.sizes["observation"], "y"), count
         for side, functions in zip(sides.views, sides.functions, strict=True):
             columns = side.columns.astype(int) - start
             if columns.min() >= 0 and columns.max() < given.shape[1]:
                 points = side.cloud(given[:, columns])
                 if y is None:
-                    outside = views.beyond_ranges(given, ds)
+                    outside = queries.beyond_ranges(given, ds)
                 else:
                     known = ds["y"].values[views.split(ds)[0]][:, columns]
-                    outside = views.beyond(points, side.cloud(known))
+                    outside = queries.beyond(points, side.cloud(known))
                 asked = theta if y is None else y
-                return views.answer(functions(points), "component", outside, asked, ds)
+                return queries.answer(
+                    functions(points), "component", outside, asked, ds
+                )
         raise idf.InputError(
             f"No view holds only {'parameters' if y is None else 'outputs'}."
         )

@@ -5,13 +5,20 @@ from typing import Self
 
 import numpy as np
 
-from identframe.numerics.diffusion import BANDWIDTHS, MODES, fold, novelty, select
+from identframe.numerics.diffusion import (
+    BANDWIDTHS,
+    MODES,
+    NARROW_UP_TO,
+    fold,
+    novelty,
+    select,
+    sparse_eigenbasis,
+    wide_eigenbasis,
+)
 from identframe.numerics.kernels import (
     kernel_sums,
     median_squared_distance,
     pivoted_cholesky,
-    sparse_eigenbasis,
-    wide_eigenbasis,
 )
 from identframe.numerics.local import ranks, standardise
 
@@ -77,10 +84,9 @@ def common(
     """
     size = len(views[0])
     count = min(MOST_FUNCTIONS, size // RUNS_PER_FUNCTION)
-    bases = [smooth_basis(view, count) for view in views]
-    first, *others = sampled = [
-        basis(view) for (basis, _), view in zip(bases, views, strict=True)
-    ]
+    bases, spectra = zip(*(smooth_basis(view, count) for view in views), strict=True)
+    sampled = [basis(view) for basis, view in zip(bases, views, strict=True)]
+    first, *others = sampled
     products = np.hstack([first.T @ other / size for other in others])
     directions, correlations, _ = np.linalg.svd(products, full_matrices=False)
     correlations = (correlations / np.sqrt(len(others))).clip(max=1)
@@ -92,15 +98,16 @@ def common(
     )
     directions = directions[:, : max(shared.sum(), 3 * (dimension or 0))]
     # Any rotation of these is as well shared, so put the smoothest first.
-    roughness = np.log(bases[0][1][0] / bases[0][1])
+    roughness = np.log(spectra[0][0] / spectra[0])
     directions = directions @ np.linalg.eigh((directions.T * roughness) @ directions)[1]
     functions = first @ directions
     chosen = select(functions, dimension)[0] if dimension else _independent(functions)
     functions = functions[:, chosen]
-    return [
+    on_each = [
         basis.combined(values.T @ functions / size)
-        for (basis, _), values in zip(bases, sampled, strict=True)
-    ], correlations
+        for basis, values in zip(bases, sampled, strict=True)
+    ]
+    return on_each, correlations
 
 
 def _independent(functions: np.ndarray) -> list[int]:
@@ -118,15 +125,16 @@ def uncommon(view: np.ndarray, shared: np.ndarray, count: int) -> np.ndarray:
     removed = shared
     if shared.shape[1]:
         known = standardise(ranks(shared))
-        removed = smooth_basis(known, REMOVED_PER_VARIABLE * shared.shape[1], 1)[0](
-            known
-        )
+        functions, _ = smooth_basis(known, REMOVED_PER_VARIABLE * shared.shape[1], 1)
+        removed = functions(known)
+    dimension = count + shared.shape[1]
+    bases = [
+        wide_eigenbasis(view, BANDWIDTHS[0] * median_squared_distance(view), MODES)
+    ]
+    if dimension <= NARROW_UP_TO:
+        bases.append(sparse_eigenbasis(view, MODES, dimension))
     tried = []
-    wide = BANDWIDTHS[0] * median_squared_distance(view)
-    for basis in (
-        wide_eigenbasis(view, wide, MODES),
-        sparse_eigenbasis(view, MODES, count + shared.shape[1]),
-    ):
+    for basis in bases:
         vectors = standardise(basis.vectors)
         weights = removed.T @ vectors / len(view)
         rest = vectors - removed @ weights

@@ -12,7 +12,7 @@ import xarray as xr
 import identframe as idf
 from identframe import plotting
 from identframe.errors import listing, suggest
-from identframe.numerics import figures, views
+from identframe.numerics import checks, figures, views
 from identframe.numerics.coordinates import Coordinates
 from identframe.numerics.descent import Objective, Task, minimise
 from identframe_plugins.level_set.distance import Distance
@@ -65,7 +65,7 @@ class LevelSet:
     within: str = "bounds"
 
     def __post_init__(self) -> None:
-        views.positive(self, "n", whole=True)
+        checks.positive(self, "n", whole=True)
         if self.n > MAX_STARTS or not 0 < self.tolerance < 1:
             raise idf.InputError(
                 f"n must be at most {MAX_STARTS:,}, and tolerance between 0 and 1."

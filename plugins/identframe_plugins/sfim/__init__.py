@@ -46,12 +46,9 @@ class SFIM(linear.LinearReducer):
         frame, offsets = self.frame(samples)
         result = verdict.judge(samples, Scaling(samples, *self.sides), self.resolution)
         count = int(result["dimension"]) if self.dimension is None else self.dimension
-        return result.assign(
-            dimension=count,
-            **information.spectra(samples).data_vars,
-            **frame.data_vars,
-            **linear.coordinates(offsets, result["directions"].values, count),
-        )
+        coordinates = linear.coordinates(offsets, result["directions"].values, count)
+        result.update({**frame.data_vars, **information.spectra(samples).data_vars})
+        return result.assign(dimension=count, **coordinates)
 
     def summary(self, result: xr.Dataset) -> str:
         return "\n".join(wording.lines(result, *self.sides))

@@ -7,10 +7,11 @@ so that both products and sums become such combinations. All outputs share these
 each has its own amplitude and noise (Rasmussen and Williams 2006, chapters 2 and 5).
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+
+from identframe.numerics.kernels import blocks, gaussian
 
 # Noise variance over signal variance. Below the first, rounding in the kernel matrix
 # takes over; above the second, an output is noise and nothing else.
@@ -20,6 +21,7 @@ _LEARNING_ROWS = 250
 _STEPS = 120
 # The fit then uses every row, with basis functions centred on this many of them.
 _LANDMARKS = 700
+# The running QR factor takes in this many rows at a time.
 _CHUNK = 2048
 
 
@@ -38,10 +40,7 @@ class Kernel:
 
     def curved(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The Gaussian term, between two sets of warped points."""
-        from scipy.spatial.distance import cdist
-
-        distance = cdist(a @ self.projection.T, b @ self.projection.T, "sqeuclidean")
-        return np.exp(-np.minimum(distance, 200) / 2)  # Subnormal numbers are slow.
+        return gaussian(a @ self.projection.T, b @ self.projection.T, 2)
 
     def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return self.curved(a, b) + self.linear * a @ b.T
@@ -154,7 +153,8 @@ class Process:
         # A running QR factor, since the normal equations would lose half the digits.
         size = kept.sum()
         factor = np.zeros((size + y.shape[1], size + y.shape[1]))
-        for rows in _chunks(len(x)):
+        for start in range(0, len(x), _CHUNK):
+            rows = slice(start, start + _CHUNK)
             block = np.hstack([self._features(x[rows]), y[rows]])
             factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
         left, singular, right = np.linalg.svd(factor[:size, :size])
@@ -183,16 +183,14 @@ class Process:
         warped = self._kernel.warp(x)
         covariance = self._kernel(warped, self._centres)
         prior = 1 + self._kernel.linear * np.sum(warped**2, axis=1)
-        return covariance @ self._weights, self._variance(
-            covariance @ self._basis, prior
-        )
+        variance = self._variance(covariance @ self._basis, prior)
+        return covariance @ self._weights, variance
 
     def gradient(self, x: np.ndarray) -> np.ndarray:
         """The gradient of the mean, (points, outputs, P)."""
-        warped = self._kernel.warp(x)
         slopes = [
-            self._kernel.slopes(warped[rows], self._centres, self._weights)
-            for rows in _chunks(len(x))
+            self._kernel.slopes(block, self._centres, self._weights)
+            for block in blocks(self._kernel.warp(x), len(self._centres))
         ]
         return np.concatenate(slopes) * np.exp(self._kernel.bend * x)[:, None]
 
@@ -207,7 +205,3 @@ class Process:
         beyond_basis = np.maximum(prior - np.sum(features**2, axis=-1), 0)
         within_basis = features**2 @ self._feature_variance
         return within_basis + beyond_basis[..., None] * self._amplitude
-
-
-def _chunks(count: int) -> Iterator[slice]:
-    return (slice(start, start + _CHUNK) for start in range(0, count, _CHUNK))

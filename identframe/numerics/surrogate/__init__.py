@@ -7,7 +7,7 @@ import xarray as xr
 
 from identframe.errors import InputError, listing
 from identframe.numerics.ranges import to_unit, unit_slopes
-from identframe.numerics.ridge_process import Process, learn_kernel
+from identframe.numerics.surrogate.process import Process, learn_kernel
 
 #: A linear fit and its check need this many runs for each parameter, and one more.
 FEWEST_RUNS_EACH = 6
