@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from identframe.engine.batch import MOST_TANGENTS, Kernel, Route
+from identframe.engine.equations import Failure
 
 # A state is held to the relative tolerance down to this share of its peak.
 DEPTH = 1e-6
@@ -145,8 +146,13 @@ class Experiments:
         readings = readings.reshape(len(theta), -1)
         results = readings.take(self._index, axis=1)
         if len(self._net):
-            results[:, self._net] -= readings.take(self._earlier, axis=1)
-        return results, words[..., 0].max(axis=1)
+            with np.errstate(invalid="ignore"):  # inf - inf is a failed run
+                results[:, self._net] -= readings.take(self._earlier, axis=1)
+        failure = words[..., 0].max(axis=1)
+        if not (finite := np.isfinite(results)).all():
+            failure[(failure == 0) & ~finite[..., 0].all(axis=1)] = Failure.OUTPUT
+            failure[(failure == 0) & ~finite.all(axis=(1, 2))] = Failure.DERIVATIVE
+        return results, failure
 
     def _run(
         self, lanes: np.ndarray, threads: int

@@ -57,6 +57,7 @@ class Code:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.lines: list[Any] = []
+        self._zero = module.constant(0.0)
         self.seen: dict[str, Value] = {}
 
     def emit(self, type: str, instruction: str) -> Value:
@@ -85,6 +86,10 @@ class Code:
         """A primitive's result. With `rough`, libm's functions may be some ulps off."""
         module, apply = self.module, self.apply
         real, flag, constant = module.real, module.flag, module.constant
+        if name in ("add", "add_any", "mul") and self._zero in (a, *rest):
+            # Only the tangent of what no parameter moves is a literal zero.
+            other = a if rest[0] == self._zero else rest[0]
+            return self._zero if name == "mul" else other
         if name in _ARITHMETIC:
             return self.emit(real, f"{_ARITHMETIC[name]} contract {a}, {rest[0].name}")
         if name in _COMPARISONS and a.type == real:
@@ -94,6 +99,8 @@ class Code:
             return self.call(real, intrinsic, a, *rest)
         if name == "pow" and rest[0] == constant(0.5):
             return apply("sqrt", a)
+        if name == "pow" and options["rough"] and "exp" in module.vectorised:
+            return self._rough_power(a, *rest)
         if name in LIBM:
             if options["rough"] and (symbol := module.vectorised.get(name)):
                 return self.call(real, symbol, a, *rest)
@@ -140,6 +147,21 @@ class Code:
         half = self._integer_power(base, exponent // 2)
         rest = self._integer_power(base, exponent - exponent // 2)
         return self.apply("mul", half, rest)
+
+    def _rough_power(self, base: Value, exponent: Value) -> Value:
+        """As exp(n log x), which is twice as quick and shares the logarithm."""
+        apply, constant = self.apply, self.module.constant
+
+        def choose(test: str, a: Value, b: Value, yes: Value, no: Value) -> Value:
+            return apply("select_n", apply(test, a, b), no, yes)
+
+        one, half = constant(1.0), apply("mul", exponent, constant(0.5))
+        sign = choose("eq", apply("floor", half), half, one, constant(-1.0))
+        sign = choose("eq", apply("floor", exponent), exponent, sign, constant(np.nan))
+        logarithm = apply("log", apply("abs", base), rough=True)
+        size = apply("exp", apply("mul", exponent, logarithm), rough=True)
+        power = choose("lt", base, self._zero, apply("mul", sign, size), size)
+        return choose("eq", exponent, self._zero, one, power)
 
     def _lane_by_lane(self, name: str, *arguments: Value) -> Value:
         result = Value(self.module.real, "poison")

@@ -196,8 +196,8 @@ def _misfit(
     if error[1] is not None:
         size = floor + TANGENT_FLOOR * size + (abs(old[1]) + abs(new[1])) / 2
         total += (error[1] / (rtol * size + ROUNDING * turnover)) ** 2
-    # An infinite size would hide the error: 0 * inf makes it NaN instead.
-    return total + 0 * size
+    # An infinite size would hide the error: inf - inf makes it NaN instead.
+    return total + (size - size)
 
 
 def _excess(

@@ -48,16 +48,20 @@ class SparseLU:
             self.pivots.append((pivot, sorted(rows), sorted(columns)))
 
     def factor(self, jacobian: Entries, shift: Scalar) -> Entries:
-        """The factors of J − shift·I, with the pivots inverted."""
+        """The factors of shift·I − J, in a form that leaves `solve` only to multiply-add.
+
+        Pivots are inverted. The other entries are negated, and divided by their pivot.
+        """
         lu = dict(jacobian)
-        for k, _, _ in self.pivots:
-            lu[k, k] = lax.sub(lu.get((k, k), 0.0), shift)
         for k, rows, columns in self.pivots:
-            lu[k, k] = lax.div(1.0, lu[k, k])
+            lu[k, k] = lax.div(1.0, lax.sub(shift, lu.get((k, k), 0.0)))
             for i in rows:
                 lu[i, k] = lax.mul(lu[i, k], lu[k, k])
                 for j in columns:
-                    lu[i, j] = lax.sub(lu.get((i, j), 0.0), lax.mul(lu[i, k], lu[k, j]))
+                    fill = lax.mul(lu[i, k], lu[k, j])
+                    lu[i, j] = lax.add(lu[i, j], fill) if (i, j) in lu else fill
+            for j in columns:
+                lu[k, j] = lax.mul(lu[k, j], lu[k, k])
         return lu
 
     def solve(self, lu: Entries, right_side: Column) -> Column:
@@ -65,9 +69,11 @@ class SparseLU:
         x = dict(right_side)
         for k, rows, _ in self.pivots:
             for i in rows:
-                x[i] = lax.sub(x[i], lax.mul(lu[i, k], x[k]))
+                x[i] = lax.add(x[i], lax.mul(lu[i, k], x[k]))
+        order = {k: place for place, (k, _, _) in enumerate(self.pivots)}
         for k, _, columns in reversed(self.pivots):
-            for j in columns:
+            x[k] = lax.mul(x[k], lu[k, k])
+            # What was found last is added last, so that the rest need not wait for it.
+            for j in sorted(columns, key=order.__getitem__, reverse=True):
                 x[k] = lax.add(x[k], lax.mul(lu[k, j], x[j]))
-            x[k] = lax.neg(lax.mul(x[k], lu[k, k]))
         return x

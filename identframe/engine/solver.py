@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from identframe.engine import backends
-from identframe.engine.equations import Equations, Failure
+from identframe.engine.equations import Equations
 from identframe.engine.experiments import Experiments, Schedule
 
 # Samples per call on a CPU: enough to fill the vectors and hide Python's overhead, few
@@ -57,8 +57,10 @@ class Solver:
 
     def gpu_batch(self, count: int, jacobian: bool) -> int | None:
         """The fewest samples that go to a GPU, if there is one and `count` is enough."""
-        fewest = backends.GPU_WORK * backends.threads() / self.work(jacobian)
-        return math.ceil(fewest) if count >= fewest and backends.has_gpu() else None
+        fewest = backends.GPU_WORK / self.work(jacobian)
+        if count < fewest or count < (fewest := fewest * backends.threads()):
+            return None
+        return math.ceil(fewest) if backends.has_gpu() else None
 
     def __call__(
         self, theta: np.ndarray, jacobian: bool
@@ -78,8 +80,6 @@ class Solver:
         y, failure = np.empty((count, experiments.observations)), np.empty(count, int)
         slopes = np.empty((*y.shape, theta.shape[1])) if jacobian else None
 
-        # What is not finite is a failed run, and needs no warning as well.
-        @np.errstate(all="ignore")
         def solve(start: int, threads: int = 1) -> None:
             rows = slice(start, start + size)
             seeds = self._seeds(theta[rows]) if jacobian else None
@@ -87,10 +87,6 @@ class Solver:
             y[rows] = results[..., 0]
             if slopes is not None:
                 slopes[rows] = results[..., 1:]
-            if not (finite := np.isfinite(results)).all():
-                codes = failure[rows]
-                codes[(codes == 0) & ~finite[..., 0].all(axis=1)] = Failure.OUTPUT
-                codes[(codes == 0) & ~finite.all(axis=(1, 2))] = Failure.DERIVATIVE
 
         starts = range(0, count, size)
         if 1 < threads <= len(starts):

@@ -64,7 +64,7 @@ def _power_jvp(primals: Any, tangents: Any) -> tuple[Scalar, Scalar]:
         slope = lax.select(at_zero, limit, exponent * value / base)
         tangent += _times(slope, d_base, (d_base == 0) | (exponent == 0))
     if not isinstance(d_exponent, jax.custom_derivatives.SymbolicZero):
-        slope = value * lax.log(lax.select(base >= -slack, abs(base), base))
+        slope = value * lax.select(base >= -slack, lax.log(abs(base)), float("nan"))
         tangent += _times(slope, d_exponent, (d_exponent == 0) | (value == 0))
     return value, tangent
 
