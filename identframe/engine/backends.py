@@ -39,15 +39,15 @@ def threads() -> int:
 @functools.lru_cache(maxsize=64)
 def compiled(equations: Equations, tangent: bool, backend: str | None) -> Kernel:
     """A kernel from the named back end; by default LLVM, if it has every primitive."""
-    from identframe.engine import cache, native
+    from identframe.engine.llvm import cache, native
 
     name = cache.key(equations, tangent, vars(native.host()))
     if backend != "xla" and (code := cache.read(name)):
         return native.NativeKernel(code)
 
-    from identframe.engine.instructions import UnsupportedPrimitive
     from identframe.engine.integrator import integrator
-    from identframe.engine.llvm import compile_program
+    from identframe.engine.llvm.instructions import UnsupportedPrimitive
+    from identframe.engine.llvm.kernel import compile_program
     from identframe.engine.xla import XLAKernel
 
     program = integrator(_system(equations), tangent)

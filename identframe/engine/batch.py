@@ -16,29 +16,20 @@ class Route(NamedTuple):
     moving: Any  # how many of those, the first ones, can move a state
 
 
-class Kernel(Protocol):
-    """A compiled program.
+class Batch(NamedTuple):
+    """Contiguous arrays: lanes with up to K tangents each, and room for their results."""
 
-    Attributes
-    ----------
-    readings, words
-        How many it makes at each stop, and at the end.
-    """
+    lanes: np.ndarray  # each row is a `Route`, the inputs, K directions and K seeds
+    stops: np.ndarray
+    readings: np.ndarray  # (lane, stop, reading, slot): a value, K tangents and a zero
+    words: np.ndarray
+
+
+class Kernel(Protocol):
+    """A compiled program, which makes so many readings at a stop and words at the end."""
 
     readings: int
     words: int
 
-    def __call__(
-        self,
-        lanes: np.ndarray,
-        stops: np.ndarray,
-        chosen: np.ndarray,
-        readings: np.ndarray,
-        words: np.ndarray,
-    ) -> None:
-        """Run the `chosen` rows of `lanes`, and fill in the same rows of the results.
-
-        All arrays are contiguous. A lane is a `Route`, the program's inputs, K directions
-        and K seeds. `readings` is (lane, stop, reading, 2 + K): the value, its tangents
-        and a slot that is left alone.
-        """
+    def __call__(self, batch: Batch, chosen: np.ndarray) -> None:
+        """Run the chosen lanes, in that order, and fill in their results."""

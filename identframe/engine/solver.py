@@ -11,7 +11,8 @@ import numpy as np
 
 from identframe.engine import backends
 from identframe.engine.equations import Equations
-from identframe.engine.experiments import Experiments, Schedule
+from identframe.engine.experiments import Experiments
+from identframe.engine.layout import Schedule
 
 # Samples per call on a CPU: enough to fill the vectors and hide Python's overhead, few
 # enough that their readings stay in cache.
@@ -77,7 +78,10 @@ class Solver:
     def _solve(self, theta: np.ndarray, jacobian: bool) -> tuple[Any, Any, np.ndarray]:
         count = len(theta)
         experiments, size, threads = self._plan(count, jacobian)
-        y, failure = np.empty((count, experiments.observations)), np.empty(count, int)
+        y, failure = (
+            np.empty((count, experiments.layout.observations)),
+            np.empty(count, int),
+        )
         slopes = np.empty((*y.shape, theta.shape[1])) if jacobian else None
 
         def solve(start: int, threads: int = 1) -> None:
@@ -110,7 +114,9 @@ class Solver:
             backend, threads, most, room = "xla", 1, GPU_SAMPLES, GPU_READINGS
         experiments = self._experiments(jacobian, backend)
         size = min(
-            most, room // math.prod(experiments.shape), math.ceil(count / threads)
+            most,
+            room // math.prod(experiments.layout.shape),
+            math.ceil(count / threads),
         )
         return experiments, max(FEWEST_SAMPLES, size), threads
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from identframe.engine.batch import Route
+from identframe.engine.batch import Batch, Route
 from identframe.engine.lanes import TANGENTS, Program, choose
 
 # XLA compiles once per shape, so lanes are padded to a power of this.
@@ -55,8 +55,8 @@ class XLAKernel:
         lanes = jax.vmap(one_lane, in_axes=(0, None, None))
         self._run = jax.jit(lanes, compiler_options=_options())
 
-    def __call__(self, *arrays: np.ndarray) -> None:
-        lanes, stops, chosen, readings, words = arrays
+    def __call__(self, batch: Batch, chosen: np.ndarray) -> None:
+        lanes, stops, readings, words = batch
         count, padded = len(chosen), SHAPE_RATIO**2
         while padded < count:
             padded *= SHAPE_RATIO

@@ -151,16 +151,16 @@ class Likelihood:
         if information:
             weights = np.where(certain, 0, self._weights(y, sd))
             weights[0, (y <= 0) & ~np.isfinite(weights[0])] = 0
-            root = self._root(*weights[..., None], jacobian, sd_slopes)
+            root = self._root(weights, jacobian, sd_slopes)
         return Score(terms.sum(axis=1), gradient[:, 0], root, y, sd)
 
     def _root(
         self,
-        on_mean: np.ndarray,
-        on_sd: np.ndarray,
+        weights: np.ndarray,
         jacobian: np.ndarray,
         sd_slopes: np.ndarray,
     ) -> np.ndarray:
+        on_mean, on_sd = weights[..., None]
         varying, readings = self._widths.varying, jacobian.shape[1]
         root = np.concatenate(
             [on_mean * jacobian, on_sd[:, varying] * sd_slopes], axis=1

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from identframe.engine.equations import TIME, Equations, Jump
-from identframe.engine.experiments import Schedule
+from identframe.engine.layout import Schedule
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION

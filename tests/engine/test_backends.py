@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import identframe as idf
-from identframe.engine import backends, cache, xla
+from identframe.engine import backends, xla
+from identframe.engine.llvm import cache
 
 SCRIPT = """
 import sys, identframe as idf
@@ -47,9 +48,9 @@ def test_a_damaged_entry_or_an_open_folder_is_not_trusted(tmp_path, monkeypatch)
 def test_only_a_large_batch_goes_to_a_gpu(monkeypatch):
     sizes, run = [], xla.XLAKernel.__call__
 
-    def watched(kernel, lanes, *more):
-        sizes.append(len(lanes))
-        run(kernel, lanes, *more)
+    def watched(kernel, batch, chosen):
+        sizes.append(len(chosen))
+        run(kernel, batch, chosen)
 
     model = idf.ODEModel({"x": "-k*x"}, {"x": 1}, ["x"], {"k": 1}, [1])
     monkeypatch.setenv("IDENTFRAME_THREADS", "1")

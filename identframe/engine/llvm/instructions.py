@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from identframe.engine.native import LIBM
+from identframe.engine.llvm.native import LIBM
 
 _ARITHMETIC = {"add": "fadd", "add_any": "fadd", "sub": "fsub", "mul": "fmul"}
 _ARITHMETIC |= {"div": "fdiv"}
@@ -13,6 +13,8 @@ _COMPARISONS = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
 _COMPARISONS |= {"eq": "oeq", "ne": "une"}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
 _INTRINSICS |= {"max": "maximum", "min": "minimum"}
+
+WIDE = '"min-legal-vector-width"="512"'  # or LLVM may halve a function's vectors
 
 
 class UnsupportedPrimitive(Exception):

@@ -78,7 +78,7 @@ def _folder() -> Path | None:
 
 @functools.cache
 def _toolchain() -> list[str]:
-    package = Path(__file__).parents[1]
-    files = sorted([*package.glob("engine/*.py"), *package.glob("symbolic/*.py")])
+    package = Path(__file__).parents[2]
+    files = sorted([*package.glob("engine/**/*.py"), *package.glob("symbolic/*.py")])
     source = _digest(b"".join(file.read_bytes() for file in files)).decode()
     return [source, *map(version, ("jax", "llvmlite", "sympy"))]

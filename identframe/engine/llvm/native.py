@@ -11,6 +11,8 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
+from identframe.engine.batch import Batch
+
 LIBM = {"exp", "log", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
 LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma"}
 
@@ -74,10 +76,9 @@ class NativeKernel:
         arguments = [ctypes.c_void_p] * 6 + [ctypes.c_int64] * 3
         self._run = ctypes.CFUNCTYPE(None, *arguments)(address)
 
-    def __call__(self, *arrays: np.ndarray) -> None:
-        _, _, chosen, readings, _ = arrays
-        _, stops, _, slots = readings.shape
-        pointers = [array.ctypes.data for array in arrays]
+    def __call__(self, batch: Batch, chosen: np.ndarray) -> None:
+        _, stops, _, slots = batch.readings.shape
+        pointers = [array.ctypes.data for array in (*batch, chosen)]
         self._run(*pointers, self._scratch(), len(chosen), stops, slots - 2)
 
     def _scratch(self) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 
 from jax.extend.core import Literal
 
-from identframe.engine.instructions import Code, Module, Value
+from identframe.engine.llvm.instructions import Code, Module, Value
 
 
 @dataclass(eq=False)

@@ -6,8 +6,8 @@ from typing import Any
 from jax.extend.core import Literal
 
 from identframe.engine.batch import MOST_TANGENTS
-from identframe.engine.instructions import Code, Module, Value
-from identframe.engine.sweeps import Sweep, Variation, Varying, called
+from identframe.engine.llvm.instructions import Code, Module, Value
+from identframe.engine.llvm.sweeps import Sweep, Variation, Varying, called
 
 Item = Value | Varying
 
@@ -47,7 +47,8 @@ class Function(Code):
     ) -> list[Any]:
         """Emit a jaxpr. Lanes that are not `active` keep no loop running."""
         jaxpr, constant = closed.jaxpr, self.module.constant
-        known = dict(zip(jaxpr.constvars, map(constant, closed.consts), strict=True))
+        known: dict[Any, Item] = {}
+        known |= zip(jaxpr.constvars, map(constant, closed.consts), strict=True)
         known |= zip(jaxpr.invars, arguments, strict=True)
 
         def read(atom: Any) -> Any:

@@ -1,0 +1,104 @@
+"""One sample's lanes: which run each makes, with which tangents, and what it reads."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from identframe.engine.batch import MOST_TANGENTS, Route
+
+# Tangents in one lane share its solve, but a lone sample should fill a vector too.
+# The split never depends on the batch or the CPU, so that no result does.
+WANTED_LANES, FEWEST_TANGENTS = 4, 3
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Schedule:
+    """One run. Observation `observations[i]` is the reading of `output[i]` at `stop[i]`."""
+
+    stops: np.ndarray
+    observations: np.ndarray
+    stop: np.ndarray
+    output: np.ndarray
+    earlier: np.ndarray  # the stop whose reading is subtracted, or -1
+    moving: np.ndarray  # the parameters that its states depend on
+    passive: np.ndarray  # and those that only its outputs do
+
+    def shares(self, wanted: int) -> list[np.ndarray]:
+        """The parameters of each of its lanes, the moving ones first."""
+        directions = np.r_[self.moving, self.passive]
+        count = min(wanted, len(self.moving) // FEWEST_TANGENTS)
+        count = max(1, count, math.ceil(len(directions) / MOST_TANGENTS))
+        return [directions[i::count] for i in range(count)]
+
+
+class Layout:
+    """Lanes for some schedules, with tangents along `parameters` parameters or none.
+
+    Attributes
+    ----------
+    schedule, routes, directions
+        For each lane: its schedule's number, its `Route`, and its parameters or -1.
+    shape
+        That of one sample's readings.
+    """
+
+    def __init__(
+        self, schedules: Sequence[Schedule], outputs: int, parameters: int
+    ) -> None:
+        wanted = math.ceil(WANTED_LANES / len(schedules))
+        numbers, routes, shares, first = [], [], [], 0
+        for number, schedule in enumerate(schedules):
+            for share in schedule.shares(wanted) if parameters else [np.empty(0)]:
+                tangents, moving = len(share), np.isin(share, schedule.moving).sum()
+                routes.append(
+                    Route(first, len(schedule.stops), tangents or 1, moving or 1)
+                )
+                numbers.append(number)
+                shares.append(share)
+            first += len(schedule.stops)
+        self.schedule, self.routes = np.array(numbers), np.array(routes)
+        most = Route(*self.routes.max(axis=0))
+        self.directions = np.full((len(shares), most.tangents if parameters else 0), -1)
+        for row, share in zip(self.directions, shares, strict=True):
+            row[: len(share)] = share
+        self.shape = (len(shares), most.stops, outputs, 2 + self.directions.shape[1])
+
+        self.observations = sum(len(schedule.observations) for schedule in schedules)
+        self._places = np.empty((self.observations, 1 + parameters), int)
+        earlier = np.empty_like(self._places)
+        for number, schedule in enumerate(schedules):
+            slots = self._slots(number, parameters)
+            for places, stop in (
+                (self._places, schedule.stop),
+                (earlier, schedule.earlier),
+            ):
+                cells = (stop * outputs + schedule.output) * self.shape[-1]
+                places[schedule.observations] = cells[:, None] + slots
+        self._net = np.concatenate([s.observations[s.earlier >= 0] for s in schedules])
+        self._earlier = earlier[self._net]
+
+    def _slots(self, schedule: int, parameters: int) -> np.ndarray:
+        """Where a run's first reading and its derivatives lie in a sample's flat array."""
+        lanes = np.flatnonzero(self.schedule == schedule)
+        starts, zero = lanes * math.prod(self.shape[1:]), self.shape[-1] - 1
+        slots = np.full(1 + parameters, starts[0] + zero)
+        slots[1 + self.directions[lanes]] = starts[:, None] + np.arange(1, zero)
+        slots[0] = starts[0]
+        return slots
+
+    def order(self, count: int) -> np.ndarray:
+        """The lanes of some samples, with those together that will keep pace."""
+        if count == 1 or not self.schedule[-1]:
+            return np.arange(count * len(self.schedule))
+        return np.tile(self.schedule, count).argsort(kind="stable")
+
+    def observe(self, readings: np.ndarray) -> np.ndarray:
+        """(sample, observation, 1 + parameter): each value, and then its derivatives."""
+        flat = readings.reshape(-1, math.prod(self.shape))
+        results = flat.take(self._places, axis=1)
+        if len(self._net):
+            with np.errstate(invalid="ignore"):  # inf - inf is a failed run
+                results[:, self._net] -= flat.take(self._earlier, axis=1)
+        return results
