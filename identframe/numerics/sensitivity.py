@@ -63,7 +63,7 @@ class Scaling:
         level: bool = True,
     ) -> None:
         _check_scalings(samples, parameters, outputs)
-        theta, self._y = samples["theta"].values, samples["y"].values
+        theta, y = samples["theta"].values, samples["y"].values
         self._jacobian = samples["jacobian"].values
         self.interest = ~samples["nuisance"].values
         self.estimated = "resolved_dimension" in samples
@@ -82,7 +82,7 @@ class Scaling:
         errors = _lengths(measured, self.slopes[self.probes])
         self._factors = None  # on each reading at each sample, besides its weight
         if outputs == "log":
-            self._factors = 1 / np.where(self._y == 0, 1, self._y)
+            self._factors = 1 / np.where(y == 0, 1, y)
         elif outputs == "sensitivity" and level:
             self._factors = _levelling(sizes, errors, self.probes)
         if self._factors is not None:
@@ -101,7 +101,7 @@ class Scaling:
             allowed = max(MOST_ERROR, CLEAR * np.median(error / size))
             self.weights = 1 / np.maximum(size, error / allowed)
         elif outputs == "spread":
-            spread = self._y[:, self.used].std(0)
+            spread = y[:, self.used].std(0)
             self.weights = 1 / np.where(spread > 0, spread, size)
         self.errors = np.abs(self._scaled(measured, self.probes))
         self._nuisances = self._clear_nuisances()

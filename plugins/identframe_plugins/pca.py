@@ -57,25 +57,22 @@ class PrincipalComponents:
             rows = views.unit_parameters(samples)
             scaling = views.parameter_cloud(samples).scaling
         deviations, axes = principal_axes(scaling(rows[train]))
-        count = self.dimension or int(
-            np.sum(deviations > self.resolution * deviations[0])
-        )
+        strong = deviations > self.resolution * deviations[0]
+        count = self.dimension or int(strong.sum())
         if count > len(deviations):
             raise idf.InputError(
                 f"dimension={count} is more than the {len(deviations)} components."
             )
         cloud = Cloud(scaling, axes[:, :count], deviations[:count], 1.0)
-        side = (
-            ("loadings", "observation")
-            if on == "outputs"
-            else ("directions", "parameter")
-        )
+        name, dim = "directions", "parameter"
+        if on == "outputs":
+            name, dim = "loadings", "observation"
         return xr.Dataset(
             {
                 "dimension": count,
                 "effective": (("sample", "component"), cloud(rows)),
                 "spectrum": ("mode", deviations**2),
-                side[0]: ((side[1], "mode"), axes),
+                name: ((dim, "mode"), axes),
                 "embedded": on,
                 "pca_cloud": ("pca_cloud_entry", pack(cloud)),
             }

@@ -10,11 +10,12 @@ import sympy as sp
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics import figures, sensitivity, views
+from identframe.numerics import figures, views
 from identframe.numerics import formulas as scores
 from identframe.numerics.clouds import ColumnScaling
 from identframe.numerics.local import spaced
 from identframe.numerics.ranges import unit_slopes
+from identframe.numerics.sensitivity import Scaling
 from identframe.numerics.subspaces import singular_directions
 from identframe_plugins.candidates.evidence import TIGHT, Runs, gather, judge
 
@@ -125,8 +126,8 @@ class Candidates:
             lines.append(f"{reason[0].upper()}{reason[1:]}.")
         lines.append(
             f"Held-out error: {views.percent(ds['coordinate_error'])} of the spread "
-            "for the "
-            f"coordinates, {views.percent(ds['formula_error'].max())} for the formulas."
+            f"for the coordinates, {views.percent(ds['formula_error'].max())} for the "
+            "formulas."
         )
         if np.isfinite(ds["angle"]):
             state = "complete" if ds["complete"] else "not complete"
@@ -137,18 +138,11 @@ class Candidates:
 
     def to_dict(self, ds: xr.Dataset) -> dict[str, Any]:
         """The verdicts and their evidence."""
-        names = [
-            "one_to_one",
-            "complete",
-            "answer",
-            "reason",
-            "angle",
-            "coordinate_error",
-        ]
-        names += ["formula_error", "flipped_share", "twin_share"]
-        return {"formulas": ds["formula"].values.tolist()} | {
-            name: ds[name].values.tolist() for name in names
-        }
+        verdicts = ["one_to_one", "complete", "answer", "reason"]
+        errors = ["angle", "coordinate_error", "formula_error"]
+        names = [*verdicts, *errors, "flipped_share", "twin_share"]
+        facts = {name: ds[name].values.tolist() for name in names}
+        return {"formulas": ds["formula"].values.tolist(), **facts}
 
     def table(self, ds: xr.Dataset) -> pd.DataFrame:
         """How well the coordinates give each formula, as a share of its spread."""
@@ -218,15 +212,12 @@ def _angle(
         return np.nan, 0
     if "local_dimension" not in samples:
         samples = idf.reduce(samples, "sfim")
-    dimension, samples = (
-        int(samples["dimension"]),
-        samples.isel(sample=samples["ok"].values),
-    )
+    dimension = int(samples["dimension"])
+    samples = samples.isel(sample=samples["ok"].values)
     rows = spaced(samples.sizes["sample"], TESTED_RUNS)
-    basis = singular_directions(sensitivity.Scaling(samples)(rows))[1][
-        ..., :dimension
-    ].mT
-    angles = scores.angles(_gradients(samples.isel(sample=rows), expressions), basis)
+    directions = singular_directions(Scaling(samples)(rows))[1]
+    gradients = _gradients(samples.isel(sample=rows), expressions)
+    angles = scores.angles(gradients, directions.mT[:, :dimension])
     return float(scores.at_most_points(angles)), dimension
 
 

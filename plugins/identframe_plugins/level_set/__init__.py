@@ -15,6 +15,7 @@ from identframe.errors import listing, suggest
 from identframe.numerics import checks, figures, views
 from identframe.numerics.coordinates import Coordinates
 from identframe.numerics.descent import Objective, Task, minimise
+from identframe.numerics.threads import one_blas_thread
 from identframe_plugins.level_set.distance import Distance
 from identframe_plugins.level_set.preference import Preference, preference_of, slide
 
@@ -71,6 +72,7 @@ class LevelSet:
                 f"n must be at most {MAX_STARTS:,}, and tolerance between 0 and 1."
             )
 
+    @one_blas_thread()
     def __call__(self, model: idf.Model) -> xr.Dataset:
         if isinstance(model, idf.Cost) and self.target is None:
             raise idf.InputError(

@@ -33,9 +33,13 @@ class Distance:
         typical = np.median(pilot["y"].values, axis=0)
         self._half_ranges = np.ptp(coordinates.ranges, axis=0) / 2
 
-        fixed = ~self._used & ~np.isclose(self.target, typical, tolerance, 0)
-        fixed &= np.abs(self.target - typical) > tolerance * np.abs(self.target).max()
-        for row in np.flatnonzero(fixed | logarithmic & (self.target * typical <= 0)):
+        # A reading that the parameters do not move must be on its target already.
+        gaps = np.abs(self.target - typical)
+        stuck = ~self._used & (gaps > tolerance * np.abs(self.target).max())
+        stuck &= gaps > tolerance * np.abs(typical)
+        wrong_sign = logarithmic & (self.target * typical <= 0)
+        if (unreachable := stuck | wrong_sign).any():
+            row = unreachable.argmax()
             raise idf.InputError(
                 f"The target for reading {row} ({pilot['output'].values[row]}) is "
                 f"{self.target[row]:g}, which the model does not reach: it gives about "

@@ -89,17 +89,14 @@ class Regimes:
         if not (count := result.sizes["regime"]):
             return "No change of regime was found within the ranges."
         between = 1 - float(result["regime_share"].sum())
-        lines = [
-            f"{count} regimes"
-            + f", with {between:.0%} of the runs in none" * (between > 0.005)
-            + ":"
-        ]
+        rest = f", with {between:.0%} of the runs in none" if between > 0.005 else ""
+        lines = [f"{count} regimes{rest}:"]
         for row in _rows(result)[:MOST_LINES]:
             place = row["where"][0].upper() + row["where"][1:]
             lines.append(f"  {place} ({row['share']:.0%}), {_phrase(row, result)}")
-        return "\n".join(
-            lines + [f"  and {count - MOST_LINES} more"] * (count > MOST_LINES)
-        )
+        if count > MOST_LINES:
+            lines.append(f"  and {count - MOST_LINES} more")
+        return "\n".join(lines)
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
         return {"regimes": _rows(result)}
