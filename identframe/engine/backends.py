@@ -1,7 +1,10 @@
 """Choosing where a program runs, and compiling it once."""
 
+import contextlib
 import functools
+import gc
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from identframe.engine.batch import Kernel
@@ -36,7 +39,20 @@ def threads() -> int:
     return os.cpu_count() or 1
 
 
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Importing JAX and tracing make objects that last: collecting would add a quarter."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 @functools.lru_cache(maxsize=64)
+@_uncollected()
 def compiled(equations: Equations, tangent: bool, backend: str | None) -> Kernel:
     """A kernel from the named back end; by default LLVM, if it has every primitive."""
     from identframe.engine.llvm import cache, native
