@@ -64,6 +64,11 @@ class Equations:
             parts += [jump.condition, jump.priority, *dict(jump.values).values()]
         return parts
 
+    def steering(self) -> set[sp.Symbol]:
+        """The symbols that the course of the states depends on."""
+        found = sp.Tuple(*self.dynamics(), *self.starts).free_symbols
+        return found.union(*(v.free_symbols for s, v in self.definitions if s in found))
+
     def with_settings(self) -> "Equations":
         """Take every symbol that has no other meaning for a setting."""
         parts = *self.outputs, *self.starts, *dict(self.definitions).values()

@@ -9,6 +9,7 @@ import sympy as sp
 
 from identframe.engine.equations import TIME, Equations, Jump
 from identframe.engine.layout import Schedule
+from identframe.engine.merging import merged
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION
@@ -28,7 +29,7 @@ def solver_for(model: SymbolicModel) -> Solver:
     declared = model.parameters.values()
     return Solver(
         equations=equations,
-        schedules=[plan.schedule(timeline, equations) for timeline in timelines],
+        schedules=merged([plan.schedule(t, equations) for t in timelines], equations),
         nominal=model.nominal,
         spans=np.array([(p.scale != "log") * np.ptp(p.range) / 2 for p in declared]),
         rtol=model.rtol,
@@ -157,15 +158,16 @@ class _Plan:
         readings = timeline.readings
         output = readings["output"].map({k: i for i, k in enumerate(self.outputs)})
         # A parameter that this run never meets needs no tangent.
+        constants = [(s, value) for s, value in timeline.used if s in self.constants]
+        starts = [value for s, value in timeline.used if s not in self.constants]
         zeros = frozenset(self.constants) - {
-            s for s, v in timeline.used if not (v.is_Number and v.is_zero)
+            s for s, v in constants if v not in (0, 0.0)
         }
-        starts = [value for s, value in timeline.used if s in self.states]
         outputs = [equations.outputs[i] for i in set(output)]
 
         def meets(expressions: list[sp.Expr]) -> np.ndarray:
             found = set().union(*(_symbols(each, zeros) for each in expressions))
-            found.update(*(v.free_symbols for s, v in timeline.used if s in found))
+            found.update(*(v.free_symbols for s, v in constants if s in found))
             return np.array([s in found for s in equations.parameters])
 
         moving = meets([*equations.dynamics(), *starts])

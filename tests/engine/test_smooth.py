@@ -223,3 +223,23 @@ def test_tangents_are_shared_out_among_lanes_and_conditions(backend):
     assert_allclose(model.jacobian(), expected, rtol=RTOL)
     batch = model.nominal * np.linspace(1, 2, 11)[:, None]
     assert (model.jacobian(batch)[0] == model.jacobian()).all()
+
+
+def test_conditions_that_differ_only_in_their_readings_share_a_run():
+    model = idf.ODEModel(
+        {"x": "-rate*k*x"},
+        {"x": 1},
+        {"y": "gain*x", "lost": idf.Increment("-gain*x", over=1)},
+        {"k": 0.5, "g": 3},
+        [1, 2],
+        constants={"rate": 1, "gain": 1},
+        conditions={"plain": {}, "fast": {"rate": 2}, "loud": {"gain": "g"}},
+    )
+    assert len(model._solver.schedules) == 2
+    t, gain = np.array([1.0, 2, 1, 2]), np.repeat([1, 1, 3], 4)
+    rate, t, lost = np.repeat([1, 2, 1], 4), np.tile(t, 3), np.tile([0, 0, 1, 1], 3)
+    now, before = np.exp(-rate * t / 2), lost * np.exp(-rate * (t - 1) / 2)
+    sign = 1 - 2 * lost
+    y = sign * (now - before)
+    by_k = -sign * gain * rate * (t * now - (t - 1) * before)
+    check(model, gain * y, np.c_[by_k, y * (gain == 3)].ravel())

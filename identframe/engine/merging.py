@@ -1,0 +1,50 @@
+"""Runs that differ only in what they read, such as their scale factors, are made once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from identframe.engine.equations import Begin, Equations, Stop
+from identframe.engine.layout import Schedule
+
+COLUMN = Stop(*range(len(Stop._fields) - 1), slice(len(Stop._fields) - 1, None))
+
+
+def merged(schedules: Sequence[Schedule], equations: Equations) -> list[Schedule]:
+    """Schedules that give the same observations in fewer runs."""
+    steering = equations.steering()
+    dynamic = [setting in steering for setting in equations.settings]
+    groups = defaultdict(list)
+    for number, schedule in enumerate(schedules):
+        stops = schedule.stops
+        course = np.c_[stops[:, COLUMN.origin], stops[:, COLUMN.settings][:, dynamic]]
+        eventful = stops[1:, COLUMN.begin].any() or (course != course[0]).any()
+        alone = eventful or stops[:, COLUMN.until_goal].any()
+        groups[number if alone else course[0].tobytes()].append(schedule)
+    return [_joined(group) if group[1:] else group[0] for group in groups.values()]
+
+
+def _joined(schedules: Sequence[Schedule]) -> Schedule:
+    """One run through all the stops, each of which keeps its own settings."""
+
+    def together(field: str) -> np.ndarray:
+        return np.concatenate([getattr(schedule, field) for schedule in schedules])
+
+    stops = together("stops")
+    order = np.argsort(stops[:, COLUMN.time], kind="stable")
+    stops, place = stops[order], order.argsort()
+    stops[1:, COLUMN.begin] = Begin.NO
+    stops[:, COLUMN.horizon] = stops[:, COLUMN.horizon].max()
+    firsts = np.cumsum([0, *(len(schedule.stops) for schedule in schedules[:-1])])
+    first = firsts.repeat([len(schedule.stop) for schedule in schedules])
+    earlier, moving = together("earlier"), np.unique(together("moving"))
+    return Schedule(
+        stops=stops,
+        observations=together("observations"),
+        stop=place[first + together("stop")],
+        output=together("output"),
+        earlier=np.where(earlier < 0, -1, place[first + earlier]),
+        moving=moving,
+        passive=np.setdiff1d(together("passive"), moving),
+    )
