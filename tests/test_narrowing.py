@@ -34,3 +34,11 @@ def test_a_declared_range_is_kept():
 def test_a_steep_parameter_keeps_its_range_if_no_verdict_gains():
     model = idf.AlgebraicModel(["a*sin(w*t)"], {"a": 1, "w": 3}, np.linspace(1, 9, 40))
     assert idf.analyze(model, "sfim", n=64)["sfim"]["upper"].values.tolist() == [2, 6]
+
+
+@pytest.mark.parametrize("room", [20, 293.15])
+def test_the_zero_of_a_temperature_scale_does_not_decide(room):
+    parameters = {"room": room, "rise": 0.3, "tau": 400}
+    times = np.arange(0, 1500, 100)
+    model = idf.AlgebraicModel(["room + rise*(1 - exp(-t/tau))"], parameters, times)
+    assert idf.analyze(model, "sfim", n=64)["sfim"]["dimension"] == 3

@@ -22,6 +22,9 @@ from identframe.sampling import sample
 STEEP = 2.5
 # A steep parameter's range is cut to where the slope promises this share of that change.
 SHARE, NARROWEST = 0.5, 1e-3
+# An offset, such as a temperature in kelvin, overshoots once it moves an output by this
+# many times its whole course, unless the course is fainter still, and so none at all.
+SWAMPING, FAINTEST = 10.0, 3e-3
 NO_CHANGE = 1e-6  # of an output's size
 # The narrower ranges are taken if a few runs then determine this many more directions.
 TRIAL_RUNS, GAIN = 32, 0.3
@@ -43,7 +46,7 @@ def narrowed(model: Model, names: Collection[str]) -> tuple[Model, list[str]]:
         f"{k} {p.range[0]:.5g} to {p.range[1]:.5g}" for k, p in cut.items()
     )
     return narrow, [
-        "The readings respond so steeply that these ranges were narrowed: "
+        "To suit the readings, these ranges were narrowed: "
         f"{ranges}. Declare a range to choose your own."
     ]
 
@@ -57,12 +60,14 @@ def _overshoots(model: Model, names: Collection[str]) -> pd.Series:
     theta = np.tile(model.nominal, (len(ends), 1))
     theta[np.arange(len(ends)), columns] = ends
 
-    def largest(changes: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(abs(changes)).groupby(outputs).max()
+    def largest(values: np.ndarray) -> np.ndarray:
+        return pd.DataFrame(values).groupby(outputs).max().to_numpy()
 
-    promised = largest(slopes[:, columns] * (ends - model.nominal[columns]))
-    found = largest((model.evaluate(theta) - y).T)
-    ratios = promised / found.add(NO_CHANGE * largest(y)[0], axis=0)
+    promised = largest(abs(slopes[:, columns] * (ends - model.nominal[columns])))
+    found = largest(abs(model.evaluate(theta) - y).T)
+    swamped = SWAMPING * (largest(y) + largest(-y))
+    found = np.where(FAINTEST * found < swamped, np.minimum(found, swamped), found)
+    ratios = pd.DataFrame(promised) / (found + NO_CHANGE * largest(abs(y)))
     return (
         ratios.max().groupby(np.array([*model.parameters])[columns], sort=False).max()
     )
