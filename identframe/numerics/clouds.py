@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from identframe.numerics.local import spaced
+from identframe.numerics.local import deviation, spaced
 from identframe.numerics.subspaces import signs
 
 #: Logarithms turn scale factors into shifts, which flattens most clouds. They are taken
@@ -52,13 +52,13 @@ class ColumnScaling:
         """
         floor = np.broadcast_to(floor, rows.shape[1])
         rounding = 1e-13 * np.abs(rows).max(axis=0)
-        varies = rows.std(axis=0) > np.maximum(floor, rounding)
+        varies = deviation(rows) > np.maximum(floor, rounding)
         groups = np.arange(rows.shape[1]) if groups is None else groups
         knee = np.zeros(rows.shape[1])
         if logs and varies.any():
             knee[varies] = _knees(rows[:, varies], floor[varies], groups[varies])
         bent = _bend(rows, knee)
-        return cls(knee, bent.mean(axis=0), bent.std(axis=0) * varies)
+        return cls(knee, bent.mean(axis=0), deviation(bent) * varies)
 
     @classmethod
     def centring(cls, rows: np.ndarray) -> Self:

@@ -29,6 +29,12 @@ def monomials(points: np.ndarray, degree: int) -> np.ndarray:
     return np.moveaxis(np.array(list(terms.values())), 0, -1)
 
 
+def deviation(points: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, even where its squares are out of range."""
+    peak = np.abs(points).max(axis=0).clip(np.finfo(float).tiny)
+    return peak * (points / peak).std(axis=0)
+
+
 def standardise(points: np.ndarray) -> np.ndarray:
     """Zero mean and unit variance over the rows; a constant column becomes zero."""
     centred = points - points.mean(axis=-2, keepdims=True)

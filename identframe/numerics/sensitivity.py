@@ -180,13 +180,18 @@ def null_analysis(samples: xr.Dataset, scaling: Scaling | None = None) -> NullAn
         np.finfo(float).eps * np.linalg.matrix_norm(matrices),
     )
     matrices /= CLEAR * noise.clip(TINY)[:, None, None]
+    taken = 0  # directions that the nuisance parameters account for
     if not interest.all() and scaling.used.any():
+        sizes = np.linalg.svdvals(matrices[..., ~interest])
+        taken = int(np.median((sizes > 1).sum(1)))
         matrices = project_out(matrices, matrices[..., ~interest], 1.0)
     values, directions = singular_directions(matrices[..., interest])
 
     ranks = (values > 1).sum(1)
     if scaling.estimated:
-        ranks[:] = min(int(samples["resolved_dimension"]), values.shape[1])
+        ranks[:] = np.clip(
+            int(samples["resolved_dimension"]) - taken, 0, values.shape[1]
+        )
     # One probe's error may have been measured too low, but hardly two.
     rank = int(np.sort(ranks)[-2 if len(ranks) >= 8 else -1])
     clear = np.flatnonzero(ranks == rank)

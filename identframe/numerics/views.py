@@ -10,7 +10,7 @@ import xarray as xr
 from identframe.errors import InputError
 from identframe.numerics.clouds import Cloud, ColumnScaling
 from identframe.numerics.formulas import Points
-from identframe.numerics.local import spaced, standardise
+from identframe.numerics.local import deviation, spaced, standardise
 from identframe.numerics.ranges import to_unit
 from identframe.results.record import steps
 from identframe.symbolic.text import parse, symbol
@@ -85,7 +85,7 @@ def output_scaling(ds: xr.Dataset, scaling: str = "log") -> ColumnScaling:
         size[outputs == name] = np.maximum.accumulate(size[outputs == name])
     floor = float(ds.get("accuracy", 0.0)) * size
 
-    faint = np.flatnonzero(y.std(axis=0) < FAINT * size)
+    faint = np.flatnonzero(deviation(y) < FAINT * size)
     unit, values = standardise(unit_parameters(ds)[rows]), standardise(y[:, faint])
     predicted = (unit @ np.linalg.lstsq(unit, values)[0]).var(axis=0)
     floor[faint[predicted < FAINT_PREDICTED]] = np.inf

@@ -113,7 +113,7 @@ def test_the_lines_of_a_grid_hide_no_dimension():
 
 @settings(max_examples=8)
 @given(
-    units=st.lists(st.sampled_from([1e-9, -1e-3, 1, 1e6]), min_size=4, max_size=4),
+    units=st.lists(st.sampled_from([1e-170, -1e-3, 1, 1e6]), min_size=4, max_size=4),
     offset=st.sampled_from([0, 310]),
     seed=st.integers(0, 99),
 )

@@ -56,6 +56,13 @@ def test_unrelated_views_share_nothing():
     assert "none found" in result.idf.summary()
 
 
+def test_views_share_no_more_variables_than_they_have():
+    theta = np.random.default_rng(0).uniform(1, 2, (200, 3))
+    assert (
+        idf.reduce(idf.from_runs(theta, theta), "jsf", scaling="log")["dimension"] == 3
+    )
+
+
 def test_three_views_share_only_what_all_hold():
     z, p, q = np.random.default_rng(0).uniform(-1, 1, (3, 1000))
     y = np.column_stack([z + p, z - p, np.exp(z) + q, q])

@@ -180,7 +180,7 @@ def test_a_nuisance_parameter_is_projected_out():
             {"a": 1, "b": (1, 1.0001)},
             "lost only to the narrow range of b",
         ),
-        (["T + a", "T - a"], {"T": 3000, "a": 1}, "lost only to the wide range of T"),
+        (["T + a", "T - a"], {"T": 3000, "a": 1}, "drowns the rest"),
         (["a*b", "c + d", "c + 1.0001*d"], dict.fromkeys("abcd", 1), "alone: c, d"),
         (["a", "b*(abs(a - 1) < 0.3)"], {"a": 1, "b": 1}, "as near the nominal"),
         (["a + b", "a + 1.006*b"], {"a": 1, "b": 1}, "1 direction is marginal"),
@@ -200,6 +200,17 @@ def test_noise_in_a_table_does_not_decide_who_is_identifiable(power):
     y = a * b**power * np.exp(-c * t / 8) + d * t / 20
     result = idf.reduce(idf.from_runs(theta, y * rng.normal(1, 0.01, y.shape)))
     assert list(result["verdict"]) == 2 * ["combined"] + 2 * ["identifiable"]
+
+
+@pytest.mark.parametrize("power", [0, 1])
+def test_a_table_that_no_parameter_of_interest_moves(power):
+    theta = np.random.default_rng(0).uniform(1, 2, (100, 3))
+    nuisance = idf.Parameter(1.5, range=(1, 2), nuisance=True)
+    y = theta[:, :1] ** (power * np.array([1, 2]))
+    runs = idf.from_runs(theta, y, {"s": nuisance, "a": (1, 2), "b": (1, 2)})
+    result = idf.reduce(runs)
+    assert result["dimension"] == 0
+    assert list(result["verdict"]) == ["nuisance", "weak", "weak"]
 
 
 def test_a_stationary_point_is_named():

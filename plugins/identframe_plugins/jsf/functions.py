@@ -101,7 +101,10 @@ def common(
     roughness = np.log(spectra[0][0] / spectra[0])
     directions = directions @ np.linalg.eigh((directions.T * roughness) @ directions)[1]
     functions = first @ directions
-    chosen = select(functions, dimension)[0] if dimension else _independent(functions)
+    if dimension:
+        chosen = select(functions, dimension)[0]
+    else:
+        chosen = _independent(functions)[: min(view.shape[1] for view in views)]
     functions = functions[:, chosen]
     on_each = [
         basis.combined(values.T @ functions / size)

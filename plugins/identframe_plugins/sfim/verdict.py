@@ -61,7 +61,8 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
             # Runs alone never show that there is no effect.
             ~null.effect & (not scaling.estimated),
             null.effect & needed & ~in_null,
-            influence < min(cut, MOST_WEAK),
+            # With no direction left, influence is a share of mere error.
+            influence < min(cut, MOST_WEAK) if dimension else ~null.effect,
         ],
         ["stationary", "no effect", "identifiable", "weak"],
         "combined",
@@ -144,7 +145,7 @@ def _local(scaling: Scaling, rows: slice, resolution: float, floor: float) -> _L
 def _in_null(null: NullAnalysis, scaling: Scaling) -> np.ndarray:
     """Which parameters the null directions move by more than error would make them."""
     shares = np.sqrt(np.median((null.null_bases**2).sum(2), axis=0))
-    if not scaling.estimated:
+    if not (scaling.estimated and null.rank):
         return shares > NULL_SHARE
     # An error E in the Jacobian J turns a null direction v by J⁺Ev.
     left, values, right = np.linalg.svd(scaling(scaling.probes), full_matrices=False)
@@ -166,10 +167,10 @@ def _widening(samples: xr.Dataset, scaling: Scaling) -> np.ndarray:
 
 
 def _narrowing(influence: np.ndarray) -> np.ndarray:
-    """The factors that would bring an overshadowing parameter down to the next."""
+    """The factors that would narrow the range of a parameter that overshadows the rest."""
     factors, ordered = np.ones(len(influence)), np.sort(influence)
     if len(influence) > 1 and ordered[-1] > OVERSHADOWING * ordered[-2]:
-        factors[influence.argmax()] = ordered[-2] / ordered[-1]
+        factors[influence.argmax()] = 1 / OVERSHADOWING
     return factors
 
 

@@ -8,7 +8,7 @@ import xarray as xr
 from identframe.errors import listing
 from identframe.numerics.regions import locate
 from identframe_plugins.sfim import information
-from identframe_plugins.sfim.verdict import distances_from_nominal
+from identframe_plugins.sfim.verdict import OVERSHADOWING, distances_from_nominal
 
 # A count that holds at under this share of the samples is not worth a line.
 NOTABLE_SHARE = 0.05
@@ -55,8 +55,8 @@ def _groups(result: xr.Dataset) -> Iterator[str]:
     names, verdicts = result["parameter"].values, result["verdict"].values
     combined, in_null = verdicts == "combined", result["in_null"].values
     # Beside exact combinations, or alone, a parameter is only too faint to be set apart.
-    faint = combined & ~in_null if (combined & in_null).any() else combined & False
-    faint |= combined & (combined.sum() == 1)
+    apart = (combined & in_null).sum() > 1 or combined.sum() == 1
+    faint = combined & ~in_null & apart
     for title, chosen in {
         "Identifiable (locally)": verdicts == "identifiable",
         "Only in combination": combined & ~faint,
@@ -95,10 +95,10 @@ def _rest(result: xr.Dataset) -> Iterator[str]:
         yield f"{_directions(lost)} lost only to the narrow range of {narrow}."
     if hidden := int(result["overshadowed"]):
         strongest = result.isel(parameter=np.nanargmax(result["influence"].values))
+        name, low, high = (strongest[k].item() for k in ("parameter", "lower", "upper"))
         yield (
-            f"{_directions(hidden)} lost only to the wide range of "
-            f"{strongest['parameter'].item()}, {strongest['lower'].item():.3g} to "
-            f"{strongest['upper'].item():.3g}."
+            f"The range of {name}, {low:.3g} to {high:.3g}, drowns the rest: were it "
+            f"{OVERSHADOWING:g} times narrower, {hidden} more would matter."
         )
 
 
