@@ -10,7 +10,7 @@ from identframe.numerics.formulas import unit_rows
 from . import shapes
 from .clock import Clock
 from .dependencies import companion_starts, dependent_sets
-from .forms import peel, upright
+from .forms import as_variable
 from .hints import Hints
 from .merges import Merge, find_merge, still_direction
 from .numbers import Numbers
@@ -69,7 +69,7 @@ class Elimination:
 
     def _apply(self, merge: Merge, variables: list[sp.Expr]) -> list[sp.Expr]:
         points = self.target.points
-        new = [upright(peel(formula, points), points) for formula in merge.new()]
+        new = [as_variable(formula, points) for formula in merge.new()]
         return [variable for variable in variables if variable not in merge.old] + new
 
     def _best_merges(self, chart: Chart, room: float) -> list[Merge]:

@@ -106,6 +106,22 @@ def peel(formula: sp.Expr, points: Points) -> sp.Expr:
     return formula
 
 
+def bare(formula: sp.Expr, points: Points) -> sp.Expr:
+    """Peeled and upright."""
+    return upright(peel(formula, points), points)
+
+
+def as_variable(formula: sp.Expr, points: Points) -> sp.Expr:
+    """Bare, except that a sum or a product keeps its constants.
+
+    They are often what lets it merge with another: 1 + I*kon/koff is a sum of like terms.
+    """
+    if formula.is_Mul and formula.could_extract_minus_sign():
+        formula = -formula
+    is_chain = formula.is_Mul or formula.is_Add
+    return (upright if is_chain else bare)(formula, points)
+
+
 def upright(formula: sp.Expr, points: Points) -> sp.Expr:
     """The formula without needless minus signs, and not as one over something.
 
@@ -146,7 +162,7 @@ def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
         forms += [sp.expand_mul(forms[-1]), sp.expand_mul(formula)]
         forms += [sp.factor_terms(form) for form in forms[-2:]]
         forms.append(sp.Add(*map(sp.together, sp.Add.make_args(formula))))
-    forms = [upright(peel(form, points), points) for form in dict.fromkeys(forms)]
+    forms = [bare(form, points) for form in dict.fromkeys(forms)]
     forms += [power for form in forms if form.is_Mul for power in _powers_of(form)]
     forms += [1 / form if form.is_Mul else -form for form in forms]
     usable = [form for form in dict.fromkeys(forms) if points.defined(form)]

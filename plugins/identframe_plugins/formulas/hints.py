@@ -1,7 +1,7 @@
 """What the model's own equations suggest: the expressions its parameters appear in."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import sympy as sp
 import identframe as idf
 from identframe.numerics.formulas import Points
 
-from .forms import cost, parameters_in, peel, upright
+from .forms import as_variable, bare, cost, parameters_in
 
 #: A product of sums is multiplied out only up to this many terms.
 MOST_TERMS = 64
@@ -63,11 +63,10 @@ def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
     """The hints in a model, if there is one, for the parameters of `points`."""
     known = _symbols(points)
 
-    def usable(found: Iterable[sp.Expr]) -> list[sp.Expr]:
+    def usable(found: Iterable[sp.Expr], form: Callable[..., sp.Expr]) -> list[sp.Expr]:
         short = (f for f in dict.fromkeys(found) if cost(f) <= LONGEST_HINT)
-        moving = (peel(f, points) for f in short if parameters_in(f, points))
-        signed = (upright(f, points) for f in moving if points.defined(f))
-        return sorted(dict.fromkeys(signed), key=cost)
+        moving = (f for f in short if parameters_in(f, points) and points.defined(f))
+        return sorted(dict.fromkeys(form(f, points) for f in moving), key=cost)
 
     wanted = {
         name: formula
@@ -76,6 +75,10 @@ def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
     }
     expressions = _expressions(model, known)
     largest = [c for e in expressions for c in _coefficients(e, known)]
+    if settings := _settings(model):
+        # What multiplies each function of the dose holds no one condition's dose.
+        fixed = known.difference(*settings)
+        largest += [c for e in model.expressions() for c in _coefficients(e, fixed)]
     nodes = (
         node
         for tree in (*largest, *expressions, *wanted.values())
@@ -85,8 +88,8 @@ def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
     return Hints(
         symbols=known,
         parameters=[idf.symbol(name) for name in points.names],
-        coefficients=usable(largest),
-        parts=[part for part in usable(nodes) if part.args][:MOST_HINTS],
+        coefficients=usable(largest, as_variable),
+        parts=[part for part in usable(nodes, bare) if part.args][:MOST_HINTS],
         derived=wanted,
     )
 
@@ -100,10 +103,7 @@ def _expressions(model: Any, known: set[sp.Symbol]) -> list[sp.Basic]:
     if not hasattr(model, "expressions"):
         return []
     written = model.expressions()
-    settings = [
-        {idf.symbol(k): v for k, v in condition.set.items() if k in model.constants}
-        for condition in list(model.conditions.values())[:MOST_SETTINGS]
-    ]
+    settings = _settings(model)[:MOST_SETTINGS]
     # A constant that every condition overrides never has its declared value.
     found = [e.xreplace(setting) for setting in settings or [{}] for e in written]
     time = idf.symbol("t")
@@ -111,6 +111,15 @@ def _expressions(model: Any, known: set[sp.Symbol]) -> list[sp.Basic]:
     if not model.rates and time not in known and len(times) <= MOST_SETTINGS:
         found += [e.xreplace({time: _exact(t)}) for t in times.tolist() for e in found]
     return list(dict.fromkeys(found))
+
+
+def _settings(model: Any) -> list[dict[sp.Symbol, sp.Expr]]:
+    """The constants that each condition of a symbolic model sets."""
+    conditions = model.conditions.values() if hasattr(model, "expressions") else ()
+    return [
+        {idf.symbol(k): v for k, v in condition.set.items() if k in model.constants}
+        for condition in conditions
+    ]
 
 
 def _exact(number: float) -> sp.Expr:

@@ -137,9 +137,9 @@ class _Pairs:
         self.stakes = rms(
             sizes * np.linalg.norm(chart.columns[:, :, members], axis=1), axis=0
         ).clip(min=1e-100)
-        # A number added to a lone parameter seldom has the right units.
+        # A number added to a parameter, or to a sum, seldom has the right units.
         self.costs = [
-            own.costs + own.adds_number * variable.is_Symbol
+            own.costs + own.adds_number * (variable.is_Symbol or variable.is_Add)
             for own, variable in zip(shapes, self.variables, strict=True)
         ]
         self.means, self.centred, self.signs = [], [], []

@@ -15,7 +15,7 @@ from identframe.numerics.formulas import (
     unit_rows,
 )
 
-from .forms import LONGEST_REARRANGED, cost, parameters_in, peel, tidy, upright
+from .forms import LONGEST_REARRANGED, bare, cost, parameters_in, peel, tidy
 from .hints import Hints
 from .target import PROBES, Target
 
@@ -117,7 +117,7 @@ def polish(formulas: Sequence[sp.Expr], points: Points, hints: Hints) -> list[sp
 def _without(product: sp.Expr, known: list[sp.Expr], points: Points) -> sp.Expr:
     """A product without its factors that hold only parameters among `known`."""
     kept = (f for f in product.args if not set(parameters_in(f, points)) <= set(known))
-    return sp.Mul(*kept)
+    return peel(sp.Mul(*kept), points)
 
 
 def with_derived(
@@ -155,8 +155,10 @@ def _blends(formula: sp.Expr, other: sp.Expr, points: Points) -> list[sp.Expr]:
     options += [other / formula, formula * other**2, formula / other**2]
     if formula.is_Add:
         options += [sp.expand_mul(formula * other), sp.expand_mul(formula / other)]
+    elif formula.has(sp.Add):
+        options += [sp.expand_mul(formula + sign * other) for sign in (1, -1)]
     return [
-        min(upright(peel(option, points), points), tidy(option, points), key=cost)
+        min(bare(option, points), tidy(option, points), key=cost)
         for option in options
         if cost(option) < cost(formula) - 0.1 and points.defined(option)
     ]

@@ -69,6 +69,7 @@ def unary() -> tuple[sp.Expr, ...]:
         *(sp.log(1 - power) for power in (X, 1 / X, X**2, X**-2, *exponentials)),
         *(1 / (1 + X), 1 / (1 - X), X**3, X**-3),
         *(sp.log(sp.log(X)), sp.log(1 + sp.log(X)), sp.log(1 - sp.log(X))),
+        *(sp.log(sp.log(1 + X)), sp.log(sp.log(1 + 1 / X))),
         *(1 / sp.log(X), sp.log(X) ** 2),
     )
 

@@ -181,6 +181,13 @@ def rich_lists(variables: Terms, parts: Terms) -> Iterator[Terms]:
     logs = (atoms + short_sums).logs()
     yield logs + exponents + logs.across(sp.Mul, atoms + inverses)
 
+    # Saturating factors, such as 1 + a**b or 1 - exp(-a*b), and their logarithms.
+    powers = atoms.logs().across(sp.Mul, atoms)
+    rates = exponents + atoms.across(sp.Add, atoms.negative()) + powers
+    inner = exponents + (rates + rates.negative()).exps()
+    above, below = (one.across(sp.Add, each) for each in (inner, inner.negative()))
+    yield (atoms + above + below + one.across(sp.Add, exponents).logs()).logs()
+
     growth = (exponents + exponents.negative()).exps()
     yield exponents + growth.across(sp.Mul, linear)
 

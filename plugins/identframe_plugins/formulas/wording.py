@@ -63,7 +63,7 @@ def _incomplete(result: xr.Dataset) -> Iterator[str]:
     elif len(exact) == rank == dimension:
         yield "They do not hold in every part of the ranges."
     elif _combined(result, determined) and determined != exact:
-        yield f"Formulas for {_share(determined, dimension)}: {_listed(result, determined)}"
+        yield f"Formulas for {_some(result, determined, dimension)}"
     elif len(_texts(result, "rough")) == dimension:
         yield f"No set was found that holds to an angle of {COMPLETE_ANGLE}."
     elif not sufficient and not (exact and rank == dimension):
@@ -99,13 +99,12 @@ def _identities(result: xr.Dataset) -> Iterator[str]:
     if len(exact) == rank < (~result["nuisance"]).sum() and _combined(result, exact):
         yield f"Exactly, the outputs depend only on: {_listed(result, exact)}"
     elif 0 < len(exact) < rank and not result["complete"] and is_news:
-        yield f"Exact formulas for {_share(exact, rank)}: {_listed(result, exact)}"
+        yield f"Exact formulas for {_some(result, exact, rank)}"
 
 
-def _share(formulas: list[str], count: int) -> str:
-    return (
-        f"{len(formulas)} of {count} directions, with {count - len(formulas)} missing"
-    )
+def _some(result: xr.Dataset, formulas: list[str], count: int) -> str:
+    listed, missing = _listed(result, formulas), count - len(formulas)
+    return f"{len(formulas)} of {count} directions: {listed} ({missing} missing)"
 
 
 def _texts(result: xr.Dataset, kind: str) -> list[str]:
