@@ -20,14 +20,12 @@ class Quantities:
 
     def __init__(self, model: "Model", texts: Iterable[str]) -> None:
         self.names = list(dict.fromkeys(texts))
+        named = {**model.derived, **{name: symbol(name) for name in model.parameters}}
         self.expressions = [
-            symbol(text) if text in model.parameters else in_parameters(model, text)
+            named[text] if text in named else in_parameters(model, text)
             for text in self.names
         ]
-        self._parameters = list(model.parameters)
-        self._constants = {
-            k: v for k, v in model.constants.items() if isinstance(v, int | float)
-        }
+        self._model = model
 
     def __len__(self) -> int:
         return len(self.names)
@@ -36,12 +34,15 @@ class Quantities:
         """(N, F), for `theta` of shape (N, P) or (P,)."""
         return self._points(theta, 1.0).values(self.expressions)
 
-    def gradients(self, theta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    def gradients(
+        self, theta: np.ndarray, slopes: np.typing.ArrayLike = 1.0
+    ) -> np.ndarray:
         """(N, F, P), by the coordinates z for which `slopes` is dθ/dz."""
         return self._points(theta, slopes).gradients(self.expressions)
 
     def _points(self, theta: np.ndarray, slopes: np.typing.ArrayLike) -> Points:
-        return Points(self._parameters, np.atleast_2d(theta), slopes, self._constants)
+        names, constants = list(self._model.parameters), self._model.constants
+        return Points(names, np.atleast_2d(theta), slopes, constants)
 
 
 def formulas_of(result: xr.Dataset, model: "Model") -> list[str]:

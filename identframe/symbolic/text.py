@@ -54,6 +54,8 @@ _TOKEN = re.compile(
 _SPELLINGS = {"^": "**", "−": "-", "×": "*", "·": "*", "!=": "!=", "#": "?"}
 _SPELLINGS |= {"&": " and ", "&&": " and ", "|": " or ", "||": " or "}
 _SPELLINGS |= {"~": " not ", "!": " not "}
+_HINTS = {"e": "For a power of e, write exp(x)."}
+_HINTS |= dict.fromkeys(("time", "Time", "TIME"), "Time is called t.")
 _COMPARISONS = {
     ast.Lt: sp.Lt,
     ast.LtE: sp.Le,
@@ -177,7 +179,7 @@ class _Reader:
             raise ModelError(
                 f"{self.what} uses {name!r}, which is not declared. Declare it (a "
                 "state needs a rate, a parameter a value or range) or correct the "
-                f"spelling. {suggest(name, self.names)}"
+                f"spelling. {_HINTS.get(name) or suggest(name, self.names)}"
             )
         return symbol(name)
 

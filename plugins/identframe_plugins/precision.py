@@ -6,13 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import sympy as sp
 import xarray as xr
 
 import identframe as idf
 from identframe.errors import listing
-from identframe.numerics.coordinates import in_parameters
-from identframe.numerics.formulas import Points
+from identframe.numerics.quantities import Quantities
+from identframe.numerics.subspaces import project_out
 
 Z_95 = 1.959963984540054
 # Information counts as none unless it is this many times its measured error.
@@ -65,14 +64,10 @@ class Precision:
                 "Standard errors need to know the noise. Give the model noise=, such "
                 "as '5%', or data."
             )
-        quantities = _quantities(model, self._formulas(reduction, model))
-        kinds, expressions = zip(*quantities.values(), strict=True)
-        constants = {
-            k: v for k, v in model.constants.items() if isinstance(v, int | float)
-        }
-        at_nominal = Points(list(model.parameters), model.nominal[None], 1, constants)
-        values = at_nominal.values(expressions)[0]
-        gradients = at_nominal.gradients(expressions)[0]
+        kinds = _kinds(model, self._formulas(reduction, model))
+        quantities = Quantities(model, kinds)
+        values = quantities.values(model.nominal)[0]
+        gradients = quantities.gradients(model.nominal)[0]
 
         root, error = _information(model)
         errors = _standard_errors(root, error, gradients)
@@ -84,7 +79,8 @@ class Precision:
         # the readings cannot see, and that alone would make its error boundless.
         limited = _within_ranges(root * half_range, gradients * half_range)
         loose = Z_95 * errors > np.log(self.precision) * np.abs(values)
-        approximate = loose & (limited < errors / 2) & (np.array(kinds) != "parameter")
+        is_combination = np.array([kind != "parameter" for kind in kinds.values()])
+        approximate = loose & (limited < errors / 2) & is_combination
 
         sizes = np.linalg.svd(root * relative, compute_uv=False)
         sizes[sizes <= _CLEARANCE * np.linalg.norm(error * relative)] = 0
@@ -92,14 +88,14 @@ class Precision:
             spreads = 1 / np.pad(sizes, (0, len(nuisance)))[: (~nuisance).sum()]
         return xr.Dataset(
             {
-                "quantity_kind": ("quantity", list(kinds)),
+                "quantity_kind": ("quantity", list(kinds.values())),
                 "quantity_value": ("quantity", values),
                 "standard_error": ("quantity", np.where(approximate, limited, errors)),
                 "approximate": ("quantity", approximate),
                 "direction_error": ("fisher_mode", spreads),
                 "estimable": int(np.sum(Z_95 * spreads <= np.log(self.precision))),
             },
-            coords={"quantity": list(quantities)},
+            coords={"quantity": quantities.names},
         )
 
     def _formulas(self, reduction: xr.Dataset, model: Any) -> Sequence[str]:
@@ -168,14 +164,14 @@ class Precision:
         }
 
 
-def _quantities(model: Any, formulas: Sequence[str]) -> dict[str, tuple[str, sp.Expr]]:
-    """The kind and the expression of each quantity, by name."""
-    found = {str(text): ("formula", in_parameters(model, text)) for text in formulas}
-    found |= {name: ("derived", value) for name, value in model.derived.items()}
+def _kinds(model: Any, formulas: Sequence[str]) -> dict[str, str]:
+    """What kind of quantity each is, by name."""
+    kinds = dict.fromkeys(map(str, formulas), "formula")
+    kinds |= dict.fromkeys(model.derived, "derived")
     for name, parameter in model.parameters.items():
         if not parameter.nuisance:
-            found.setdefault(name, ("parameter", idf.symbol(name)))
-    return found
+            kinds.setdefault(name, "parameter")
+    return kinds
 
 
 def _information(model: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -250,12 +246,9 @@ def _within_ranges(root: np.ndarray, gradients: np.ndarray) -> np.ndarray:
 
 def _without(root: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
     """What is left of the information once the nuisance parameters are estimated."""
-    from scipy.linalg import orth
-
     lengths = np.linalg.norm(root, axis=0)
     used = nuisance & (lengths > 0)
-    basis = orth(root[:, used] / lengths[used], rcond=1e-8)
-    return (root - basis @ (basis.T @ root)) * ~nuisance
+    return project_out(root, root[:, used] / lengths[used], floor=1e-8) * ~nuisance
 
 
 def _scales(model: Any) -> tuple[np.ndarray, np.ndarray]:

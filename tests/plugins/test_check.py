@@ -68,6 +68,11 @@ def test_too_many_or_dependent_formulas_are_not_complete():
     assert "Only 1 of the 2" in check(model, ["p1*p2", "(p1*p2)**2"]).idf.summary()
 
 
+def test_a_determined_formula_is_called_so_even_if_it_is_not_all():
+    summary = check(idf.load("two_compartment"), ["exit = p10 + p12"]).idf.summary()
+    assert "The outputs do determine exit = p10 + p12. It takes 3" in summary
+
+
 def test_nuisance_parameters_are_refitted_and_derived_names_are_known():
     model = idf.AlgebraicModel(
         {"y": "s*c*exp(-a*b*t)"},

@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -105,6 +106,7 @@ def test_fast_water_shows_the_summed_rate_in_the_rough_answer():
         ["a/(1 + exp((b - c)/d))"],
         ["b*c/(b + c + e)", "(d*e + d*c + b*c)/(a*(b + c + e))"],
         ["a*log(1 + b)", "c/(1 + b**d)", "e*sqrt(c)"],
+        ["a*b", "c/(1 + a**b)"],
     ],
     ids="; ".join,
 )
@@ -137,6 +139,54 @@ def test_the_models_own_constants_and_forms_are_kept(rate, parameters, expected)
         float(idf.parse(f, [*parameters, *constants]).subs(nominal)) for f in expected
     ]
     assert result.idf.transform(theta=model.nominal).values == pytest.approx(values)
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("a*b*T/(1 + b*T + c*P)**2", ["a/b", "b/(1 + c*P)"]),
+        ("a*(b + c*exp(-d/T))/(1 + exp(-d/T))", ["d", "a*b", "a*c"]),
+    ],
+)
+def test_no_formula_holds_the_setting_of_one_condition(output, expected):
+    parameters = {name: 1.1 for name in "abcd" if name in output}
+    model = idf.AlgebraicModel(
+        {"y": output},
+        parameters,
+        constants={"T": 1, "P": 2.3},
+        conditions={f"at {value}": {"T": value} for value in (0.3, 0.7, 1.9, 3.1, 7.7)},
+    )
+    result = find(model)
+    found = [idf.parse(text, "abcdP") for text in result["exact_formula"].values]
+    assert not any(formula.atoms(sp.Float) for formula in found)
+    assert_same_information([*map(str, found)], expected, result, {"P": 2.3})
+
+
+def test_fast_binding_gives_the_textbook_constants():
+    reactions = ["E + S <-> C; kf*E*S - kr*C", "C -> E + P; kcat*C"]
+    parameters = {"kf": 1e3, "kr": 1e3, "kcat": 500}
+    plain = idf.ODEModel.from_reactions(
+        reactions,
+        {"E": "E0", "S": 5},
+        ["P"],
+        parameters | {"E0": 1e-3},
+        np.geomspace(0.1, 20, 14),
+    )
+    assert texts(find(plain)) == ["kcat*E0", "kf/(kr + kcat)"]
+
+    inhibited = idf.ODEModel.from_reactions(
+        [*reactions, "E <-> D; ki*I*E - kd*D"],
+        {"E": 1e-3, "S": 5},
+        ["P"],
+        parameters | {"ki": 2e3, "kd": 1e3},
+        np.geomspace(0.1, 20, 14),
+        constants={"I": 0.8},
+    )
+    result = find(inhibited)
+    apparent = ["kcat", "(kr + kcat)/kf*(1 + I*ki/kd)"]
+    assert_same_information(
+        result["rough_formula"].values, apparent, result, {"I": 0.8}
+    )
 
 
 def test_parameters_may_change_sign():

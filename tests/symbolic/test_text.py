@@ -109,7 +109,12 @@ def test_nested_functions_are_not_split_into_complex_parts(text):
 
 @pytest.mark.parametrize(
     ("text", "advice"),
-    [("np.exp(-a)", r"write exp\("), ("ifelse(a > 1, a, 1)", "a if condition else b")],
+    [
+        ("np.exp(-a)", r"write exp\("),
+        ("a*time", "called t"),
+        ("e^a", "write exp"),
+        ("ifelse(a > 1, a, 1)", "a if condition else b"),
+    ],
 )
 def test_other_languages_are_told_the_spelling_here(text, advice):
     with pytest.raises(idf.ModelError, match=advice):

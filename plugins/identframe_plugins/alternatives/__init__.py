@@ -9,6 +9,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.errors import listing
+from identframe.numerics.quantities import Quantities, formulas_of
 from identframe.numerics.ranges import to_unit
 
 MAX_STARTS = 100_000
@@ -57,11 +58,14 @@ class Alternatives:
             raise idf.InputError("seconds must be positive; the default is 60.")
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
-        from identframe.numerics.quantities import Quantities, formulas_of
-
         from .search import find_twins
 
-        texts = formulas_of(reduction, model)
+        found_before = Quantities(model, formulas_of(reduction, model))
+        # A formula that is a derived quantity goes by the user's name alone.
+        pairs = zip(found_before.names, found_before.expressions, strict=True)
+        texts = [
+            text for text, formula in pairs if formula not in model.derived.values()
+        ]
         quantities = Quantities(model, [*model.parameters, *texts, *model.derived])
         found = find_twins(model, quantities, self)
         theta = np.reshape([t.theta for t in found.twins], (-1, len(model.parameters)))
@@ -90,9 +94,10 @@ class Alternatives:
 
     def summary(self, result: xr.Dataset) -> str:
         if not (count := result.sizes["twin"]):
-            return "The search for twins ran out of time." * bool(
-                result["twins_timed_out"]
-            )
+            if result["twins_timed_out"]:
+                return "The search for twins ran out of time."
+            tried = int(result["starts_tried"])
+            return f"No twin was found from {tried} starts, which proves nothing."
         nearest = result.isel(twin=0)
         shown = nearest.isel(compared=nearest["twin_differs"].values)
         changes = [

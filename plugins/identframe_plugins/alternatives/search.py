@@ -60,10 +60,7 @@ def find_twins(
         Coordinates(model.parameters),
         np.random.default_rng(options.seed),
     )
-    rough = model
-    if isinstance(model, idf.ODEModel) and model.rtol < SEARCH_RTOL:
-        steps = min(model.max_steps, SEARCH_STEPS)
-        rough = model.replace(rtol=SEARCH_RTOL, max_steps=steps)
+    rough = model.coarsened(SEARCH_RTOL, SEARCH_STEPS)
     references = _references(model, coordinates, rng)
     # A black box may spend its time in another process.
     clock = time.monotonic if model.differenced else time.process_time

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 import identframe as idf
+from identframe.numerics.formulas import is_needed
 from identframe.numerics.sensitivity import Scaling
 from identframe.numerics.subspaces import singular_directions
 
@@ -125,7 +126,5 @@ class Comparison:
         scaling = Scaling(self._all.isel(observation=rows), *self.sides)
         values, directions = singular_directions(scaling())
         cut = self.resolution * values[:, :1]
-        # Fixing an identifiable parameter loses a direction: sfim's test.
-        with np.errstate(invalid="ignore", divide="ignore"):
-            needed = (directions**2 / ((values / cut) ** 2 - 1)[:, None]).sum(2) > 0
+        needed = is_needed(directions, values, cut)
         return _Reach(values, (values > cut).sum(1), needed.mean(0) > 0.5)

@@ -1,10 +1,9 @@
 """Finding the combinations of parameters that matter, as formulas.
 
 Start with `interpreter`, which takes the `evidence` from a reduction and asks for an
-`answer`. That sets a `target`, and `search` tries three methods on it in turn:
-`eliminate` merges variables, `isolate` splits off one formula at a time, and
-`dictionary` combines terms. `hints` come from the model's equations; `forms` and `sets`
-rewrite what was found as a person would. `check` tests formulas that a user brings.
+`answer`. That sets a `target` for the `search`. `hints` come from the model's equations;
+`forms` and `sets` rewrite what was found as a person would. `check` tests formulas that
+a user brings.
 """
 
 import identframe as idf

@@ -11,8 +11,8 @@ from .clock import Clock
 from .evidence import Evidence
 from .forms import total_cost
 from .hints import Hints
-from .rough import rough_set
 from .search import Effort, default_starts, search
+from .search.rough import rough_set
 from .sets import functions_of, with_derived
 from .target import LOOSEST, Target
 

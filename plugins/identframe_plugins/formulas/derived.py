@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from identframe.numerics.formulas import COMPLETE_ANGLE, leaks, unit_rows
+from identframe.numerics.formulas import COMPLETE_ANGLE, is_needed, leaks, unit_rows
 
 from .evidence import Evidence
 
@@ -45,8 +45,8 @@ def _verdict(evidence: Evidence, formula: sp.Expr) -> str:
         return "not identifiable"
     # As for a parameter: would holding it fixed leave one determined direction fewer?
     sizes, directions = tested.spectrum
-    with np.errstate(all="ignore"):
-        gaps = (sizes / (evidence.resolution * sizes[:, :1])) ** 2 - 1
-        is_needed = (np.square(gradient @ directions.mT)[:, 0] / gaps).sum(axis=1) > 0
+    needed = is_needed(
+        gradient @ directions.mT, sizes, evidence.resolution * sizes[:, :1]
+    )
     is_fixed = beyond_dimension < COMPLETE_ANGLE or evidence.rank == evidence.dimension
-    return "identifiable" if is_fixed or is_needed.mean() > 0.5 else "weak"
+    return "identifiable" if is_fixed or needed.mean() > 0.5 else "weak"

@@ -13,7 +13,6 @@ from identframe.numerics.formulas import Points
 from identframe.numerics.ranges import as_theta
 
 from . import wording
-from .answer import find_answer
 from .clock import Clock
 from .derived import judge_derived
 from .evidence import Evidence
@@ -46,6 +45,8 @@ class Formulas:
     def __call__(
         self, reduction: xr.Dataset, model: idf.Model | None = None
     ) -> xr.Dataset:
+        from .answer import find_answer
+
         if not self.seconds > 0:
             raise idf.InputError("seconds must be positive; the default is 20.")
         evidence = Evidence(reduction, model)

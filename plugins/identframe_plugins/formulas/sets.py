@@ -27,15 +27,22 @@ MOST_SWEEPS = 3
 
 
 def independent(
-    formulas: Iterable[sp.Expr], points: Points, margin: float = INDEPENDENCE
+    formulas: Iterable[sp.Expr], points: Points, target: Target | None = None
 ) -> list[sp.Expr]:
-    """Each formula that is defined, and not a function of those before it."""
+    """Each formula that is defined, and not a function of those before it.
+
+    With a `target`, what it adds to them must be determined too: two formulas may each
+    be nearly determined while their difference is not.
+    """
+    rows = slice(None) if target else PROBES
     chosen: list[sp.Expr] = []
-    axes = points.gradients([])[PROBES]
+    axes = points.gradients([])[rows]
     for formula in filter(points.defined, dict.fromkeys(formulas)):
-        gradient = unit_rows(points.gradients([formula])[PROBES])
+        gradient = unit_rows(points.gradients([formula])[rows])
         rest = outside(outside(gradient, axes), axes)
-        if np.median(np.linalg.norm(rest, axis=-1)) > margin:
+        if np.median(np.linalg.norm(rest, axis=-1)) <= INDEPENDENCE:
+            continue
+        if not target or np.median(leaks(rest, target.basis)) <= target.allowance:
             chosen.append(formula)
             axes = np.concatenate([axes, unit_rows(rest)], axis=1)
     return chosen
@@ -51,24 +58,6 @@ def functions_of(
     basis = span(points.gradients(variables)[PROBES])
     shares = leaks(points.gradients(candidates)[PROBES], basis).max(axis=0)
     return [candidates[i] for i in np.flatnonzero(shares < INDEPENDENCE)]
-
-
-def determined_set(formulas: Iterable[sp.Expr], target: Target) -> list[sp.Expr]:
-    """The cheapest independent formulas that span only directions of the target.
-
-    Two formulas may each be nearly determined while their difference is not.
-    """
-    chosen: list[sp.Expr] = []
-    axes = target.points.gradients([])
-    for formula in sorted(target.determined(list(dict.fromkeys(formulas))), key=cost):
-        gradient = unit_rows(target.points.gradients([formula]))
-        rest = outside(outside(gradient, axes), axes)
-        if np.median(np.linalg.norm(rest, axis=-1)) <= INDEPENDENCE:
-            continue
-        if np.median(leaks(rest, target.basis)) <= target.allowance:
-            chosen.append(formula)
-            axes = np.concatenate([axes, unit_rows(rest)], axis=1)
-    return chosen[: target.rank]
 
 
 def polish(formulas: Sequence[sp.Expr], points: Points, hints: Hints) -> list[sp.Expr]:
@@ -136,10 +125,11 @@ def with_derived(
         spare = [f for f in formulas if f not in hints.derived.values()]
         for old in sorted(spare, key=cost, reverse=True):
             swapped = [wanted if formula == old else formula for formula in formulas]
-            if is_same and len(independent(swapped, points)) == len(swapped):
-                formulas = swapped
-                break
-            if not is_same and target and target.error(swapped) <= target.budget:
+            if is_same:
+                will_do = len(independent(swapped, points)) == len(swapped)
+            else:
+                will_do = target is not None and target.error(swapped) <= target.budget
+            if will_do:
                 formulas = swapped
                 break
     return formulas

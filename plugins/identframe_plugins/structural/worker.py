@@ -7,6 +7,7 @@ holds no text of the user's: every name has been replaced.
 import contextlib
 import faulthandler
 import json
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -40,6 +41,10 @@ def _with(model: dict[str, Any], formulas: dict[str, str]) -> dict[str, Any]:
 
 
 def _findings(model: dict[str, Any], formulas: dict[str, Any]) -> Iterator[dict]:
+    """The quick ones first, since the process may be ended at any time."""
+    # symident's proof that directions are null can run away even on a linear model.
+    # What is identifiable is known without it.
+    os.environ["SYMIDENT_NOFIELDS"] = "1"
     first = _detect(model)
     yield first | {"formulas": []}
     if "error" in first:
@@ -49,9 +54,13 @@ def _findings(model: dict[str, Any], formulas: dict[str, Any]) -> Iterator[dict]
         yield together | {"formulas": list(formulas)}
         for name in formulas if "error" in together and len(formulas) > 1 else ():
             yield _detect(_with(model, {name: formulas[name]})) | {"formulas": [name]}
-    if not first["settled"]:
-        # Closed forms for the null directions are slower, but prove that they are null.
-        yield _detect(model, reconstruct=True) | {"formulas": []}
+    del os.environ["SYMIDENT_NOFIELDS"]
+    # Closed forms for the null directions are the slowest way to prove them null.
+    for reconstruct in () if first["settled"] else (False, True):
+        found = _detect(model, reconstruct)
+        yield found | {"formulas": []}
+        if found.get("settled"):
+            return
 
 
 if __name__ == "__main__":

@@ -1,4 +1,9 @@
-"""The order in which the methods are tried: the cheapest first, until a set is found."""
+"""The search: three methods on each of the `blocks`, cheapest first, until one succeeds.
+
+`eliminate` makes `merges` of variables from `shapes`; `isolate` splits off one formula at
+a time; `dictionary` combines `terms`. All see the target through a `chart`, and find what
+goes together as `dependencies`. `rough` is elimination with a larger budget.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -9,16 +14,16 @@ import sympy as sp
 
 from identframe.numerics.formulas import Points
 
+from ..clock import Clock
+from ..forms import content, cost
+from ..hints import Hints
+from ..sets import independent, polish
+from ..target import Target
 from . import shapes
 from .blocks import separate
-from .clock import Clock
 from .dictionary import look_up
 from .eliminate import Elimination
-from .forms import content, cost
-from .hints import Hints
 from .isolate import isolated
-from .sets import determined_set, independent, polish
-from .target import Target
 
 #: A whole set ends the search unless it has a formula dearer than this. Elimination can
 #: tangle formulas that share parameters, and a hint can be a whole rate law; the dearer
@@ -179,7 +184,10 @@ class _Search:
         new = [f for f in self.target.determined(formulas) if f not in self.pool]
         if new:
             self.pool += new
-            self.known = determined_set(self.pool, self.target)
+            target, cheapest_first = self.target, sorted(self.pool, key=cost)
+            self.known = independent(cheapest_first, target.points, target)[
+                : target.rank
+            ]
             self._offer(self.known)
         return new
 

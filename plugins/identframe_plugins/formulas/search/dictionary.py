@@ -13,13 +13,14 @@ import sympy as sp
 
 from identframe.numerics.formulas import outside, unit_rows
 
-from .clock import Clock
+from ..clock import Clock
+from ..forms import cost
+from ..hints import Hints
+from ..sets import functions_of
+from ..target import Target, rms
+from .chart import Chart
 from .dependencies import dependent_sets
-from .forms import cost
-from .hints import Hints
 from .numbers import COMMON, Numbers
-from .sets import functions_of
-from .target import Chart, Target, rms
 from .terms import Terms, plain_lists, rich_lists
 
 #: The most terms in an identity, and in an approximation.

@@ -7,8 +7,9 @@ import numpy as np
 
 from identframe.numerics.formulas import Points
 
-from .hints import Hints
-from .target import Chart, Target, practical_target
+from ..hints import Hints
+from ..target import Target, practical_target
+from .chart import Chart
 
 #: Parameters that are determined alone may still appear in a block's formulas. A block
 #: gets this many of the likeliest, and as many again that the model writes beside it.

@@ -9,9 +9,9 @@ from identframe.errors import listing
 from identframe.numerics.formulas import COMPLETE_ANGLE
 from identframe.numerics.views import percent
 
+from ..wording import NEGLIGIBLE, too_noisy
+from ..writing import SHORT_LIST
 from .level_sets import COUNTER_EXAMPLE
-from .wording import NEGLIGIBLE, too_noisy
-from .writing import SHORT_LIST
 
 
 def by_gradients(result: xr.Dataset) -> Iterator[str]:
@@ -19,6 +19,8 @@ def by_gradients(result: xr.Dataset) -> Iterator[str]:
     count, dimension = len(formulas), int(result["search_dimension"])
     independent, angle = int(result["independent"]), float(result["angle"])
     said = []
+    if not result["complete"] and len(known := formulas[verdicts == "identifiable"]):
+        said.append(f"The outputs do determine {listing(known)}.")
     if independent < count:
         verb = "is" if independent == 1 else "are"
         said.append(f"Only {independent} of the {count} {verb} independent.")

@@ -7,16 +7,17 @@ import sympy as sp
 
 from identframe.numerics.formulas import unit_rows
 
+from ..clock import Clock
+from ..forms import as_variable
+from ..hints import Hints
+from ..sets import functions_of
+from ..target import PROBES, Target, rms
 from . import shapes
-from .clock import Clock
+from .chart import Chart, most_related
 from .dependencies import companion_starts, dependent_sets
-from .forms import as_variable
-from .hints import Hints
 from .merges import Merge, find_merge, still_direction
 from .numbers import Numbers
-from .sets import functions_of
 from .shapes import Shapes, shapes_of
-from .target import PROBES, Chart, Target, most_related, rms
 
 #: Bounds on the work of one pass. Larger groups are left to the dictionary.
 LARGEST_GROUP, LARGEST_GROUP_WITH_PARTNERS = 10, 4

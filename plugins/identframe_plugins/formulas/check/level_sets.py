@@ -9,7 +9,7 @@ import identframe as idf
 from identframe.numerics.formulas import Points
 from identframe.numerics.ranges import from_unit, to_unit, unit_slopes
 
-from .evidence import Evidence
+from ..evidence import Evidence
 
 #: Two parameter sets are a counter-example if a reading differs by this share of its
 #: spread over the ranges: what the angle of a complete set allows over a whole range.

@@ -1,5 +1,6 @@
 """The `check` interpreter: do anyone's formulas say what the outputs depend on?"""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -13,9 +14,9 @@ import identframe as idf
 from identframe.numerics.formulas import count_independent
 from identframe.numerics.views import read_formulas
 
-from . import check_wording
-from .derived import judge_derived
-from .evidence import Evidence
+from ..derived import judge_derived
+from ..evidence import Evidence
+from . import wording
 from .level_sets import COUNTER_EXAMPLE, simulate_pairs
 
 
@@ -31,7 +32,7 @@ class Check:
     ----------
     formulas
         Text or sympy in the parameters, constants and derived quantities; by default
-        the model's derived quantities.
+        the model's derived quantities. Text may open with a name, as in "R0=b/g".
     pairs
         How many pairs of parameter sets to simulate. Each takes one more run.
     """
@@ -106,13 +107,13 @@ class Check:
 
     def summary(self, result: xr.Dataset) -> str:
         formulas = ", ".join(result["formula"].values.tolist())
-        doubt = "Cannot tell" if check_wording.too_noisy(result) else "Not complete"
+        doubt = "Cannot tell" if wording.too_noisy(result) else "Not complete"
         opening = "Complete" if result["complete"] else doubt
         return "\n".join(
             [
                 f"{opening}: {formulas}",
-                *check_wording.by_gradients(result),
-                *check_wording.by_simulation(result),
+                *wording.by_gradients(result),
+                *wording.by_simulation(result),
             ]
         )
 
@@ -153,7 +154,10 @@ class Check:
 def _read(
     given: list[Any], evidence: Evidence, model: idf.Model | None
 ) -> list[sp.Expr]:
-    formulas, _ = read_formulas(evidence.samples, given, model)
+    unnamed = [
+        re.sub(r"^\s*\w+\s*=(?!=)", "", f) if isinstance(f, str) else f for f in given
+    ]
+    formulas, _ = read_formulas(evidence.samples, unnamed, model)
     for formula in formulas:
         for name in {s.name for s in formula.free_symbols} - {
             *evidence.tested.points.names

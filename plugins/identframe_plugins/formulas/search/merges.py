@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from .forms import DECIMAL_COST, FUNCTION_COST, cost
+from ..forms import DECIMAL_COST, FUNCTION_COST, cost
+from ..target import rms
+from .chart import Chart
 from .numbers import COMMON, Numbers
 from .shapes import Shapes
-from .target import Chart, rms
 
 #: How far the ratio of two shapes' rates may stray from one number. On a narrow range
 #: some function always fits to a few percent, as a*b**0.4 does for a*b/(b + c). So only

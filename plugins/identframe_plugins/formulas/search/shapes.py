@@ -14,7 +14,7 @@ import sympy as sp
 
 from identframe.numerics.formulas import Points
 
-from .forms import cost
+from ..forms import cost
 
 #: The variable, and a partner: a second quantity that stays fixed as it moves.
 X, Y = sp.symbols("x y", real=True)
@@ -49,10 +49,15 @@ class Shapes:
         return inner.xreplace({X: variable, Y: partner}), self.is_log[index]
 
 
+def _log(inner: sp.Expr) -> sp.Expr:
+    """Left as written: sympy's attempts to simplify these take longer than a search."""
+    return sp.log(inner, evaluate=False)
+
+
 @cache
 def everyday() -> tuple[sp.Expr, ...]:
     """The shapes of sums, products, parallel resistors and branching fractions."""
-    return X, sp.log(X), 1 / X, sp.log(1 + X), sp.log(1 + 1 / X)
+    return X, _log(X), 1 / X, _log(1 + X), _log(1 + 1 / X)
 
 
 @cache
@@ -65,19 +70,19 @@ def unary() -> tuple[sp.Expr, ...]:
     return (
         *everyday(),
         *powers,
-        *(sp.log(1 + power) for power in powers),
-        *(sp.log(1 - power) for power in (X, 1 / X, X**2, X**-2, *exponentials)),
+        *(_log(1 + power) for power in powers),
+        *(_log(1 - power) for power in (X, 1 / X, X**2, X**-2, *exponentials)),
         *(1 / (1 + X), 1 / (1 - X), X**3, X**-3),
-        *(sp.log(sp.log(X)), sp.log(1 + sp.log(X)), sp.log(1 - sp.log(X))),
-        *(sp.log(sp.log(1 + X)), sp.log(sp.log(1 + 1 / X))),
-        *(1 / sp.log(X), sp.log(X) ** 2),
+        *(_log(_log(X)), _log(1 + _log(X)), _log(1 - _log(X))),
+        *(_log(_log(1 + X)), _log(_log(1 + 1 / X))),
+        *(1 / _log(X), _log(X) ** 2),
     )
 
 
 @cache
 def trigonometric() -> tuple[sp.Expr, ...]:
     waves = [f(x) for f in (sp.sin, sp.cos, sp.tan, sp.tanh) for x in (X, 1 / X)]
-    return *waves, *map(sp.log, waves)
+    return *waves, *map(_log, waves)
 
 
 @cache
@@ -90,11 +95,11 @@ def with_partner() -> tuple[sp.Expr, ...]:
         *ratios,
         *decays,
         *(X**Y, Y**X, 1 / (X + Y), X / (X + Y), sp.sqrt(X + Y), sp.sqrt(X * Y)),
-        *map(sp.log, (X + Y, X - Y, X**Y, X ** (1 / Y), Y**X, Y ** (1 / X))),
-        *(sp.log(1 + inner) for inner in (X * Y, Y / X, 1 / (X * Y), *powers)),
-        *(sp.log(1 - inner) for inner in (Y / X, *decays[1:3])),
-        *(sp.log(X**2 + Y**2), sp.log(X**2 + Y), sp.log(sp.log(X * Y))),
-        sp.log(sp.log(X / Y)),
+        *map(_log, (X + Y, X - Y, X**Y, X ** (1 / Y), Y**X, Y ** (1 / X))),
+        *(_log(1 + inner) for inner in (X * Y, Y / X, 1 / (X * Y), *powers)),
+        *(_log(1 - inner) for inner in (Y / X, *decays[1:3])),
+        *(_log(X**2 + Y**2), _log(X**2 + Y), _log(_log(X * Y))),
+        _log(_log(X / Y)),
     )
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import sympy as sp
 
+from ..clock import Clock
+from ..forms import total_cost
+from ..hints import Hints
+from ..sets import functions_of, polish
+from ..target import Target
 from . import shapes
-from .clock import Clock
 from .eliminate import Elimination
-from .forms import total_cost
-from .hints import Hints
-from .sets import functions_of, polish
-from .target import Target
 
 #: A set with at most this many formulas too many is tried in a few other variables.
 NEARLY, MOST_RECASTS = 2, 6

@@ -12,8 +12,9 @@ import sympy as sp
 
 from identframe.numerics.formulas import leaks, span, unit_rows
 
+from ..target import PROBES, Target, rms
+from .chart import Chart, most_related
 from .dependencies import companion_starts, dependent_sets
-from .target import PROBES, Chart, Target, most_related, rms
 
 #: Bounds on the work: the variables in one formula, and the formulas tried.
 LARGEST_GROUP = 7
