@@ -1,9 +1,28 @@
-"""Stiff reaction networks for the engine's benchmark, and their SBML for the peer."""
+"""Reaction networks: stiff ones for the engine's benchmark, and random ones to test it.
+
+    python -m tests.benchmarks.networks [COUNT]
+
+solves random networks on both back ends, and compares values and derivatives with SciPy's.
+"""
+
+import os
+import sys
 
 import numpy as np
 import sympy as sp
 
 import identframe as idf
+from tests.oracle import solve_with_scipy
+
+#: None grows faster than linearly, so that no network blows up.
+STEPS = [
+    "{a} -> {b}; {k}*{a}",
+    "{a} + {b} -> {c}; {k}*{a}*{b}",
+    "2 {a} <-> {b}; {k}*{a}^2 - 0.3*{b}",
+    "{a} + {c} -> {b} + {c}; {k}*{a}*{c}/(K + {a})",
+    "{a} -> {b}; {k}*{a}*(0.1 + {c})^n/(K^n + (0.1 + {c})^n)",
+    "{a} -> ; {k}*{a}*exp(-{c})*(1 + sin(t)/2)/100",
+]
 
 
 def _network(reactions, initial, outputs, values, times):
@@ -64,6 +83,32 @@ def enzyme_chain(links):
     return _network(reactions, initial, [f"S{links}"], values, np.linspace(2, 20, 10))
 
 
+def random_network(seed):
+    """Three to seven species, with rate constants over four decades."""
+    rng = np.random.default_rng(seed)
+    species = list("ABCDEFG")[: rng.integers(3, 8)]
+    reactions = [f"{name} -> ; 0.01*{name}" for name in species]
+    values = {"K": 0.5, "n": 1.7, "dose": 2, "gain": 3}
+    for i in range(len(species) + 2):
+        a, b, c = rng.choice(species, 3, replace=False)
+        reactions.append(rng.choice(STEPS).format(a=a, b=b, c=c, k=f"k{i}"))
+        values[f"k{i}"] = 10 ** rng.uniform(-1, 3)
+    initial = {name: rng.choice([0, 0.3, 1]) for name in species} | {"A": "dose"}
+    return _network(reactions, initial, ["A", "gain*(B + C)"], values, [0.01, 0.3, 5])
+
+
+def errors_against_scipy(model):
+    """The largest error of a value and of a derivative by a logarithm, in one batch."""
+    shape = 3, len(model.nominal)
+    theta = model.nominal * np.random.default_rng(0).uniform(0.5, 2, shape)
+    y = [solve_with_scipy(model, row) for row in theta]
+    slopes = [solve_with_scipy(model, row, jacobian=True) for row in theta]
+    return (
+        np.abs(model.evaluate(theta) - y).max(),
+        np.abs((model.jacobian(theta) - slopes) * theta[:, None]).max(),
+    )
+
+
 def to_sbml(model):
     """The model's rates as SBML rate rules."""
     import libsbml
@@ -86,3 +131,11 @@ def to_sbml(model):
         )
         rule.setMath(libsbml.parseL3Formula(str(products).replace("**", "^")))
     return libsbml.writeSBMLToString(document)
+
+
+if __name__ == "__main__":
+    for seed in range(int(sys.argv[1]) if sys.argv[1:] else 10):
+        for backend in ("llvm", "xla"):
+            os.environ["IDENTFRAME_BACKEND"] = backend
+            values, slopes = errors_against_scipy(random_network(seed))
+            print(f"{seed} {backend}: values {values:.0e}, derivatives {slopes:.0e}")

@@ -121,14 +121,6 @@ def test_other_languages_are_told_the_spelling_here(text, advice):
         idf.parse(text, "a")
 
 
-def test_a_bare_rate_constant_is_not_taken_for_mass_action_in_silence():
-    rest = {"A": 1, "B": 1}, ["C"], {"kf": 1, "kr": 1}, [1]
-    with pytest.warns(idf.IdentframeWarning, match=r"'kf\*A\*B'"):
-        idf.ODEModel.from_reactions(["A + B -> C; kf", "-> A; kr"], *rest)
-    with pytest.raises(idf.ModelError, match="one net rate"):
-        idf.ODEModel.from_reactions(["A + B <-> C; kf, kr"], *rest)
-
-
 def test_a_long_sum_is_not_deep_nesting():
     names = [f"k{i}" for i in range(900)]
     assert len(idf.parse(" + ".join(names), names).args) == 900

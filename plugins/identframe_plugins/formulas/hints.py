@@ -59,7 +59,7 @@ class Hints:
         )
 
 
-def gather_hints(points: Points, model: idf.Model | None = None) -> Hints:
+def gather_hints(points: Points, model: Any = None) -> Hints:
     """The hints in a model, if there is one, for the parameters of `points`."""
     known = _symbols(points)
 
