@@ -1,21 +1,15 @@
-"""The cell cycle's periods with gradients, beside SciPy with differences.
-
-    python -m tests.benchmarks.cell_cycle
-
-SciPy takes hours for 1,000 gradients, so it runs a few of them and is scaled up. Both
-sides are compared with a tight solve, and run on one thread.
-"""
-
-import argparse
-import os
-import time
+"""The cell cycle's periods with gradients, beside SciPy with differences."""
 
 import numpy as np
 import sympy as sp
 from scipy.integrate import solve_ivp
 
 import identframe as idf
+from tests.benchmarks.measuring import as_accurate, error, timed
+from tests.benchmarks.tables import Ratio, Table, duration
 
+#: SciPy would take most of an hour for all the runs, so it makes a few.
+RUNS, PEER_RUNS, PEER_RTOL = 1000, 3, 1e-8
 STEP, HOURS_AT_A_TIME, LONGEST = 1e-4, 50.0, 3000.0
 
 
@@ -65,37 +59,24 @@ def elasticities(model, theta):
     return slopes[:, 0] * theta / y
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--peer-runs", type=int, default=4)
-    parser.add_argument("--rtol", type=float, default=3e-5)
-    parser.add_argument("--peer-rtol", type=float, default=1e-8)
-    given = parser.parse_args()
-    os.environ["IDENTFRAME_THREADS"] = "1"
+def cell_cycle(_):
+    model = idf.load("cell_cycle")
+    design = idf.sample(model, "lhs", n=RUNS)
+    theta, cycling = design["theta"].values, design["ok"].values
+    few, peer = theta[cycling][:PEER_RUNS], SciPyCycle(model, PEER_RTOL)
+    exact = elasticities(model.refined(), few)
+    seconds, found = timed(lambda: np.array([peer.elasticities(row) for row in few]))
+    theirs, their_error = seconds / PEER_RUNS * cycling.sum(), error(found, exact)
 
-    tight = idf.load("cell_cycle")
-    model = tight.replace(rtol=given.rtol)
-    design = idf.sample(model, "lhs", n=given.runs)
-    theta = design["theta"].values
-    rows = np.flatnonzero(design["ok"])[: given.peer_runs]
-    exact = elasticities(tight, theta[rows])
+    def error_of(each):
+        return error(elasticities(each, few), exact)
 
-    began = time.process_time()
-    found = elasticities(model, theta)
-    ours = time.process_time() - began
-    error = np.abs(found[rows] - exact).max()
-    print(f"identframe: {ours:.1f} s for {given.runs}; elasticities within {error:.1g}")
-
-    peer, began = SciPyCycle(tight, given.peer_rtol), time.process_time()
-    found = [peer.elasticities(point) for point in theta[rows]]
-    theirs = (time.process_time() - began) / len(rows) * design["ok"].sum().item()
-    error = np.abs(found - exact).max()
-    print(
-        f"SciPy: {theirs:.0f} s for those with a cycle; elasticities within {error:.1g}"
-    )
-    print(f"{theirs / ours:.0f} times faster")
-
-
-if __name__ == "__main__":
-    main()
+    matched = as_accurate(model, error_of, their_error)
+    ours, _ = timed(elasticities, matched, theta)
+    row = {
+        "SciPy": duration(theirs, their_error),
+        "identframe": duration(ours, error_of(matched)),
+        "Ratio": Ratio(theirs / ours),
+        "`rtol`": f"{matched.rtol:.0e}",
+    }
+    yield Table("cell_cycle", [row])

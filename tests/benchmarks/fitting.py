@@ -1,129 +1,68 @@
-"""20 starts and 9 profiles on Boehm, beside pyPESTO with AMICI and Fides.
-
-    python -m tests.benchmarks.fitting BOEHM.yaml --peer PYTHON
-
-PYTHON is an interpreter that has `pypesto[amici,petab,fides]==0.8.0`. AMICI compiles
-the model into the current folder. Both sides get the same starts, log-uniform within
-the bounds, and one thread; times are CPU seconds, with compiling apart.
-"""
-
-import argparse
-import contextlib
-import json
-import os
-import subprocess
-import sys
-import time
+"""20 starts and 9 profiles on Boehm's problem, beside pyPESTO with AMICI and Fides."""
 
 import numpy as np
 
-OPTIMUM, REACHED = 138.222, 0.01
-PARAMETERS, DECADES = 9, 5
+import identframe as idf
+from tests.benchmarks.measuring import timed
+from tests.benchmarks.problems import PROBLEMS
+from tests.benchmarks.tables import Ratio, Table, Target, duration
+
+#: A start has reached the published optimum, 138.222, if its misfit is under this.
+REACHED = 138.232
+STARTS, PARAMETERS, DECADES = 20, 9, 5
 
 
-@contextlib.contextmanager
-def timed(record, name):
-    began = time.process_time()
-    yield
-    record[name] = time.process_time() - began
-
-
-def log_starts(count):
-    return np.random.default_rng(0).uniform(-DECADES, DECADES, (count, PARAMETERS))
-
-
-def ours(problem, starts):
-    import identframe as idf
-
-    record = {}
-    with timed(record, "load and compile"):
-        model = idf.load(problem)
-        model.evaluate(), model.jacobian()
-    with timed(record, "fit"):
-        fit = idf.fit(model, starts=10**starts)
-    with timed(record, "profiles"):
-        profile = idf.profile(model, starts=fit)
+def _fit_and_profile(path, starts):
+    model = idf.load(path)
+    model.evaluate(), model.jacobian()  # compiling is timed for neither tool
+    fitting, fit = timed(idf.fit, model, starts=10**starts)
+    profiling, profile = timed(idf.profile, model, starts=fit)
     ends = np.log10(profile["interval"].values[:, 0])
-    return record | {
-        "values": (-fit["log_likelihood"].values).tolist(),
-        "intervals": dict(zip(profile["quantity"].values, ends.tolist(), strict=True)),
+    return {
+        "fit": fitting,
+        "profiles": profiling,
+        "misfits": -fit["log_likelihood"].values,
+        "ends": dict(zip(profile["quantity"].values, ends, strict=True)),
     }
 
 
-def peer(problem, starts):
-    import logging
+def _interval(ends):
+    return " to ".join(f"{end:.3f}" if abs(end) < DECADES else "open" for end in ends)
 
-    import petab.v1
-    import pypesto.optimize
-    import pypesto.petab
-    import pypesto.profile
 
-    logging.disable(logging.WARNING)
-    record = {}
-    tables = petab.v1.Problem.from_yaml(problem)
-    task = pypesto.petab.PetabImporter(tables).create_problem(verbose=False)
-    options = {
-        "optimizer": pypesto.optimize.FidesOptimizer(verbose=logging.ERROR),
-        "progress_bar": False,
+def fitting(options):
+    path = PROBLEMS["Boehm"]
+    starts = np.random.default_rng(0).uniform(-DECADES, DECADES, (STARTS, PARAMETERS))
+    tools = {
+        "pyPESTO": options.peers.ask(
+            "amici:fit_and_profile", "Boehm", path, starts, REACHED
+        ),
+        "identframe": _fit_and_profile(path, starts),
     }
-
-    def fit(points):
-        task.set_x_guesses([task.get_full_vector(x, task.x_fixed_vals) for x in points])
-        return pypesto.optimize.minimize(task, n_starts=len(points), **options)
-
-    with timed(record, "fit"):
-        result = fit(starts)
-    record["values"] = result.optimize_result.fval
-    if min(record["values"]) > OPTIMUM + REACHED:
-        result = fit([tables.x_nominal_free_scaled])
-    with timed(record, "profiles"):
-        result = pypesto.profile.parameter_profile(task, result, **options)
-
-    record["intervals"] = {}
-    for j in task.x_free_indices:
-        path = result.profile_result.list[0][j]
-        ends = pypesto.profile.calculate_approximate_ci(
-            path.x_path[j],
-            path.ratio_path,
-            pypesto.profile.chi2_quantile_to_ratio(0.95),
-        )
-        record["intervals"][task.x_names[j]] = list(map(float, ends))
-    return record
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problem")
-    parser.add_argument("--peer", help="a Python with pyPESTO")
-    parser.add_argument("--starts", type=int, default=20)
-    parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    os.environ.update(
-        IDENTFRAME_THREADS="1", OMP_NUM_THREADS="1", IDENTFRAME_CACHE="off"
+    seconds = {
+        "20 starts": [tool["fit"] for tool in tools.values()],
+        "9 profiles": [tool["profiles"] for tool in tools.values()],
+        "Both": [tool["fit"] + tool["profiles"] for tool in tools.values()],
+    }
+    rows = [
+        {"Work": work, "pyPESTO": duration(theirs), "identframe": duration(ours)}
+        | {"Ratio": Ratio(theirs / ours)}
+        for work, (theirs, ours) in seconds.items()
+    ]
+    reached = {name: (tool["misfits"] < REACHED).sum() for name, tool in tools.items()}
+    yield Table("fitting", [*rows, {"Work": "Starts that reach the optimum"} | reached])
+    yield Table(
+        "intervals",
+        [
+            {"Parameter": f"`{parameter}`"}
+            | {name: _interval(tool["ends"][parameter]) for name, tool in tools.items()}
+            for parameter in tools["pyPESTO"]["ends"]
+        ],
     )
-    if given.as_peer:
-        print(json.dumps(peer(given.problem, log_starts(given.starts))))
-        return
-
-    records = {"identframe": ours(given.problem, log_starts(given.starts))}
-    if given.peer:
-        # -P keeps this folder's scripts from hiding the peer's libraries.
-        command = [given.peer, "-P", __file__, *sys.argv[1:], "--as-peer"]
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True)
-        records["pyPESTO"] = json.loads(done.stdout.splitlines()[-1])
-    print(f"identframe is ready in {records['identframe']['load and compile']:.1f} s")
-    for name, record in records.items():
-        reached = (np.array(record["values"]) < OPTIMUM + REACHED).sum()
-        print(
-            f"{name}: fit {record['fit']:.2f} s ({reached} of {given.starts} starts "
-            f"reach {OPTIMUM}), profiles {record['profiles']:.2f} s"
-        )
-        for parameter, (lower, upper) in record["intervals"].items():
-            print(f"  log10 {parameter}: {lower:.3f} to {upper:.3f}")
-    if given.peer:
-        mine, theirs = (r["fit"] + r["profiles"] for r in records.values())
-        print(f"{theirs / mine:.0f} times faster in all")
-
-
-if __name__ == "__main__":
-    main()
+    yield Target(
+        "Boehm: 20 starts and 9 profiles",
+        "20× pyPESTO with AMICI",
+        f"{rows[-1]['Ratio']}; {reached['identframe']} starts reach the optimum, "
+        f"against {reached['pyPESTO']}",
+        rows[-1]["Ratio"] >= 20 and reached["identframe"] >= reached["pyPESTO"],
+    )

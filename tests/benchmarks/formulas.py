@@ -1,23 +1,14 @@
-"""How often, and how fast, the search recovers planted formulas.
-
-    python -m tests.benchmarks.formulas recovery [--first 1000] [--cases 100]
-    python -m tests.benchmarks.formulas gplearn [--first 1000] [--cases 5]
-    python -m tests.benchmarks.formulas scaling [--first 1000] [--cases 5]
-
-Times are CPU seconds in `interpret`, without the sampling. `--keep FOLDER` saves each
-model's samples there, for the next run.
-"""
-
-import argparse
-import time
-from pathlib import Path
+"""How often, and how fast, the search recovers planted formulas, and beside gplearn."""
 
 import numpy as np
 
 import identframe as idf
 from identframe.numerics import formulas as scores
+from tests.benchmarks.measuring import best, timed
 from tests.benchmarks.planted import CONSTANTS, planted
+from tests.benchmarks.tables import Ratio, Table, duration
 
+SEEDS, PEER_SEEDS, WIDE_SEEDS, WIDE = range(1000, 1030), (1001, 1002), (1000, 1001), 40
 RUNS = 128
 KINDS = {"exact": True, "approximate": False}
 #: Found formulas are the planted ones if their spans agree to this angle. It leaves room
@@ -25,20 +16,9 @@ KINDS = {"exact": True, "approximate": False}
 SAME = 1e-3
 
 
-def reduced(model, keep=None):
-    if keep and keep.exists():
-        return idf.load(keep)
+def reduced(model):
     samples = idf.sample(model.refined(), "sobol", n=RUNS, jacobian=True)
-    reduction = idf.reduce(samples, "sfim")
-    if keep:
-        reduction.idf.save(keep)
-    return reduction
-
-
-def timed(reduction, model):
-    start = time.process_time()
-    result = idf.interpret(reduction, "formulas", model=model)
-    return result, time.process_time() - start
+    return idf.reduce(samples, "sfim")
 
 
 def fresh_points(model, count=50):
@@ -62,60 +42,49 @@ def judge(case, result):
     return is_whole, bool(is_wrong), [case.kinds[i] for i in np.flatnonzero(lacks)]
 
 
-def cases(options, exact, size=None):
-    for seed in range(options.first, options.first + options.cases):
-        case = planted(seed, exact, size)
-        keep = options.keep and options.keep / f"{seed}-{exact}-{size}.nc"
-        yield seed, case, reduced(case.model, keep)
+def _searches(cases):
+    """With the equations shown, then hidden: columns of whole, wrong and seconds."""
+    found = {"shown": [], "hidden": []}
+    for case in cases:
+        reduction = reduced(case.model)
+        for equations, model in zip(found, (case.model, None), strict=True):
+            seconds, result = timed(idf.interpret, reduction, "formulas", model=model)
+            found[equations].append((*judge(case, result), seconds))
+    return {equations: [*zip(*rows, strict=True)] for equations, rows in found.items()}
 
 
-def recovery(options):
-    for kind in options.kinds:
-        rows = {"shown": [], "hidden": []}
-        for seed, case, reduction in cases(options, KINDS[kind]):
-            for equations, model in (("shown", case.model), ("hidden", None)):
-                result, seconds = timed(reduction, model)
-                is_whole, is_wrong, lacks = judge(case, result)
-                rows[equations].append((is_whole, is_wrong, seconds))
-                if not is_whole:
-                    counts = (
-                        f"{int(result['dimension'])} of {len(case.formulas)} directions"
-                    )
-                    print(
-                        f"  seed {seed}, {equations}: {counts}, lacks {lacks}",
-                        flush=True,
-                    )
-        for equations, table in rows.items():
-            whole, wrong, seconds = np.array(table).T
-            print(
-                f"{kind}, equations {equations}: {whole.sum():.0f} of {len(whole)} whole, "
-                f"{wrong.sum():.0f} wrongly complete; median {np.median(seconds):.2f} s, "
-                f"longest {seconds.max():.1f} s",
-                flush=True,
-            )
+def _recovery(seeds, size=None):
+    for kind, exact in KINDS.items():
+        searches = _searches(planted(seed, exact, size) for seed in seeds)
+        for equations, (whole, wrong, lacks, seconds) in searches.items():
+            missed = sorted({form for forms in lacks for form in forms})
+            yield {
+                "Models": kind,
+                "Equations": equations,
+                "Whole": f"{sum(whole)} of {len(whole)}",
+                "Wrongly complete": sum(wrong),
+                "Median time": duration(np.median(seconds)),
+                "Longest": duration(max(seconds)),
+                "Missed": ", ".join(f"`{form}`" for form in missed),
+            }
 
 
-def gplearn(options):
-    """gplearn's default run, on a far easier task: it is handed each formula's values.
+def _beside_gplearn(kind):
+    cases = [planted(seed, KINDS[kind]) for seed in PEER_SEEDS]
+    whole, _, _, seconds = _searches(cases)["hidden"]
+    reductions = [reduced(case.model) for case in cases]
+    theirs, their_whole = timed(lambda: sum(map(_regress_all, cases, reductions)))
+    return {
+        "Models": kind,
+        "gplearn": f"{their_whole} of {len(cases)} in {duration(theirs)}",
+        "`formulas`": f"{sum(whole)} of {len(cases)} in {duration(sum(seconds))}",
+        "Ratio": Ratio(theirs / sum(seconds)),
+    }
 
-    It stops at the first formula of a model that it misses, so its time is a lower bound.
-    """
-    for kind in options.kinds:
-        rows = []
-        for seed, case, reduction in cases(options, KINDS[kind]):
-            result, seconds = timed(reduction, None)
-            start = time.process_time()
-            is_whole = all(_regress(case, f, reduction) for f in case.formulas)
-            theirs = time.process_time() - start
-            rows.append((judge(case, result)[0], seconds, is_whole, theirs))
-            print(f"  seed {seed}: {rows[-1]}", flush=True)
-        ours, seconds, whole, theirs = np.array(rows).T
-        print(
-            f"{kind}: {ours.sum():.0f} of {len(ours)} whole in {seconds.sum():.1f} s; "
-            f"gplearn {whole.sum():.0f} in {theirs.sum():.0f} s, "
-            f"{theirs.sum() / seconds.sum():.0f} times as long",
-            flush=True,
-        )
+
+def _regress_all(case, reduction):
+    """Whether gplearn finds every formula from its values. It stops at the first miss."""
+    return all(_regress(case, formula, reduction) for formula in case.formulas)
 
 
 def _regress(case, formula, reduction):
@@ -135,40 +104,11 @@ def _regress(case, formula, reduction):
     return scores.is_complete(np.transpose(slopes)[:, None], truth)
 
 
-def scaling(options):
-    model = idf.load("msp")
-    reduction = reduced(model)
-    # The first run pays for imports and caches, and would flatter every ratio.
-    first, *later = (timed(reduction, model)[1] for _ in range(4))
-    print(f"msp: {first:.2f} s cold, {np.median(later):.2f} s warm", flush=True)
-    for kind in options.kinds:
-        seconds = [
-            (timed(reduction, case.model)[1], timed(reduction, None)[1])
-            for _, case, reduction in cases(options, KINDS[kind], options.size)
-        ]
-        for equations, median in zip(
-            ("shown", "hidden"), np.median(seconds, axis=0), strict=True
-        ):
-            print(
-                f"{options.size} parameters, {kind}, equations {equations}: median "
-                f"{median:.2f} s, {median / first:.1f} times msp cold and "
-                f"{median / np.median(later):.1f} times warm",
-                flush=True,
-            )
-
-
-def main():
-    parts = {part.__name__: part for part in (recovery, gplearn, scaling)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
-    parser.add_argument("--first", type=int, default=1000)
-    parser.add_argument("--cases", type=int, default=5)
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
-    parser.add_argument("--size", type=int, default=40)
-    parser.add_argument("--keep", type=Path)
-    options = parser.parse_args()
-    parts[options.part](options)
-
-
-if __name__ == "__main__":
-    main()
+def formulas(_):
+    msp = idf.load("msp")
+    reduction = reduced(msp)
+    seconds = best(lambda: idf.interpret(reduction, "formulas", model=msp))
+    baseline = {"Models": "`msp`, repeated", "Median time": duration(seconds)}
+    yield Table("recovery", [*_recovery(SEEDS)])
+    yield Table("wide", [*_recovery(WIDE_SEEDS, WIDE), baseline])
+    yield Table("gplearn", [_beside_gplearn(kind) for kind in KINDS])

@@ -1,16 +1,11 @@
 """The 20 published models with known verdicts, each run as a user would run it.
 
-    python -m tests.benchmarks.structural_models [--variants 0 1 2] [--folder PATH]
-
 Each becomes a .py file with smooth inputs, dense readings and its unknown initial values
 as parameters, and goes through the command line. A variant is one draw of the nominal
 values and the time grid.
 """
 
-import argparse
 import json
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +14,6 @@ from typer.testing import CliRunner
 import identframe as idf
 from identframe.cli import app
 from identframe.numerics.formulas import Points, count_independent, leaks, span
-from tests.conftest import SHARED
 
 INPUT = "1 + sin(1.3*t)/2 + cos(3.1*t)/3"
 #: The last reading time and the number of readings, by variant.
@@ -100,28 +94,3 @@ def _published(spec, model):
         *(idf.to_text(idf.parse(text, names).xreplace(start)) for text in texts),
         *(name for name in model.parameters if name not in hidden),
     ]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--variants", type=int, nargs="+", default=[0, 1, 2, 3])
-    parser.add_argument("--folder", type=Path, default=SHARED / "data" / "structural")
-    options = parser.parse_args()
-    specs = [json.loads(p.read_text()) for p in sorted(options.folder.glob("*.json"))]
-    for variant in options.variants:
-        whole = wrong = 0
-        for spec in specs:
-            start = time.process_time()
-            with tempfile.TemporaryDirectory() as folder:
-                facts, model = run(spec, variant, folder, "--out", folder)
-            seconds, verdict = time.process_time() - start, judge(spec, facts, model)
-            whole += all(verdict.values())
-            wrong += not verdict["right"]
-            failed = [key for key, passed in verdict.items() if not passed]
-            combined = [f for f in facts["formulas"] if f not in model.parameters]
-            print(f"{spec['name']:30}{seconds:5.1f} s  {failed or 'ok'}  {combined}")
-        print(f"Variant {variant}: {whole} of {len(specs)} whole, {wrong} wrong\n")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,16 +1,13 @@
-"""`structural` on the 20 published models, with the formulas that `formulas` finds.
+"""`formulas` and `structural` on the 20 published models."""
 
-python -m tests.benchmarks.structural_proofs [--seconds 60] [NAME ...]
-"""
-
-import argparse
 import json
 import tempfile
-import time
 from pathlib import Path
 
 import identframe as idf
-from tests.benchmarks.structural_models import source
+from tests.benchmarks.measuring import timed
+from tests.benchmarks.structural_models import judge, run, source
+from tests.benchmarks.tables import Table, duration
 from tests.conftest import SHARED
 
 
@@ -34,27 +31,26 @@ def published(spec):
     return {name: "un" * (name in hidden) + "identifiable" for name in names}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--seconds", type=float, default=60)
-    options = parser.parse_args()
-    for path in sorted((SHARED / "data" / "structural").glob("*.json")):
-        if options.names and path.stem not in options.names:
-            continue
-        spec, start = json.loads(path.read_text()), time.perf_counter()
-        with tempfile.TemporaryDirectory() as folder:
-            facts, formulas = proven(spec, folder, options.seconds)
-        verdicts = facts["verdicts"]
-        missed = [k for k, v in published(spec).items() if verdicts[k] != v]
-        unproven = [f for f in formulas if verdicts[f] != "identifiable"]
-        print(
-            f"{path.stem:30}{time.perf_counter() - start:6.1f} s  null {facts['null']}, "
-            f"verdicts {missed or 'ok'}, {len(set(formulas))} formulas {unproven or 'ok'}",
-            facts["reason"] or "",
-            flush=True,
-        )
+def _row(spec):
+    with tempfile.TemporaryDirectory() as folder:
+        analysing, (facts, model) = timed(run, spec, 0, folder, "--out", folder)
+        proving, (proof, formulas) = timed(proven, spec, folder, 120)
+    found, verdicts = judge(spec, facts, model), proof["verdicts"]
+    answers = {
+        "Null count": found["null"],
+        "Formulas span": found["spans"] and found["right"],
+        "Verdicts": published(spec).items() <= verdicts.items(),
+        "Formulas proven": all(verdicts[each] == "identifiable" for each in formulas),
+    }
+    return {
+        "Model": spec["name"],
+        "States": len(spec["rates"]),
+        "`analyze`": duration(analysing),
+        "`structural`": duration(proving),
+    } | {question: "yes" if answer else "no" for question, answer in answers.items()}
 
 
-if __name__ == "__main__":
-    main()
+def structural(options):
+    paths = sorted(SHARED.glob("data/structural/*.json"))
+    chosen = [path for path in paths if path.stem in (options.only or [path.stem])]
+    yield Table("structural", [_row(json.loads(path.read_text())) for path in chosen])

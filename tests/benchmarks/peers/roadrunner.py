@@ -1,17 +1,6 @@
-"""Published problems beside libroadrunner: python -m tests.benchmarks.petab_solves
-
-The peer gets its conditions from the petab library, not from identframe, so its tight
-solves are an independent reference. It runs at rtol 1e-6, its default, and identframe
-at the loosest rtol that is at least as accurate. Names of problems may be given.
-"""
+"""libroadrunner. Conditions come from the petab library, so it is an independent check."""
 
 import functools
-import itertools
-import os
-import sys
-import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
 import petab.v1 as petab
@@ -19,20 +8,17 @@ import roadrunner
 import sympy as sp
 from petab.v1.math import sympify_petab
 
-import identframe as idf
-from tests.benchmarks.engine import best
-from tests.conftest import SHARED
-from tests.plugins.sbml.writing import document, save
+from tests.benchmarks.measuring import best
 
-POINTS, BATCH, SPREAD = 32, 512, 0.1
-PEER_RTOL, TIGHT_RTOL = 1e-6, 1e-12
-REFERENCE_ERROR = 1e-10
-# The peer reaches rest by integrating, which is quicker here than its root finders.
+DEFAULT_RTOL, TIGHT_RTOL = 1e-6, 1e-12
+# It reaches rest by integrating, which is quicker here than its root finders.
 REST = 1e5
 
+roadrunner.Logger.setLevel(roadrunner.Logger.LOG_FATAL)
 
-class Peer:
-    """libroadrunner's quickest loop. Initial values and observables are not timed."""
+
+class Problem:
+    """The quickest loop over conditions. Initial values and observables are not timed."""
 
     def __init__(self, path):
         self.problem = problem = petab.Problem.from_yaml(path)
@@ -126,82 +112,37 @@ class Peer:
         return symbols, sp.lambdify(symbols, self.formulas[name], dummify=True)
 
 
-def compare(path):
-    model, peer = idf.load(path), Peer(path)
-    shifts = np.random.default_rng(0).uniform(
-        -SPREAD, SPREAD, (POINTS, len(model.nominal))
-    )
-    theta = model.nominal * np.exp(shifts)
-    plans = [peer.plan(dict(zip(model.parameters, row, strict=True))) for row in theta]
+def problem(path, names, theta):
+    """The readings of a PEtab problem, at the points where it does not blow up."""
+    peer = Problem(path)
+    plans = [peer.plan(dict(zip(names, point, strict=True))) for point in theta]
     peer.tolerate(TIGHT_RTOL)
     exact = np.array([peer.readings(plan) for plan in plans])
-    # Where a model blows up there is nothing to compare.
-    ok = np.isfinite(exact).all(axis=1)
-    theta, exact, plans = theta[ok], exact[ok], list(itertools.compress(plans, ok))
-    same = model.observations["output"].to_numpy()
-    peaks = np.stack([abs(exact[:, same == name]).max(axis=1) for name in same], 1)
-
-    def error(y):
-        return np.median((abs(y - exact) / peaks).max(axis=1))
-
-    peer.tolerate(PEER_RTOL)
-    their_error = error(np.array([peer.readings(plan) for plan in plans]))
-    their_time = best(lambda: [*map(peer.solve, plans)], repeats=3) / len(plans)
-    for rtol in 10 ** -np.arange(2, 11, 0.25):
-        matched = model.replace(rtol=rtol)
-        if error(matched.evaluate(theta)) <= max(their_error, REFERENCE_ERROR):
-            break
-    batch = np.resize(theta, (BATCH, theta.shape[1]))
-    our_time, default_time = (
-        best(functools.partial(each.evaluate, batch), repeats=3) / BATCH
-        for each in (matched, model)
-    )
-    print(
-        f"| {path.stem.split('_')[0]} | {ok.sum()} "
-        f"| {our_time * 1e6:,.1f} µs ({error(matched.evaluate(theta)):.0e}) "
-        f"| {their_time * 1e6:,.0f} µs ({their_error:.0e}) "
-        f"| {their_time / our_time:.0f}× "
-        f"| {default_time * 1e6:,.1f} µs ({error(model.evaluate(theta)):.0e}) |"
-    )
-    return their_time / our_time, their_time / default_time
+    kept = np.flatnonzero(np.isfinite(exact).all(axis=1))
+    plans = [plans[i] for i in kept]
+    peer.tolerate(DEFAULT_RTOL)
+    return {
+        "name": "libroadrunner",
+        "kept": kept,
+        "exact": exact[kept],
+        "found": np.array([peer.readings(plan) for plan in plans]),
+        "seconds": best(lambda: [peer.solve(plan) for plan in plans]) / len(plans),
+    }
 
 
-def loading(links=33):
-    """From an SBML file of 100 species to the first solve, and the first Jacobian."""
-    reactions, species = {}, {"S0": 5}
-    for i in range(links):
-        free, enzyme, bound, made = f"S{i}", f"E{i}", f"B{i}", f"S{i + 1}"
-        species |= {enzyme: 0.5, bound: 0, made: 0}
-        reactions[f"bind{i}"] = (
-            {free: -1, enzyme: -1, bound: 1},
-            f"C*(on*{free}*{enzyme} - off*{bound})",
-            {"on": 10 + i % 3, "off": 100 + i},
-        )
-        changes = {bound: -1, enzyme: 1, made: 1}
-        reactions[f"make{i}"] = (changes, f"C*k*{bound}", {"k": 300 - i})
-    with tempfile.TemporaryDirectory() as folder:
-        path = save(document(species=species, reactions=reactions), Path(folder))
-        clock = [time.process_time()]
-        model = idf.load(path, outputs=[made], times=np.linspace(2, 20, 10))
-    for step in (lambda: None, model.evaluate, model.jacobian):
-        step()
-        clock.append(time.process_time())
-    print(
-        "{} states: {:.1f} s to load, {:.1f} s more to the first solve, {:.1f} s more "
-        "to the first Jacobian".format(len(model.rates), *np.diff(clock))
-    )
+def network(sbml, outputs, times, names, values):
+    """The readings of an SBML model, for rows of parameters and initial values."""
+    runner = roadrunner.RoadRunner(sbml)
+    runner.timeCourseSelections = outputs
+    ids = runner.model.getGlobalParameterIds()
+    indices = np.array([ids.index(name) for name in names], np.int32)
 
+    def solve(row):
+        runner.model.setGlobalParameterValues(indices, row)
+        return runner.simulate(times=[0.0, *times])
 
-if __name__ == "__main__":
-    os.environ["IDENTFRAME_THREADS"] = "1"
-    roadrunner.Logger.setLevel(roadrunner.Logger.LOG_FATAL)
-    loading()
-    print(
-        "| Problem | Points | Solve (error) | libroadrunner (error) | Ratio "
-        "| At the default rtol (error) |"
-    )
-    print("| --- " * 6 + "|")
-    paths = sorted(SHARED.glob("data/petab-benchmarks/*/*.yaml"))
-    chosen = [path for path in paths if path.stem.startswith((*sys.argv[1:],) or "")]
-    means = np.exp(np.log([compare(path) for path in chosen]).mean(axis=0))
-    print("Geometric mean: {:.0f}×, and {:.0f}× at the default rtol".format(*means))
+    return {
+        "name": "libroadrunner",
+        "found": np.array([np.asarray(solve(row))[1:].T.ravel() for row in values]),
+        "seconds": best(lambda: [solve(row) for row in values]) / len(values),
+    }

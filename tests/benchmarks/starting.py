@@ -1,0 +1,62 @@
+"""From a PEtab file to a first result in a new process, beside AMICI's build."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import identframe as idf
+from tests.benchmarks.measuring import best, cpu, elsewhere, timed
+from tests.benchmarks.tables import Ratio, Table, Target, duration
+
+SMALL_TO_LARGE = ["Perelson", "Boehm", "Bachmann"]
+
+
+def first_result(path):
+    """This whole process's seconds to a log-likelihood with its gradient, and more."""
+    cache = Path(os.environ["IDENTFRAME_CACHE"])
+    before = set(cache.glob("*/*"))
+    model = idf.load(path)
+    first, (value, _) = timed(model.log_likelihood, gradient=True)
+    return {
+        "seconds": cpu(),
+        "value": value,
+        "readying": first - best(lambda: model.log_likelihood(gradient=True)),
+        "compiled": len(set(cache.glob("*/*")) - before),
+    }
+
+
+def starting(options):
+    from tests.benchmarks.problems import PROBLEMS  # its imports are not the user's
+
+    rows, readying = [], []
+    for name in options.only or SMALL_TO_LARGE:
+        path = PROBLEMS[name]
+        theirs, their_value = options.peers.ask("amici:first_result", name, path)
+        with tempfile.TemporaryDirectory() as cache:
+            cold, second = (
+                elsewhere("starting:first_result", path, IDENTFRAME_CACHE=cache)
+                for _ in range(2)
+            )
+        readying.append(second["readying"])
+        rows.append(
+            {
+                "Problem": name,
+                "AMICI": duration(theirs),
+                "identframe": duration(cold["seconds"]),
+                "Ratio": Ratio(theirs / cold["seconds"]),
+                "Values differ by": f"{abs(cold['value'] / their_value - 1):.0e}",
+                "Readying": duration(cold["readying"]),
+                "Second run": duration(second["seconds"]),
+                "Readying then": duration(second["readying"]),
+                "Kernels compiled then": second["compiled"],
+            }
+        )
+    yield Table("starting", rows)
+    ratios = sorted(row["Ratio"] for row in rows)
+    yield Target(
+        "From file to first result",
+        "10× AMICI; a second run compiles nothing that takes over a second",
+        f"{ratios[0]} to {ratios[-1]}; a second run is ready {duration(max(readying))} "
+        "after loading, at most",
+        ratios[0] >= 10 and max(readying) < 1,
+    )
