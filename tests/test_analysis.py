@@ -92,7 +92,8 @@ def test_profiles_speak_for_the_fit_that_they_start_from():
     model = model.with_data(model.observations.assign(value=[2, 4]))
     result = idf.analyze(model, ["fit", "profile"])
     assert result.idf.summary() == result["profile"].idf.summary()
-    assert result.idf.table().equals(result["profile"].idf.table())
+    for tree in (result, idf.analyze(model, n=16)):
+        assert tree.idf.table().equals(tree["profile"].idf.table())
 
 
 def test_two_designs_are_refused():

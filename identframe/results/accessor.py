@@ -112,10 +112,13 @@ class Accessor:
         """Each plugin that has the action, with the Dataset to give it."""
         brief = record.read(self._result).get("brief", {})
 
-        def is_silent(part: xr.Dataset) -> bool:  # such as a fit that profiles restate
-            return any(brief.get(s["plugin"]) == 0 for s in record.steps(part))
+        def turn(part: xr.Dataset) -> tuple[bool, bool]:
+            """Estimates first; last what others restate, as profiles do their fit."""
+            steps = record.steps(part)
+            silent = any(brief.get(step["plugin"]) == 0 for step in steps)
+            return silent, not any("estimates" in step["facts"] for step in steps)
 
-        for part in sorted(record.parts(self._result), key=is_silent):
+        for part in sorted(record.parts(self._result), key=turn):
             for step in reversed(record.steps(part)):
                 if action in step["actions"]:
                     plugin = registry.remake(
