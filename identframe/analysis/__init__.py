@@ -1,7 +1,7 @@
 """`analyze`: choose the methods that fit what was given, and run them by name.
 
 `defaults` says which methods run unasked, and `conductor` runs any. `planning` chooses
-the samples, `centring` moves them to a fit, and `agreement` compares the counts.
+the samples, `centring` and `narrowing` their ranges, and `agreement` compares the counts.
 """
 
 from collections.abc import Sequence
