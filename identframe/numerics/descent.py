@@ -27,6 +27,8 @@ MOST_CORRECTIONS, CORRECTION, HOPE = 2, 0.2, 0.5
 SECANT_MARGIN = 0.5
 # A descent has stalled if this many iterations gain under this many tolerances.
 STALL_ITERATIONS, STALL_GAIN = 20, 40
+# The tolerance is at least this share of the distance from a task's mark.
+MARK_SHARE = 1e-3
 # Under a time limit, few enough searches run at once for each to get this many runs.
 RUNS_PER_SEARCH = 300
 
@@ -50,6 +52,8 @@ class Task(NamedTuple):
     `held` marks variables that keep their starting values, and `penalty` is a further
     objective of this task's own. Where the residuals vanish at the optimum,
     Gauss-Newton needs no `secant` estimate, which would only stir flat directions.
+    If all that is asked is on which side of a `mark` the minimum lies, the tolerance
+    grows with the distance from it.
     """
 
     start: np.ndarray
@@ -58,6 +62,7 @@ class Task(NamedTuple):
     held: np.ndarray | bool = False
     penalty: Objective | None = None
     secant: bool = True
+    mark: float = np.nan
 
 
 class Optimum(NamedTuple):
@@ -156,7 +161,7 @@ class _Descents:
         self.x, self.trial, self.gradient = np.zeros((3, width, size))
         self.lower, self.upper = np.zeros((2, width, size))
         self.hessian, self.secant = np.zeros((2, width, size, size))
-        self.value, self.earlier_value, self.tolerance = np.zeros((3, width))
+        self.value, self.earlier_value, self.tolerance, self.mark = np.zeros((4, width))
         self.radius, self.length, self.promised = np.zeros((3, width))
         self.iterations, self.limit, self.corrections = np.zeros((3, width), int)
         self.may_learn, self.use_secant, self.blocked = np.zeros((3, width), bool)
@@ -171,7 +176,7 @@ class _Descents:
         self.radius[slot], self.penalties[slot] = FIRST_RADIUS, task.penalty
         self.iterations[slot] = self.corrections[slot] = self.secant[slot] = 0
         self.use_secant[slot] = self.blocked[slot] = False
-        self.may_learn[slot] = task.secant
+        self.may_learn[slot], self.mark[slot] = task.secant, task.mark
 
     def advance(self, slots: np.ndarray, last: bool) -> dict[int, Optimum]:
         """Evaluate one point in each slot, and return the optima of those that end."""
@@ -292,6 +297,7 @@ class _Descents:
         self.length[slots] = np.linalg.norm(self.trial[slots] - x, axis=1)
 
         tolerance = self.tolerance[slots] + 16 * np.spacing(np.abs(value))
+        tolerance = np.fmax(tolerance, MARK_SHARE * np.abs(value - self.mark[slots]))
         settled = self.promised[slots] < tolerance
         settled |= self.length[slots] < SMALLEST_RADIUS
         due = self.iterations[slots] % STALL_ITERATIONS == 0

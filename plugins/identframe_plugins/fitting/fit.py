@@ -1,5 +1,6 @@
 """The `fit` sampler."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,12 +12,14 @@ import xarray as xr
 import identframe as idf
 from identframe.errors import listing
 from identframe.numerics.descent import Optimum
+from identframe.numerics.threads import one_blas_thread
 from identframe_plugins.fitting import plots, signs
 from identframe_plugins.fitting.multistart import (
     AGREEMENT,
     Fits,
     checked_starts,
     deadline_after,
+    drawn_starts,
     multistart,
 )
 from identframe_plugins.fitting.objective import Misfit
@@ -70,6 +73,11 @@ class Fit:
             raise idf.InputError("iterations must be a whole number, 1 or more.")
 
     def __call__(self, model: idf.Model) -> xr.Dataset:
+        # A black box may want its threads.
+        with contextlib.nullcontext() if model.differenced else one_blas_thread():
+            return self._search(model)
+
+    def _search(self, model: idf.Model) -> xr.Dataset:
         misfit, fits = self._fits(model, deadline_after(self.seconds, model))
         optima = fits.optima
         return described(misfit, fits, optima).assign(
@@ -82,16 +90,15 @@ class Fit:
         starts = self.starts
         while True:
             misfit = Misfit(model)
-            fits = multistart(
-                misfit, starts, self.starts_in, self.seed, self.iterations, deadline
-            )
-            ends = misfit.coordinates.theta(np.array([o.x for o in fits.optima]))
-            model = model.unsigned(signs.pulls(model, ends[0]), ends[0])
+            drawn = drawn_starts(misfit, starts, self.starts_in, self.seed)
+            fits = multistart(misfit, drawn, self.iterations, deadline)
+            best = misfit.coordinates.theta(fits.optima[0].x)
+            model = model.unsigned(signs.pulls(model, best), best)
             if model is misfit.model:
                 return misfit, fits
             # A wrong sign may have led the other parameters astray.
             starts = misfit.coordinates.theta(fits.starts)
-            starts[0] = ends[0]
+            starts[0] = best
 
     def summary(self, result: xr.Dataset) -> str:
         values = (f"{name} = {value:.4g}" for name, value in _estimates(result).items())

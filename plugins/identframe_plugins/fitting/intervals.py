@@ -5,21 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import sympy as sp
 import xarray as xr
 
-import identframe as idf
 from identframe.errors import listing
+from identframe_plugins.fitting.constants import constants
 from identframe_plugins.fitting.fit import quality
 from identframe_plugins.fitting.multistart import AGREEMENT
 from identframe_plugins.fitting.walk import FAILED, OPEN, OTHER_BOUND, THRESHOLD
 
 FINITE_ENDS = (THRESHOLD, OTHER_BOUND)
 MOST_LINES = 12
-# A combination is constant if it moves by under this share of the profiled parameter.
-STEADY, FEWEST_POINTS = 0.01, 4
-# Along a flat profile, χ² changes by less than this.
-FLAT = 0.2
+# A combination this near to an estimate, or to its inverse, is the same quantity.
+SAME = 1e-3
 
 
 def estimates(result: xr.Dataset) -> dict[str, dict[str, Any]]:
@@ -94,9 +91,9 @@ def lines(result: xr.Dataset, level: float) -> Iterator[str]:
     shown = [entry["value"] for entry in done.values()]
     if values := [
         f"{formula} = {value:.4g}"
-        for formula, value in constant(result).items()
+        for formula, value in constants(result).items()
         if not np.isclose(
-            np.c_[shown], [value, value and 1 / value], STEADY, atol=0
+            np.c_[shown], [value, value and 1 / value], SAME, atol=0
         ).any()
     ]:
         yield f"Where profiles are flat, the readings still determine {listing(values)}."
@@ -108,57 +105,6 @@ def lines(result: xr.Dataset, level: float) -> Iterator[str]:
         yield "The profiles kept finding better fits, so these intervals are unreliable."
     elif result["restarts"]:
         yield "A profile found this optimum, which is better than the starts' best."
-
-
-def constant(result: xr.Dataset) -> dict[str, float]:
-    """Products and sums that keep their value along a profile with no true end."""
-    names, found = result["parameter"].values.tolist(), dict[str, float]()
-    profiled, rises = result["profiled"].values, result["delta_chi2"].values
-    for name, entry in estimates(result).items():
-        if name not in names or len(entry["intervals"]) != 1:
-            continue
-        theta, rise = result["theta"].values[profiled == name], rises[profiled == name]
-        # Where the data resist, the combination gives way as well.
-        theta = theta[rise < FLAT]
-        if (
-            entry["intervals"][0]["ends"] == [THRESHOLD] * 2
-            or len(theta) < FEWEST_POINTS
-        ):
-            continue
-        for of_logs in (True, False):
-            if steady := _steady(theta, names.index(name), names, of_logs):
-                found.setdefault(*steady)
-                break
-    return found
-
-
-@np.errstate(all="ignore")
-def _steady(
-    theta: np.ndarray, own: int, names: list[str], of_logs: bool
-) -> tuple[str, float] | None:
-    """The product, or else the sum, of `own` and the one parameter that offsets it."""
-    values = np.log(theta) if of_logs else theta
-    moves = values - values.mean(0)
-    lead = moves[:, own]
-    slopes = lead @ moves / (lead @ lead)
-    rounded = np.round(2 * slopes) / 2 if of_logs else np.round(slopes).clip(-1, 1)
-    straight = np.ptp(moves - lead[:, None] * rounded, axis=0) < STEADY * np.ptp(lead)
-    partners = np.flatnonzero(
-        straight & (rounded != 0) & (np.arange(len(names)) != own)
-    )
-    if len(partners) != 1:
-        return None
-    # Written the same way whichever of the two was profiled.
-    first, second = sorted([own, int(partners[0])])
-    ratio = sp.Rational(rounded[second]) / sp.Rational(rounded[first])
-    one, other = idf.symbol(names[first]), idf.symbol(names[second])
-    weights = int(ratio.p) * int(sp.sign(ratio)), -int(ratio.q) * int(sp.sign(ratio))
-    total = np.median(values[:, [first, second]] @ weights)
-    if of_logs:
-        return idf.to_text(one ** weights[0] * other ** weights[1]), float(
-            np.exp(total)
-        )
-    return idf.to_text(one * weights[0] + other * weights[1]), float(total)
 
 
 def _text(piece: dict[str, Any]) -> str:

@@ -27,8 +27,17 @@ SEARCH_RTOL, SEARCH_STEPS, POLISH = 1e-5, 5000, 20
 # which does not see the scale, expects this gain.
 PLATEAU_CURVATURE, PLATEAU_GAIN, LONGEST_LEAP = 1e-3, 0.02, 40.0
 
-# An optimum, its start, and how often that had to be drawn again.
-_Ended = tuple[Optimum, np.ndarray, int]
+
+class _Descent(NamedTuple):
+    """An optimum, its start, and how often that had to be drawn again."""
+
+    optimum: Optimum
+    start: np.ndarray
+    redrawn: int
+
+    @property
+    def value(self) -> float:
+        return self.optimum.value
 
 
 class Fits(NamedTuple):
@@ -67,61 +76,68 @@ def deadline_after(seconds: float | None, model: idf.Model) -> float | None:
     return time.monotonic() + seconds
 
 
-def multistart(
-    misfit: Misfit,
-    starts: Any,
-    starts_in: str | None,
-    seed: int,
-    iterations: int,
-    deadline: float | None,
-) -> Fits:
-    """Descend from each start. One at which the model fails is drawn again."""
-    rng = np.random.default_rng(seed)
-    if isinstance(starts, int | np.integer):
-        draws = [_draw(misfit, int(starts), starts_in, rng) for _ in range(1 + REDRAWS)]
-        draws[0][0] = misfit.coordinates.of(misfit.model.nominal)
-    else:
+def drawn_starts(
+    misfit: Misfit, starts: Any, starts_in: str | None, seed: int
+) -> np.ndarray:
+    """(start, try, parameter): each start, and others to try if the model fails there."""
+    if not isinstance(starts, int | np.integer):
         theta = misfit.model.batch(starts)[0]
         if not len(theta) or not np.isfinite(theta).all():
             raise idf.InputError("starts must hold at least one point, and no NaN.")
-        draws = [misfit.coordinates.of(theta)]
+        return misfit.coordinates.of(theta)[:, None]
+    rng = np.random.default_rng(seed)
+    draws = [_draw(misfit, int(starts), starts_in, rng) for _ in range(1 + REDRAWS)]
+    draws[0][0] = misfit.coordinates.of(misfit.model.nominal)
+    return np.stack(draws, axis=1)
 
-    def search(choices: np.ndarray) -> Search[_Ended]:
-        for redrawn, start in enumerate(choices):  # noqa: B007
-            optimum = yield from descend(Task(start, TIE, iterations), misfit)
-            if np.isfinite(optimum.value):
-                break
-        return optimum, start, redrawn
 
-    searches, found = map(search, np.stack(draws, axis=1)), {}
+def multistart(
+    misfit: Misfit, starts: np.ndarray, iterations: int, deadline: float | None
+) -> Fits:
+    """Descend from each of `drawn_starts` with rough solves, and polish what is found."""
+    found = {}
     rough = misfit.rougher(SEARCH_RTOL, SEARCH_STEPS)
-    with idf.progress("Fitting", len(draws[0])) as advance:
-        for place, result in run(rough, misfit.box, searches, misfit.width, deadline):
-            found[place] = result
+    searches = (_search(tries, misfit, iterations) for tries in starts)
+    with idf.progress("Fitting", len(starts)) as advance:
+        for place, descent in run(rough, misfit.box, searches, misfit.width, deadline):
+            found[place] = descent
             advance(1)
 
-    def polish(optimum: Optimum, start: np.ndarray, redrawn: int) -> Search[_Ended]:
-        left = max(iterations - optimum.iterations, min(iterations, POLISH))
-        finer = yield Task(optimum.x, TOLERANCE, left)
-        total = optimum.iterations + finer.iterations
-        return finer._replace(iterations=total), start, redrawn
-
-    order = sorted(found, key=lambda place: found[place][0].value)
+    ranked = sorted(found, key=lambda place: found[place].value)
     # A start that only the limit on steps has failed gets its chance if all did.
-    order = [place for place in order if np.isfinite(found[place][0].value)] or order
-    polishes = (polish(*found[place]) for place in order)
-    for rank, result in run(misfit, misfit.box, polishes, misfit.width, deadline):
-        found[order[rank]] = result
+    ranked = [place for place in ranked if np.isfinite(found[place].value)] or ranked
+    lowest = found[ranked[0]].value
+    polishes = (_polish(found[place], iterations, lowest) for place in ranked)
+    for rank, descent in run(misfit, misfit.box, polishes, misfit.width, deadline):
+        found[ranked[rank]] = descent
+
     # On a flat ridge the earliest start wins, not whichever rounding favours.
-    floor = min((optimum.value for optimum, _, _ in found.values()), default=0) + TIE
-    order = sorted(found, key=lambda place: (max(found[place][0].value, floor), place))
-    if not order or np.isinf(found[order[0]][0].value):
-        raise idf.ModelError(_hopeless(misfit, draws[0][:1]))
-    optima, begun, redrawn = zip(*(found[place] for place in order), strict=True)
-    return Fits(list(optima), np.array(begun), len(draws[0]), sum(redrawn))
+    tied = min(descent.value for descent in found.values()) + TIE
+    if np.isinf(tied):
+        raise idf.ModelError(_hopeless(misfit, starts[0, :1]))
+    ranked = sorted(found, key=lambda place: (max(found[place].value, tied), place))
+    optima, begun, redrawn = zip(*(found[place] for place in ranked), strict=True)
+    return Fits(list(optima), np.array(begun), len(starts), sum(redrawn))
 
 
-def descend(task: Task, misfit: Misfit) -> Search[Optimum]:
+def _search(tries: np.ndarray, misfit: Misfit, iterations: int) -> Search[_Descent]:
+    for redrawn, start in enumerate(tries):
+        optimum = yield from _descend(Task(start, TIE, iterations), misfit)
+        descent = _Descent(optimum, start, redrawn)
+        if np.isfinite(descent.value):
+            break
+    return descent
+
+
+def _polish(descent: _Descent, iterations: int, lowest: float) -> Search[_Descent]:
+    used = descent.optimum.iterations
+    left = max(iterations - used, min(iterations, POLISH))
+    mark = lowest if np.isfinite(lowest) else np.nan
+    finer = yield Task(descent.optimum.x, TOLERANCE, left, mark=mark)
+    return descent._replace(optimum=finer._replace(iterations=used + finer.iterations))
+
+
+def _descend(task: Task, misfit: Misfit) -> Search[Optimum]:
     """Minimise, and try once to get off any plateau on which that ends."""
     first = yield task
     leap = off_plateau(first, misfit, task.held) if first.converged else None

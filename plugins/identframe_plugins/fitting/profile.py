@@ -12,6 +12,7 @@ import xarray as xr
 import identframe as idf
 from identframe.numerics.descent import Optimum, Search, Task, minimise, run
 from identframe_plugins.fitting import intervals, plots, quantities, subsets
+from identframe_plugins.fitting.constants import constants
 from identframe_plugins.fitting.fit import Fit, described
 from identframe_plugins.fitting.multistart import TOLERANCE, Fits, deadline_after
 from identframe_plugins.fitting.objective import Misfit
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
 MOST_RESTARTS = 10
 # Under a time limit, the first fit may take this share of it.
 SHARE_FOR_FIT = 0.3
-# Profiles are solved to this tolerance if that changes the log-likelihood by less.
-WALK_RTOL, WALK_ERROR = 1e-6, 1e-5
+# Profiles are solved to the first of these tolerances that changes the log-likelihood by
+# less than this, which moves an end by a twenty-thousandth of a standard error.
+WALK_RTOLS, WALK_ERROR = (1e-5, 1e-6, 1e-7), 1e-4
 
 Pieces = list[tuple[End, End]]
 
@@ -65,7 +67,7 @@ class Profile(Fit):
     degrees_of_freedom: int = 1
     subset: bool | Sequence[str] = False
 
-    def __call__(self, model: idf.Model) -> xr.Dataset:
+    def _search(self, model: idf.Model) -> xr.Dataset:
         threshold = self._threshold()
         wanted = quantities.wanted(model, self.parameters, self.formulas)
         deadline = first = deadline_after(self.seconds, model)
@@ -118,7 +120,7 @@ class Profile(Fit):
             "level": self.level,
             "threshold": result["threshold"],
             "restarts": result["restarts"],
-            "constant": intervals.constant(result),
+            "constant": constants(result),
         }
 
     def table(self, result: xr.Dataset) -> pd.DataFrame:
@@ -134,9 +136,9 @@ class Profile(Fit):
 
 def _accurate_enough(misfit: Misfit, best: Optimum) -> Misfit:
     """A quicker misfit if, at the best fit, it cannot be told from the model's own."""
-    rough = misfit.rougher(WALK_RTOL)
-    if rough is misfit or abs(rough(best.x[None]).value[0] - best.value) < WALK_ERROR:
-        return rough
+    for rough in map(misfit.rougher, WALK_RTOLS):
+        if abs(rough(best.x[None]).value[0] - best.value) < WALK_ERROR:
+            return rough
     return misfit
 
 
@@ -149,7 +151,7 @@ def _walk(
 
     def search(place: int, sign: int) -> Search[None]:
         walker, found = walkers[place], ends[place]
-        if not np.isfinite(walker.origin.position + walker.origin.slope):
+        if not np.isfinite(walker.origin.position):
             pieces[place] = [(End(np.nan, FAILED), End(np.nan, FAILED))]
             return
         found[sign] = yield from walker.side(sign)

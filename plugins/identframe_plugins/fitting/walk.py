@@ -9,20 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from identframe.numerics.descent import Optimum, Search, Task
-from identframe.numerics.trust import restricted
 from identframe_plugins.fitting.multistart import (
     AGREEMENT,
     BEYOND_RANGE,
     off_plateau,
-    pressing,
 )
+from identframe_plugins.fitting.points import Point, point_at
 from identframe_plugins.fitting.quantities import Quantity
 
 THRESHOLD, OPEN, OTHER_BOUND, FAILED = "threshold", "open", "other bound", "failed"
 
-TOLERANCE, ITERATIONS, RIVAL_ITERATIONS = 1e-6, 200, 40
+TOLERANCE, ITERATIONS, RIVAL_ITERATIONS = 1e-5, 200, 40
 # A step aims to raise z by this share of its threshold, and a crossing is this close.
 RISE, CROSSING = 0.28, 2e-4
+# A point this near the threshold in z is the best start for the next, even if outside.
+NEAR = 0.1
 # The longest step: 1, or this share of the way so far, but at most this share of all.
 STRIDE, STRIDE_OF_WAY, STRIDE_OF_BOX = 1.0, 0.3, 0.1
 # A step is taken again at half the length if its slopes miss its rise by this much:
@@ -31,8 +32,8 @@ SURPRISE = 0.4
 # Shares of the way so far, at which a jump or the edge of a failure is taken as found.
 JUMP, EDGE = 1e-4, 1e-2
 MOST_POINTS, MOST_RIVALS = 150, 2
-# Directions with less curvature than this do not follow the profile of their own accord.
-SLACK = 1e-2
+# More failed steps than it takes to find an edge mean that a walk creeps along one.
+MOST_FAILURES = 16
 # A bound sets an end if a factor of e in it would move the log-likelihood by this.
 BINDING = 0.05
 # A quantity a factor of 1,000 from the middle of the bounds has run off.
@@ -48,21 +49,6 @@ class BetterOptimum(Exception):
 
     def __init__(self, x: np.ndarray) -> None:
         self.x = x
-
-
-class Point(NamedTuple):
-    """An optimum for one value of the quantity, and the profile's slope there."""
-
-    optimum: Optimum
-    position: float
-    rise: float
-    slope: float
-    # What each parameter's bound costs per unit of its coordinate; zero off it.
-    pressure: np.ndarray
-
-    @property
-    def z(self) -> float:
-        return float(np.sqrt(2 * max(self.rise, 0)))
 
 
 class End(NamedTuple):
@@ -92,22 +78,15 @@ class Walker:
         self.optima = optima[:1] if held.any() else optima
         self.held, self.may_restart = held | quantity.own, may_restart
         self.limit = float(np.sqrt(threshold))
+        # With a made-up noise, what is far from the threshold still matters.
+        stated = self.misfit.likelihood.stated
+        self.mark = self.best.value + threshold / 2 if stated else np.nan
         self.origin = self.point(self.best)
         self.limits = quantity.limits(self.origin.position)
         self.points: list[Point] = []
 
     def point(self, optimum: Optimum) -> Point:
-        position, normal = self.quantity.position(optimum.x)
-        lower, upper = self.misfit.box
-        inner = (optimum.x > lower) & (optimum.x < upper) & ~self.held
-        along = normal * (inner | self.quantity.own)
-        size = along @ along
-        slope = float(optimum.gradient @ along / size) if size > 0 else 0.0
-        rest = (optimum.gradient - slope * normal) * ~self.held
-        pressure = rest * pressing(optimum.x, rest, self.misfit.box)
-        return Point(
-            optimum, position, optimum.value - self.best.value, slope, pressure
-        )
+        return point_at(optimum, self.quantity, self.held, self.best.value)
 
     def side(self, sign: int) -> Search[End]:
         """The end below (-1) or above (1) of the piece that holds the best fit."""
@@ -133,7 +112,8 @@ class Walker:
 
     def _walk(self, seed: Point, sign: int) -> Search[End]:
         inside, limit = seed, self.limits[sign > 0]
-        first = step = self._first_step(seed)
+        first = step = min(RISE * self.limit * seed.error, self._stride(0))
+        failures = 0
         for _ in range(MOST_POINTS):
             if inside.position == limit:
                 return End(limit, OPEN)
@@ -144,7 +124,8 @@ class Walker:
             point = yield from self._reach(inside, target)
 
             if point is None:
-                if step < EDGE * way:
+                failures += 1
+                if step < EDGE * way or failures == MOST_FAILURES:
                     break
                 step /= 3
             elif point.z > self.limit:
@@ -183,7 +164,8 @@ class Walker:
                 latest = outside
                 break
             target = self._between(inside, outside, latest)
-            point = yield from self._reach(inside, target)
+            start = latest if abs(latest.z - self.limit) < NEAR else inside
+            point = yield from self._reach(start, target)
             if point is None:
                 return End(inside.position, FAILED)
             latest = point
@@ -277,7 +259,7 @@ class Walker:
     def _reach(self, near: Point, target: float) -> Search[Point | None]:
         """The profile at `target`, or None: only a finished fit can lie outside."""
         step = target - near.position
-        guess = near.optimum.x + step * self._tangent(near)[0]
+        guess = near.optimum.x + step * near.tangent
         for start in (guess, near.optimum.x):
             point = yield from self._solve(start, target, abs(step), ITERATIONS)
             if point and (point.optimum.converged or point.z < self.limit):
@@ -289,7 +271,9 @@ class Walker:
     ) -> Search[Point | None]:
         spring = self.quantity.spring(target, step)
         start = np.where(self.quantity.own, target, start)
-        optimum = yield Task(start, TOLERANCE, iterations, self.held, spring)
+        optimum = yield Task(
+            start, TOLERANCE, iterations, self.held, spring, mark=self.mark
+        )
         if np.isinf(optimum.value):
             return None
         if spring:
@@ -302,21 +286,6 @@ class Walker:
         if self.may_restart and optimum.value < self.best.value - AGREEMENT:
             raise BetterOptimum(optimum.x)
         return self.point(optimum)
-
-    def _tangent(self, point: Point) -> tuple[np.ndarray, float]:
-        """How the parameters move along the profile, and the standard error there."""
-        free = ~self.held & (point.pressure == 0) | self.quantity.own
-        normal = self.quantity.position(point.optimum.x)[1] * free
-        curvatures, axes = np.linalg.eigh(restricted(point.optimum.hessian, free))
-        curvatures = np.abs(curvatures) + SLACK
-        response = free * (axes @ (normal @ axes / curvatures))
-        variance = float(response @ normal)
-        if not variance > 0:
-            return np.zeros(len(free)), np.inf
-        return response / variance, float(np.sqrt(variance))
-
-    def _first_step(self, seed: Point) -> float:
-        return min(RISE * self.limit * self._tangent(seed)[1], self._stride(0))
 
     def _stride(self, way: float) -> float:
         span = self.limits[1] - self.limits[0]
