@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from identframe.engine.equations import Failure, Stop
-from identframe.engine.lanes import choose
+from identframe.engine.lanes import choose, push
 from identframe.symbolic.arithmetic import Scalar
 
 Vector = list[Scalar]
@@ -24,6 +24,15 @@ class Leg(NamedTuple):
     tolerance: Tolerance
     coefficients: Vector
     d_coefficients: Vector | None
+
+    def evaluate(self, function: Any, state: "State") -> tuple[Any, Any]:
+        """One of the system's functions at a state, and its tangent or None."""
+        context = state.context()
+        return push(
+            lambda x, c: function(x, c, context),
+            (state.x, self.coefficients),
+            (state.dx, self.d_coefficients),
+        )
 
 
 class Switching(NamedTuple):

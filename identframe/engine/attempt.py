@@ -1,0 +1,87 @@
+"""One step of a lane: taking it or not, and sizing the next."""
+
+import math
+
+from jax import lax
+
+from identframe.engine import endings, switches
+from identframe.engine.accuracy import ROUNDING, excess_of, peaks_of
+from identframe.engine.equations import Failure
+from identframe.engine.lanes import NO, choose, when
+from identframe.engine.rodas import rodas_step
+from identframe.engine.state import Leg, State
+from identframe.engine.system import System
+from identframe.symbolic.arithmetic import Scalar
+
+SAFETY, MOST_GROWTH, MOST_SHRINKAGE = 0.9, 6.0, 0.1
+# The longest step under forcing, as a share of the run, so that a stage meets any pulse.
+FORCED_SHARE = 0.02
+# Where sqrt(x) drains x, its tangent turns a corner faster than time can be resolved.
+# So a step under this share of the time is held only to this share of each peak.
+CORNER, CORNER_ERROR = 1e-12, 1e-7
+
+
+class Attempt:
+    """Try one step; take it or not, and size the next."""
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self.step = rodas_step(system)
+
+    def __call__(self, leg: Leg, state: State) -> State:
+        system, stop = self.system, leg.stop
+        wanted = lax.min(state.h, state.switching.cap) if state.switching else state.h
+        lands = stop.time - state.t <= wanted
+        t = choose(lands, stop.time, state.t + wanted)
+        h = t - state.t
+        (x, error, turnover), tangents = leg.evaluate(
+            lambda *a: self.step(*a, h), state
+        )
+        dx, d_error, _ = tangents or (None,) * 3
+        after = state._replace(t=t, x=x, dx=dx, done=lands)
+
+        peaks = peaks_of(system, state.peaks, x, dx)
+        rtol = leg.tolerance.rtol
+        before = state if dx is None or system.polynomial else _eased(state, h, rtol)
+        excess = excess_of(rtol, before, after, (error, d_error), turnover)
+        good, next_h = excess <= 1, _next_step(h, state.h, excess)
+        if system.forced:
+            longest = lax.min(next_h, FORCED_SHARE * stop.horizon)
+            next_h = choose((stop.time < math.inf) & (longest > 0), longest, next_h)
+
+        waiting = NO
+        if state.switching:
+            review = switches.review(system, leg, state, after, h)
+            next_h = choose(review.hidden, lax.min(next_h, h / 2), next_h)
+            next_h = lax.min(next_h, lax.max(review.longest, MOST_SHRINKAGE * h))
+            good &= ~review.hidden & (review.cap == math.inf)
+            waiting = review.waiting | review.crossed
+        if system.equations.steady:
+            after = endings.rest(system, leg, state, after, turnover, waiting)
+        after = after._replace(peaks=peaks)
+        state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
+        if state.switching:
+            state = state._replace(switching=state.switching._replace(cap=review.cap))
+            state = when(
+                good & review.crossed, lambda s: switches.cross(system, leg, s), state
+            )
+        if system.equations.goals:
+            state = endings.seek(system, leg, state)
+        shortest = lax.max(ROUNDING * abs(state.t), 1e-30 * state.tick)
+        return state.fail(next_h < shortest, Failure.STEP_SIZE)
+
+
+def _eased(state: State, h: Scalar, rtol: Scalar) -> State:
+    """The state with its floors raised, if this step is so short as to be in a corner."""
+    ease = choose(h < CORNER * abs(state.t), CORNER_ERROR / rtol, 0.0)
+    pairs = zip(state.floors, state.peaks, strict=True)
+    return state._replace(floors=[floor + ease * peak for floor, peak in pairs])
+
+
+def _next_step(h: Scalar, planned: Scalar, excess: Scalar) -> Scalar:
+    # excess**(3/16), near enough the fifth root, without a call to pow.
+    eighth = lax.sqrt(lax.sqrt(lax.sqrt(excess)))
+    factor = lax.min(SAFETY / (eighth * lax.sqrt(eighth)), MOST_GROWTH)
+    next_h = h * choose(factor > MOST_SHRINKAGE, factor, MOST_SHRINKAGE)
+    # A step that was cut short says nothing against the longer one.
+    return choose(factor > 1, lax.max(next_h, planned), next_h)
