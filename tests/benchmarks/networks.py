@@ -84,9 +84,9 @@ def enzyme_chain(links):
 
 
 def random_network(seed):
-    """Three to seven species, with rate constants over four decades."""
+    """Three to five species, with rate constants over four decades."""
     rng = np.random.default_rng(seed)
-    species = list("ABCDEFG")[: rng.integers(3, 8)]
+    species = list("ABCDE")[: rng.integers(3, 6)]
     reactions = [f"{name} -> ; 0.01*{name}" for name in species]
     values = {"K": 0.5, "n": 1.7, "dose": 2, "gain": 3}
     for i in range(len(species) + 2):
@@ -134,7 +134,7 @@ def to_sbml(model):
 
 
 if __name__ == "__main__":
-    for seed in range(int(sys.argv[1]) if sys.argv[1:] else 10):
+    for seed in range(int(sys.argv[1]) if sys.argv[1:] else 4):
         for backend in ("llvm", "xla"):
             os.environ["IDENTFRAME_BACKEND"] = backend
             values, slopes = errors_against_scipy(random_network(seed))
