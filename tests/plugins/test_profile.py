@@ -40,6 +40,16 @@ def test_an_end_set_by_another_bound_says_so():
     )
 
 
+def test_a_bound_that_only_touches_a_steep_valley_sets_no_end():
+    box = {"a": (0, 10), "b": idf.Parameter(1, (0, 1), (0, 1)), "c": (0.5, 2)}
+    model = idf.AlgebraicModel(
+        {"u": "a", "v": "b + c**2*a"}, box, noise={"u": 1, "v": 1e-4}
+    )
+    assert pieces(idf.profile(model, parameters="a", starts=1), "a") == [
+        near(5 - Z, 5 + Z, "threshold", "threshold", rel=1e-4)
+    ]
+
+
 def test_the_end_of_the_search_is_no_end_of_the_interval():
     result = idf.profile(one_reading("1/(1 + k)", {"k": (0.01, 1000)}, 0.1, 0.1))
     assert pieces(result, "k") == [

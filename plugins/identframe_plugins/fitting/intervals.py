@@ -123,15 +123,21 @@ def _text(piece: dict[str, Any]) -> str:
 
 
 def _notes(pieces: list[dict[str, Any]]) -> Iterator[str]:
-    for piece in pieces:
-        ends = zip(piece["ends"], piece["set_by"], piece["reached"], strict=True)
-        if piece["set_by"][0] and piece["set_by"][0] == piece["set_by"][1]:
-            yield f"both ends are set by the bounds of {piece['set_by'][0]}"
-            continue
-        for side, (reason, names, reached) in zip(
-            ("lower", "upper"), ends, strict=True
-        ):
-            if reason == OTHER_BOUND:
-                yield f"the {side} end is set by the bounds of {names}"
-            elif reason == FAILED:
-                yield f"runs or fits fail past {reached:.4g}"
+    """Why any end is not the data's."""
+    ends = [
+        end
+        for piece in pieces
+        for end in zip(piece["ends"], piece["set_by"], piece["reached"], strict=True)
+    ]
+    setters = {names for _, names, _ in ends}
+    if len(setters) == 1 and (names := setters.pop()):
+        count = "both" if len(pieces) == 1 else "all"
+        yield f"{count} ends are set by the bounds of {names}"
+        return
+    for place, (reason, names, reached) in enumerate(ends):
+        if reason == OTHER_BOUND:
+            side = ("lower end", "upper end")[place % 2]
+            which = side if len(pieces) == 1 else f"end at {reached:.3g}"
+            yield f"the {which} is set by the bounds of {names}"
+        elif reason == FAILED:
+            yield f"runs or fits fail past {reached:.4g}"

@@ -52,17 +52,21 @@ def point_at(
     # What the pull along the profile does not explain of the gradient, the bounds do.
     along = normal * ((x > box[0]) & (x < box[1]) & ~held | quantity.own)
     pull = gradient @ along / (along @ along) if along.any() else 0.0
-    rest = (gradient - pull * normal) * ~held
-    pressure = rest * pressing(x, rest, box)
+    pressed = pressing(x, gradient - pull * normal, box) & ~held
 
-    free = ~held & (pressure == 0) | quantity.own
+    free = ~held & ~pressed | quantity.own
     curvatures, axes = np.linalg.eigh(restricted(optimum.hessian, free))
-    response = free * (axes @ ((normal * free) @ axes / (np.abs(curvatures) + SLACK)))
-    variance = float(response @ normal)
-    tangent = response / variance if variance > 0 else np.zeros(len(x))
+    inverse = restricted(axes / (np.abs(curvatures) + SLACK) @ axes.T, free)
+    variance = float(normal @ inverse @ normal)
+    tangent = inverse @ normal / variance if variance > 0 else np.zeros(len(x))
     error = np.sqrt(variance) if variance > 0 else np.inf
-    # Along the tangent, the gradient that a fit has left across the valley cancels.
+
+    # A fit leaves some gradient across a steep valley, which is neither slope nor
+    # pressure. It cancels along the tangent, and after one more Newton step.
     slope = float(gradient @ tangent)
+    rest = gradient - slope * normal
+    rest -= optimum.hessian @ inverse @ rest
+    pressure = rest * (pressed & pressing(x, rest, box))
     return Point(
         optimum, position, optimum.value - lowest, slope, tangent, error, pressure
     )
