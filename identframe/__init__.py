@@ -20,8 +20,9 @@ from identframe.models.experiment import Condition, Event, Table
 from identframe.models.features import Increment, Peak, Period
 from identframe.models.function import FunctionModel
 from identframe.models.noise import Noise
+from identframe.models.ode import ODEModel
 from identframe.models.parameters import Parameter
-from identframe.models.symbolic import AlgebraicModel, ODEModel
+from identframe.models.symbolic import AlgebraicModel
 from identframe.pipeline import interpret, reduce
 from identframe.progress import progress
 from identframe.results import accessor as _accessor  # noqa: F401  (registers .idf)

@@ -10,7 +10,7 @@ import xarray as xr
 from identframe import registry
 from identframe.errors import InputError
 from identframe.models.base import Model
-from identframe.models.symbolic import ODEModel
+from identframe.models.ode import ODEModel
 from identframe.numerics import surrogate
 from identframe.numerics.sensitivity import null_analysis
 from identframe.running.budget import affordable, cost

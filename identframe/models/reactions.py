@@ -20,18 +20,23 @@ def rates_from_reactions(
     held: Collection[str],
     extra: Mapping[str, Any],
     initial: Collection[str],
+    formulas: Collection[str],
 ) -> dict[str, sp.Expr]:
-    """Each species' rate, in order of appearance. `held` names do not change."""
+    """Each species' rate, in order of appearance.
+
+    No reaction changes a `held` name, though those that are `formulas` may move.
+    """
     lines = reactions.splitlines() if isinstance(reactions, str) else reactions
     read = [(line, *_split(line)) for line in map(str, lines) if line.strip()]
     terms: dict[str, list[sp.Expr]] = {
         name: [] for _, changes, _ in read for name, _ in changes if name not in held
     }
     names = {*terms, *held, *extra, *initial, "t"}
+    still = {*held} - {*formulas}
     for line, changes, law in read:
         flux = parse(law, names, f"The reaction {line[:200]!r}")
         used = [name for name, amount in changes if amount < 0 and name not in held]
-        if used and all(symbol.name in held for symbol in flux.free_symbols):
+        if used and all(symbol.name in still for symbol in flux.free_symbols):
             warnings.warn(
                 f"The reaction {line[:200]!r} runs at the same rate however little "
                 f"{used[0]} is left, since its law is used as written. For mass action, "

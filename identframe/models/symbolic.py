@@ -1,12 +1,10 @@
-"""Models declared as equations."""
+"""Models declared as equations: what all of them share, and those in closed form."""
 
 import copy
 import functools
 import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from numbers import Real
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
@@ -15,8 +13,8 @@ import pandas as pd
 import sympy as sp
 
 from identframe.engine.equations import REASONS, Failure
-from identframe.engine.solver import STEP_GROWTH, Solver
-from identframe.errors import ModelError, suggest
+from identframe.engine.solver import Solver
+from identframe.errors import ModelError
 from identframe.models.base import Model, Runs, blanked, check_memory
 from identframe.models.declared import (
     Declared,
@@ -31,20 +29,13 @@ from identframe.models.declared import (
 )
 from identframe.models.describing import describe
 from identframe.models.differences import EPSILON
-from identframe.models.experiment import Condition, Event, Table
+from identframe.models.experiment import Condition, Table
 from identframe.models.features import Feature, Peak, Period
-from identframe.models.reactions import rates_from_reactions
 from identframe.symbolic.canonical import canonical
 from identframe.symbolic.text import parse, symbol
 
-MAX_STATES = 500
-# Enough to part null from weak in most models, at a few times the default cost.
-FINE_RTOL = 1e-11
-FINE_WORK = 3e6  # no model is refined until a Jacobian takes more: a tenth of a second
-ROUGHER = 3
 # The fields in which shorthands are written out.
 _EQUATIONS = ("rates", "initial", "outputs", "events", "conditions")
-_DERIVATIVE = re.compile(r"d\(?(\w+)\)? ?/ ?dt|(\w+)'")
 
 
 class _Dynamics:
@@ -250,139 +241,6 @@ class AlgebraicModel(SymbolicModel):
         super()._read_equations(scope)
         if any(isinstance(output, Peak | Period) for output in self.outputs.values()):
             raise ModelError("Peak and Period need an ODEModel.")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ODEModel(SymbolicModel):
-    """Differential equations, with outputs read at given times.
-
-    Expressions are text or sympy, in the declared names and the time `t`.
-
-    Parameters
-    ----------
-    rates
-        Each state's derivative.
-    initial
-        Initial values, which may use parameters and each other. The rest start at 0.
-    outputs
-        What is measured: expressions, `Increment`, `Peak` or `Period`, by name.
-    parameters
-        For each name a value, a (lower, upper) pair or a `Parameter`.
-    times
-        One list or one per output. `inf` reads the steady state.
-    constants
-        Known numbers, or names for expressions: `{"C": "A/V"}` may use states and `t`.
-    conditions
-        Experiments that share the parameters: for each, the constants and initial
-        values that it overrides, or a `Condition`.
-    derived
-        Quantities of interest, as expressions in the parameters.
-    events, inputs
-        A list of `Event`s, and a `Table` for each measured input.
-    noise
-        "5%", a standard deviation, an expression or a `Noise`, or these by output.
-    rtol, atol
-        The solver's tolerances. By default each state's `atol` follows its own size.
-    max_steps
-        A run fails if it takes more steps than this between two readings.
-
-    Examples
-    --------
-    >>> ODEModel({"x": "-k*x"}, {"x": 1}, ["x"], {"k": 1}, [1, 2]).evaluate().round(6)
-    array([0.367879, 0.135335])
-    """
-
-    rates: Any = None
-    initial: Any = None
-    outputs: Any = None
-    parameters: Any = None
-    times: Times = None
-    _: KW_ONLY
-    events: Sequence[Event] = ()
-    rtol: float = 1e-8
-    atol: float | None = None
-    max_steps: int = 200_000
-
-    def _read(self) -> None:
-        rates = {_state(k): v for k, v in by_name(self.rates, "rates").items()}
-        if not 0 < len(rates) <= MAX_STATES:
-            raise ModelError(
-                f"An ODEModel needs rates for 1 to {MAX_STATES} states, such as "
-                f"rates={{'x': '-k*x'}}; this has {len(rates):,}."
-            )
-        limits = (self.rtol, 1 if self.atol is None else self.atol, self.max_steps)
-        if (
-            not all(isinstance(v, Real) and v > 0 for v in limits)
-            or not 1e-14 <= self.rtol < 1
-        ):
-            raise ModelError(
-                "rtol must be a number from 1e-14 to 1; atol and max_steps positive."
-            )
-        initial = by_name(self.initial, "initial")
-        for name in initial.keys() - rates.keys():
-            raise ModelError(
-                f"{name!r} has an initial value but no rate. Each rate goes by the name "
-                f"of its state, as in rates={{{name!r}: …}}. {suggest(name, rates)}"
-            )
-        events = [self.events] if isinstance(self.events, Event) else self.events or ()
-        self._set(rates=rates, initial=initial, events=tuple(events))
-        if not all(isinstance(event, Event) for event in self.events):
-            raise ModelError("Each of events must be an Event(when=… or at=…, set=…).")
-        super()._read()
-
-    @classmethod
-    def from_reactions(
-        cls,
-        reactions: Iterable[str],
-        initial: Any = None,
-        outputs: Any = None,
-        parameters: Any = None,
-        times: Times = None,
-        **options: Any,
-    ) -> "ODEModel":
-        """Build the rates from lines such as "E + S -> C; k1*E*S" or "2 A -> ; k*A^2".
-
-        The rate law is used as written. A species that is declared as a parameter,
-        constant or input stays as it is. `rates=` adds further states.
-        """
-        extra = by_name(options.pop("rates", None), "rates")
-        groups = (parameters, options.get("constants"), options.get("inputs"))
-        held = [name for group in groups for name in by_name(group, "Each declaration")]
-        rates = rates_from_reactions(
-            reactions, held, extra, by_name(initial, "initial")
-        )
-        return cls(rates, initial, outputs, parameters, times, **options)
-
-    @property
-    def accuracy(self) -> float:  # type: ignore[override]
-        return self.rtol
-
-    def refined(self, rtol: float = FINE_RTOL) -> Model:
-        room = max(1, FINE_WORK / self.work(jacobian=True))
-        decades = math.floor(math.log10(room) / STEP_GROWTH)
-        return self._at(min(self.rtol, max(rtol, self.rtol / 10.0**decades)))
-
-    def coarsened(self, rtol: float, max_steps: int | None = None) -> Model:
-        return self._at(max(rtol, self.rtol), max_steps)
-
-    def _rougher(self) -> Model:
-        return self._at(ROUGHER * self.rtol)
-
-    def _at(self, rtol: float, max_steps: int | None = None) -> Model:
-        """The same at another tolerance, without reading the declaration again."""
-        if rtol == self.rtol and max_steps is None:
-            return self
-        model, solver = copy.copy(self), self._solver.at(rtol, max_steps)
-        model._set(
-            rtol=rtol, atol=solver.atol, max_steps=solver.max_steps, _solver=solver
-        )
-        return model
-
-
-def _state(key: str) -> str:
-    """The state whose rate goes by this key, which may also be dS/dt or S'."""
-    found = _DERIVATIVE.fullmatch(key)
-    return found[1] or found[2] if found else key
 
 
 def _named_outputs(given: Any) -> dict[str, Any]:
