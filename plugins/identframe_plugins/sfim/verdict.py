@@ -45,9 +45,7 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
     parts = (_local(scaling, rows, resolution, floor) for rows in scaling.chunks())
     local = _Local(*map(np.concatenate, zip(*parts, strict=True)))
     counts = (local.values > local.cut[:, None]).sum(1).clip(0, most)
-    # Where the outputs are flat at most samples, the parameters still matter.
-    tally = np.bincount(counts[counts > 0], minlength=1)
-    dimension = int(len(tally) - 1 - tally[::-1].argmax())
+    dimension = _commonest(counts)
     typical = np.flatnonzero(counts == dimension)
     local, rank = _Local(*(each[typical] for each in local)), max(null.rank, dimension)
 
@@ -55,18 +53,9 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
     in_null = _in_null(null, scaling) & (rank == null.rank)
     # A surrogate's error is far over the cut, so only its null directions can tell.
     needed = (local.needed.mean(0) > 0.5) | (scaling.estimated and rank == dimension)
-    verdicts = np.select(
-        [
-            np.full(len(influence), len(counts) == 1 and not scaling.used.any()),
-            # Runs alone never show that there is no effect.
-            ~null.effect & (not scaling.estimated),
-            null.effect & needed & ~in_null,
-            # With no direction left, influence is a share of mere error.
-            influence < min(cut, MOST_WEAK) if dimension else ~null.effect,
-        ],
-        ["stationary", "no effect", "identifiable", "weak"],
-        "combined",
-    )
+    # With no direction left, influence is a share of mere error.
+    faint = influence < min(cut, MOST_WEAK) if dimension else ~null.effect
+    verdicts = _verdicts(scaling, null.effect, needed & ~in_null, faint)
 
     spectrum = np.median(local.values**2, axis=0)
     least = spectrum[rank - 1] if rank else 0
@@ -114,6 +103,24 @@ def distances_from_nominal(samples: xr.Dataset) -> np.ndarray:
     """How far each run lies from the nominal values, in half-ranges."""
     runs, nominal = (to_unit(samples[k].values, samples) for k in ("theta", "nominal"))
     return np.linalg.norm(runs - nominal, axis=1)
+
+
+def _commonest(counts: np.ndarray) -> int:
+    """The commonest count but zero, which flat outputs give; of a tie, the higher."""
+    tally = np.bincount(counts[counts > 0], minlength=1)
+    return int(len(tally) - 1 - tally[::-1].argmax())
+
+
+def _verdicts(
+    scaling: Scaling, effect: np.ndarray, alone: np.ndarray, faint: np.ndarray
+) -> np.ndarray:
+    """For each parameter, the first verdict that applies."""
+    if len(scaling.slopes) == 1 and not scaling.used.any():
+        return np.full(len(effect), "stationary")
+    # Runs alone never show that there is no effect.
+    idle = ~effect & (not scaling.estimated)
+    kinds = ["no effect", "identifiable", "weak"]
+    return np.select([idle, effect & alone, faint], kinds, "combined")
 
 
 def _largest(matrices: np.ndarray) -> np.ndarray:
