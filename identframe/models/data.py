@@ -82,7 +82,10 @@ def with_data(
     named = {role: name for role, name in (roles | {"sd": sd}).items() if name}
     expected = [*ROLE_NAMES, *planned, *model.conditions, *named.values(), *columns]
     frame = _renamed(read_table(table, expect=expected, **reading), columns)
-    layout = find_layout(frame, named, planned, model.conditions, model.constants)
+    needs_time = any(times is None or len(times) > 1 for times in planned.values())
+    layout = find_layout(
+        frame, named, planned, model.conditions, model.constants, needs_time
+    )
 
     data = _cells(layout, censored, [missing] if np.isscalar(missing) else missing)
     if data.empty:

@@ -16,6 +16,9 @@ EPSILON, TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 LINE_POINTS, LINE_DEGREE, LINE_LENGTHS = 12, 5, (0.004, 0.04, 0.3)
 FLOOR_RUNS = LINE_POINTS * len(LINE_LENGTHS)
 MOST_FAILED_LINES = 20
+CLEAR = (
+    0.01  # a line is long enough once the noise is this share of the change along it
+)
 SHORTEST_STEP, LONGEST_STEP = 1e-5, 0.2
 SECOND_STEP = 1.7  # relative to the first, for measuring the error
 # A slope takes the first two of these multiples of the step that are within the bounds
@@ -88,11 +91,12 @@ class Differences:
         noise, size, _ = self.floor
         floor = noise * np.abs(y) / np.maximum(size, np.abs(y)).clip(TINY)
         floor += EPSILON * np.abs(y)
-        moving = np.isin(np.arange(theta.shape[1]), self.moving)
+        rounding = floor[:, :, None] / self._steps(theta)[:, None]
+        # An adaptive solver's error is a share of the whole gradient, spread evenly.
         units = self._units(theta)[:, None]
         length = np.hypot.reduce(slopes * units, axis=2, keepdims=True)
         drift = self._roughness * length / np.sqrt(len(self.moving)) / units
-        rounding = floor[:, :, None] / self._steps(theta)[:, None]
+        moving = np.isin(np.arange(theta.shape[1]), self.moving)
         return change + moving * (rounding + drift)
 
     @functools.cached_property
@@ -109,34 +113,39 @@ class Differences:
         self, theta: np.ndarray, y: np.ndarray, columns: np.ndarray, stretch: float
     ) -> np.ndarray:
         """For each row, the slope along one parameter of a parabola through 3 runs."""
-        each = np.arange(len(theta))
-        values = theta[each, columns, None]
-        places = values + stretch * self._steps(theta)[each, columns, None] * OFFSETS
+        rows = np.arange(len(theta))
+        values = theta[rows, columns, None]
+        places = values + stretch * self._steps(theta)[rows, columns, None] * OFFSETS
         least, most = self.bounds[:, columns, None]
         # Outside the bounds already, a run has none to keep to.
         untried = (places >= least) & (places <= most)
         untried |= (values < least) | (values > most)
+
         offsets, found = np.ones((len(theta), 2)), np.zeros(len(theta), int)
         rises = np.full((len(theta), 2, y.shape[1]), np.nan)
         for attempt in range(len(OFFSETS)):
-            i, k = np.nonzero(untried & (untried.cumsum(1) <= 2 - found[:, None]))
-            if attempt:
-                granted = self._granted(len(i))
-                i, k = i[:granted], k[:granted]
-            if not len(i):
+            # Each row tries as many further places as it still lacks runs.
+            lacking = 2 - found[:, None]
+            tries = np.argwhere(untried & (untried.cumsum(1) <= lacking))
+            row, place = tries[: self._granted(len(tries)) if attempt else None].T
+            if not len(row):
                 break
-            untried[i, k] = False
-            moved = theta[i]
-            moved[np.arange(len(i)), columns[i]] = places[i, k]
-            rise = self.evaluate(moved) - y[i]
+            untried[row, place] = False
+            moved = theta[row]
+            moved[np.arange(len(row)), columns[row]] = places[row, place]
+            rise = self.evaluate(moved) - y[row]
+
             good = np.isfinite(rise).all(1)
-            i, k = i[good], k[good]
-            slot = found[i] + (np.diff(i, prepend=-1) == 0)
-            offsets[i, slot], rises[i, slot] = places[i, k] - values[i, 0], rise[good]
-            np.add.at(found, i, 1)
-        a, b = offsets.T[..., None]
+            row, place = row[good], place[good]
+            is_second = np.diff(row, prepend=-1) == 0
+            slot = row, found[row] + is_second
+            offsets[slot], rises[slot] = places[row, place] - values[row, 0], rise[good]
+            np.add.at(found, row, 1)
+
+        first, second = offsets.T[..., None]
         with np.errstate(invalid="ignore", divide="ignore"):
-            return (rises[:, 0] * (b / a) - rises[:, 1] * (a / b)) / (b - a)
+            weighted = rises[:, 0] * (second / first) - rises[:, 1] * (first / second)
+            return weighted / (second - first)
 
     def _granted(self, runs: int) -> int:
         """As many of these extra runs as can be spared."""
@@ -145,6 +154,7 @@ class Differences:
         return runs
 
     def _units(self, theta: np.ndarray) -> np.ndarray:
+        """The change in each parameter of which steps are shares."""
         return np.where(self.logarithmic, np.abs(theta), (self.upper - self.lower) / 2)
 
     def _steps(self, theta: np.ndarray) -> np.ndarray:
@@ -173,11 +183,12 @@ class Differences:
             y = y[good]
             noise = residual(2 * along[good] - 1, y, LINE_DEGREE)
             rise = np.ptp(y, axis=0)
-            ratio = noise[rise > 0] * length / rise[rise > 0]
-            step = np.cbrt(3 * np.quantile(ratio, 0.75)) if len(ratio) else LONGEST_STEP
+            # For each reading that moves, the step over which it moves by its noise.
+            blur = noise[rise > 0] * length / rise[rise > 0]
+            step = np.cbrt(3 * np.quantile(blur, 0.75)) if len(blur) else LONGEST_STEP
             step = np.clip(step, SHORTEST_STEP, LONGEST_STEP)
             measured = Floor(noise, np.abs(y).max(0), float(step))
             lengths.pop(0)
-            if not lengths or (len(ratio) and np.median(ratio) < length / 100):
+            if not lengths or (len(blur) and np.median(blur) < CLEAR * length):
                 break
         return measured

@@ -57,9 +57,8 @@ class FunctionModel(Declared):
         if not callable(self.function):
             raise ModelError("The first argument of FunctionModel must be a function.")
         for name, overrides in conditions.items():
-            for taken in by_name(overrides, f"The condition {name!r}").keys() & set(
-                self.parameters
-            ):
+            changed = by_name(overrides, f"The condition {name!r}")
+            for taken in changed.keys() & self.parameters.keys():
                 raise ModelError(
                     f"The condition {name!r} sets the parameter {taken!r}. Conditions "
                     "share the parameters: make it a constant."
@@ -133,6 +132,7 @@ class FunctionModel(Declared):
         ]
 
     def _call(self, values: Any, arrays: Any) -> tuple[Layout, Any]:
+        """One run in every condition. `arrays` is `numpy` or `jax.numpy`."""
         keywords = {**self.keywords, **dict(zip(self.parameters, values, strict=True))}
         parts, layout = [], None
         for overrides in self.conditions.values() or [{}]:
@@ -145,6 +145,11 @@ class FunctionModel(Declared):
                 )
             parts += [flat[name] for name in layout]
         assert layout is not None
+        self._check_times(layout)
+        return tuple(layout.items()), arrays.concatenate(parts)
+
+    def _check_times(self, layout: dict[str, int]) -> None:
+        """Fail a run whose readings are not as many as their times."""
         for name in self.times if isinstance(self.times, dict) else ():
             if name not in layout:
                 raise RunFailed(f"times names {name!r}, which it did not return")
@@ -158,7 +163,6 @@ class FunctionModel(Declared):
             self._times_of(*output) is None for output in layout.items()
         ):
             raise RunFailed("it returned single numbers, but times lists several")
-        return tuple(layout.items()), arrays.concatenate(parts)
 
     def _times_of(self, output: str, size: int) -> Any:
         times: Any = self.times

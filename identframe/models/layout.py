@@ -65,6 +65,7 @@ def find_layout(
     outputs: Collection[str],
     conditions: Collection[str],
     constants: Collection[str],
+    needs_time: bool,
 ) -> Layout:
     """Tell a long table from a wide one. ``named`` has the user's columns by role."""
     columns = _Columns(table, [*outputs, *conditions, *constants])
@@ -73,7 +74,7 @@ def find_layout(
         if role not in roles and role != "value":
             roles |= columns.take_usual(role)
     settings = dict(columns.take_meaning(constants))
-    if "time" not in roles:
+    if needs_time and "time" not in roles:
         roles |= columns.take_dates()
 
     if "value" in roles:
@@ -209,6 +210,8 @@ def _numbered_series(labels: list[str]) -> dict[str, str]:
     full = {
         stem
         for stem, run in numbers.items()
-        if len(run) > 1 and run == [*range(1, len(run) + 1)] and stem not in labels
+        if len(run) > 1
+        and sorted(run) == [*range(1, len(run) + 1)]
+        and stem not in labels
     }
     return {each[0]: each[1] for each in found if each[1] in full}

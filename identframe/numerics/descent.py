@@ -97,8 +97,9 @@ def run(
     descents, waiting = _Descents(objective, box, width), enumerate(searches)
     running: dict[int, tuple[int, Search[Found]]] = {}
     replies: dict[int, Any] = {}
+    # Under a deadline, the searches at once double while each would get enough runs.
+    seconds = np.inf if deadline is None else deadline - time.monotonic()
     allowed, late = width if deadline is None else min(2, width), False
-    pace = np.inf if deadline is None else (deadline - time.monotonic())
     while True:
         idle = (slot for slot in range(allowed * (not late)) if slot not in running)
         for slot, search in zip(idle, waiting, strict=False):
@@ -116,7 +117,7 @@ def run(
         if running:
             late = deadline is not None and began > deadline
             replies = descents.advance(np.array(list(running)), last=late)
-        if (time.monotonic() - began) * RUNS_PER_SEARCH < pace:
+        if (time.monotonic() - began) * RUNS_PER_SEARCH < seconds:
             allowed = min(width, max(allowed, 2 * len(running)))
 
 
@@ -158,13 +159,18 @@ class _Descents:
         self, objective: Objective, box: tuple[np.ndarray, np.ndarray], width: int
     ) -> None:
         self.objective, self.box, size = objective, box, len(box[0])
-        self.x, self.trial, self.gradient = np.zeros((3, width, size))
-        self.lower, self.upper = np.zeros((2, width, size))
-        self.hessian, self.secant = np.zeros((2, width, size, size))
-        self.value, self.earlier_value, self.tolerance, self.mark = np.zeros((4, width))
+        # The best point so far, what is known there, and the next point to evaluate.
+        self.x, self.gradient, self.trial = np.zeros((3, width, size))
+        self.value, self.hessian = np.zeros(width), np.zeros((width, size, size))
+        # The step to that point: its limit, its length, and the gain that it promises.
         self.radius, self.length, self.promised = np.zeros((3, width))
-        self.iterations, self.limit, self.corrections = np.zeros((3, width), int)
-        self.may_learn, self.use_secant, self.blocked = np.zeros((3, width), bool)
+        self.corrections, self.blocked = np.zeros(width, int), np.zeros(width, bool)
+        self.secant = np.zeros((width, size, size))
+        self.may_learn, self.use_secant = np.zeros((2, width), bool)
+        # What the task asks for, and how far it has come.
+        self.lower, self.upper = np.zeros((2, width, size))
+        self.tolerance, self.mark, self.earlier_value = np.zeros((3, width))
+        self.iterations, self.limit = np.zeros((2, width), int)
         self.penalties: dict[int, Objective | None] = {}
 
     def begin(self, slot: int, task: Task) -> None:

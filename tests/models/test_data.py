@@ -86,7 +86,7 @@ def test_a_time_beside_a_constant_that_differs_only_by_case(file):
     assert model.evaluate().tolist() == [596, 930]
 
 
-@pytest.mark.parametrize("header", ["Y1,Y2,Y3", "OD rep 1,OD rep 2,OD rep 3"])
+@pytest.mark.parametrize("header", ["Y2,Y1,Y3", "OD rep 1,OD rep 2,OD rep 3"])
 def test_numbered_columns_are_replicates(file, header):
     found = rows(LINE.with_data(file(f"time,{header}|1,2,3,4")))
     assert found == [("y", 1, 2), ("y", 1, 3), ("y", 1, 4)]
@@ -102,6 +102,11 @@ def test_dated_counts_start_where_the_first_window_opens(file):
     text = "Week ending,Cases|14/01/2024,5|21/01/2024,9"
     for table in (text, text.replace("|", "|07/01/2024,|", 1)):
         assert model.with_data(file(table)).data["time"].tolist() == [7, 14]
+
+
+def test_dates_beside_an_output_that_is_read_once_are_not_its_times(file):
+    model = LINE.replace(times=[5]).with_data(file("Run on,y|2024-01-14,9"))
+    assert rows(model) == [("y", 5, 9)]
 
 
 def test_a_misspelt_column_is_not_dropped_in_silence(file):
