@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from identframe.numerics.local import deviation, spaced
+from identframe.numerics.local import deviation, quantiles, spaced
 from identframe.numerics.subspaces import signs
 
 #: Logarithms turn scale factors into shifts, which flattens most clouds. They are taken
@@ -109,18 +109,18 @@ def _bend(rows: np.ndarray, knee: np.ndarray) -> np.ndarray:
 def _knees(rows: np.ndarray, floor: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Where each column turns logarithmic, or zero if its group is better as it is."""
     one_sign = (rows > 0).all(axis=0) | (rows < 0).all(axis=0)
-    low, middle, high = np.quantile(np.abs(rows), [0.02, 0.5, 0.98], axis=0)
+    low, middle, high = quantiles(np.abs(rows), [0.02, 0.5, 0.98])
     knee = np.where(one_sign, low / 3, middle * (high > HEAVY_TAIL * middle))
     knee = np.where(knee > 0, np.maximum(knee, CLEARANCE * floor), 0)
-    gain = np.log(_evenness(_bend(rows, knee)) / _evenness(rows))
+    deciles = quantiles(rows, np.linspace(0, 1, 11))
+    gain = np.log(_evenness(_bend(deciles, knee)) / _evenness(deciles))
     _, group = np.unique(groups, return_inverse=True)
     mean_gain = np.bincount(group, gain) / np.bincount(group)
     return np.where(mean_gain[group] > np.log(AS_EVEN), knee, 0)
 
 
-def _evenness(rows: np.ndarray) -> np.ndarray:
+def _evenness(deciles: np.ndarray) -> np.ndarray:
     """The share of each column's range that a typical tenth of its values covers."""
-    deciles = np.quantile(rows, np.linspace(0, 1, 11), axis=0)
     span = np.where(deciles[-1] > deciles[0], deciles[-1] - deciles[0], 1)
     return np.median(np.diff(deciles, axis=0), axis=0) / span + 1e-12
 
@@ -131,6 +131,23 @@ def principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     square = np.linalg.qr(centred, mode="r") if tall else centred
     _, values, axes = np.linalg.svd(square, full_matrices=False)
     return values / np.sqrt(len(centred)), axes.T * signs(axes.T)
+
+
+def _leading_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At least the first `MOST_COMPONENTS` of the `principal_axes`, at less cost."""
+    from scipy.linalg import eigh
+
+    count, width = centred.shape
+    if min(count, width) <= 2 * MOST_COMPONENTS:
+        return principal_axes(centred)
+    # The smaller Gram matrix gives the span. It would lose the faint sizes, so those
+    # come from the table itself, projected on that span.
+    gram = centred @ centred.T if count < width else centred.T @ centred
+    span = eigh(gram, subset_by_index=(len(gram) - MOST_COMPONENTS, len(gram) - 1))[1]
+    if count < width:
+        span = np.linalg.qr(centred.T @ span).Q
+    deviations, turn = principal_axes(centred @ span)
+    return deviations, span @ turn * signs(span @ turn)
 
 
 @dataclass(frozen=True)
@@ -148,9 +165,10 @@ class Cloud:
     @classmethod
     def fit(cls, rows: np.ndarray, scaling: ColumnScaling) -> Self:
         """Keep the components that are more than rounding."""
-        deviations, axes = principal_axes(scaling(rows))
+        centred = scaling(rows)
+        deviations, axes = _leading_axes(centred)
         kept = np.flatnonzero(deviations > NEGLIGIBLE * deviations[0])[:MOST_COMPONENTS]
-        size = float(np.linalg.norm(deviations)) or 1.0
+        size = float(np.linalg.norm(centred) / np.sqrt(len(rows))) or 1.0
         return cls(scaling, axes[:, kept], deviations[kept] / size, size)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:

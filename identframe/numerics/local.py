@@ -29,6 +29,12 @@ def monomials(points: np.ndarray, degree: int) -> np.ndarray:
     return np.moveaxis(np.array(list(terms.values())), 0, -1)
 
 
+def quantiles(points: np.ndarray, shares: np.typing.ArrayLike) -> np.ndarray:
+    """Each column's nearest value to each quantile: far quicker than `np.quantile`."""
+    places = np.rint(np.multiply(shares, len(points) - 1)).astype(int)
+    return np.sort(points, axis=0)[places]
+
+
 def deviation(points: np.ndarray) -> np.ndarray:
     """Each column's standard deviation, even where its squares are out of range."""
     peak = np.abs(points).max(axis=0).clip(np.finfo(float).tiny)

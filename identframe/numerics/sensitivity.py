@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from identframe.errors import InputError
+from identframe.numerics.local import quantiles
 from identframe.numerics.ranges import unit_slopes
 from identframe.numerics.subspaces import project_out, singular_directions
 
@@ -25,6 +26,8 @@ ROUNDING = 1e-13
 SPAN = 30.0
 # A reading spans decades if its percentiles differ so, over ranges that are as wide.
 DECADES = 100.0
+# Numbers from the inverse of this up to it can be squared.
+SQUARABLE = 1e150
 TINY = float(np.finfo(float).tiny)
 # Jacobians are scaled this many entries at a time, to stay in the cache.
 CHUNK_ENTRIES = 2**18
@@ -94,7 +97,8 @@ class Scaling:
         clear = (size > CLEAR * error) & (
             (probed > CLEAR * error) | (size > error / MOST_ERROR)
         )
-        self.used = (size > 0 if self.estimated else clear) & _above_rounding(samples)
+        self.used = size > 0 if self.estimated else clear
+        self.used &= _above_rounding(samples, self.chunks())
         size, error = size[self.used], error[self.used]
         self.weights = np.ones(len(size))
         if outputs == "sensitivity" and self.used.any():
@@ -213,7 +217,7 @@ def in_logarithms(samples: xr.Dataset) -> tuple[xr.Dataset, np.ndarray]:
     """
     y, sizes = samples["y"], np.abs(samples["y"].values)
     wide = (samples["scale"] == "log") & (samples["upper"] > DECADES * samples["lower"])
-    low, high = np.quantile(sizes, [0.1, 0.9], axis=0)
+    low, high = quantiles(sizes, [0.1, 0.9])
     chosen = _one_sign(y.values) & (high > DECADES * low) & bool(wide.any())
     if float(samples.get("accuracy", 1)) > 1e-14:
         # A solver holds values to a relative accuracy only over so many decades.
@@ -263,7 +267,7 @@ def _levelling(
     sizes: np.ndarray, errors: np.ndarray, probes: np.ndarray
 ) -> np.ndarray | None:
     """Factors that bring sensitivities (sample, reading) to their median, if any span."""
-    low, middle, high = np.quantile(sizes, [0.1, 0.5, 0.9], axis=0)
+    low, middle, high = quantiles(sizes, [0.1, 0.5, 0.9])
     # Not from below the sizes at which the error was measured, nor those that it spoils.
     probed = sizes[probes]
     least = np.where(probed > 0, probed, np.inf).min(0)
@@ -277,13 +281,16 @@ def _levelling(
     return factors
 
 
-def _above_rounding(samples: xr.Dataset) -> np.ndarray:
+def _above_rounding(samples: xr.Dataset, chunks: Iterator[slice]) -> np.ndarray:
     """Which readings a large step in the parameters moves by more than rounding."""
     theta, y = samples["theta"].values, samples["y"].values
     steps = np.maximum(np.abs(theta), unit_slopes(theta, samples))
-    change = (np.abs(samples["jacobian"].values) @ steps[..., None])[..., 0]
     floor = min(ROUNDING, float(samples.get("accuracy", 0)))
-    return np.array(np.any(change > floor * np.abs(y), axis=0))
+    jacobian, above = samples["jacobian"].values, np.zeros(y.shape[1], bool)
+    for rows in chunks:
+        change = np.abs(jacobian[rows, ~above]) @ steps[rows, :, None]
+        above[~above] = (change[..., 0] > floor * np.abs(y[rows, ~above])).any(0)
+    return above
 
 
 def _has_effect(scaling: Scaling) -> np.ndarray:
@@ -318,9 +325,10 @@ def _one_sign(y: np.ndarray) -> np.ndarray:
 def _lengths(matrices: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """The length of each scaled row, (sample, reading), with no square out of range."""
     scaled = matrices * slopes[:, None]
-    peak = np.abs(scaled).max(0).max(1).clip(TINY)
-    scaled /= peak[:, None]
-    return peak * np.sqrt(np.einsum("nmp,nmp->nm", scaled, scaled))
+    lengths = np.sqrt(np.einsum("nmp,nmp->nm", scaled, scaled))
+    extreme = (lengths < 1 / SQUARABLE) | (lengths > SQUARABLE)
+    lengths[extreme] = np.hypot.reduce(scaled[extreme], axis=1, initial=0.0)
+    return lengths
 
 
 def _rms(sizes: np.ndarray) -> np.ndarray:
