@@ -8,8 +8,8 @@ import sympy as sp
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics.formulas import angles
-from identframe.numerics.sensitivity import Scaling, in_logarithms
+from identframe.numerics.formulas import Points, angles, unit_rows
+from identframe.numerics.sensitivity import Scaling, in_logarithms, null_analysis
 from identframe.numerics.subspaces import singular_directions
 
 # Products of powers hold where they are within this angle of the determined directions,
@@ -29,6 +29,8 @@ LAW_ERROR, LAW_SHARE = 0.1, 2 / 3
 # Exponents are whole multiples of the largest one's half or third.
 STEPS = np.array([-1, -2 / 3, -1 / 2, -1 / 3, 0, 1 / 3, 1 / 2, 2 / 3, 1])
 FEWEST_RUNS, MOST_SEEDS = 16, 256
+# A rough formula is dropped if the null directions hold this share of its gradient.
+MOST_NULL = 2 * ANGLE
 # With fewer runs than this, `formulas` would draw more from all over the ranges.
 RUNS_FOR_MODEL = 64
 
@@ -212,4 +214,21 @@ def _searched(
     if found["complete"]:
         return part._replace(formulas=found["formula"].values.tolist(), kind="complete")
     rough = found["rough_formula"].values.tolist()
-    return part._replace(formulas=rough, kind="rough") if rough else part
+    if rough and _determined(rough, found):
+        return part._replace(formulas=rough, kind="rough")
+    return part
+
+
+def _determined(texts: list[str], samples: xr.Dataset) -> bool:
+    """Whether the null directions leave each formula nearly as it is.
+
+    Rough formulas need only suffice for the outputs, so they may well hold more.
+    """
+    scaling = Scaling(samples)
+    null, names = null_analysis(samples, scaling), samples["parameter"].values.tolist()
+    constants = samples.idf.to_dict()["methods"]["formulas"]["constants"]
+    theta, slopes = samples["theta"].values[null.probes], scaling.slopes[null.probes]
+    formulas = (idf.parse(text, [*names, *constants]) for text in texts)
+    gradients = Points(names, theta, slopes, constants).gradients(formulas)
+    along = unit_rows(gradients[..., scaling.interest]) @ null.null_bases
+    return bool((np.median(np.linalg.norm(along, axis=2), axis=0) < MOST_NULL).all())
