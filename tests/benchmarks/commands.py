@@ -58,17 +58,19 @@ def _python(folder, *arguments, cache="off"):
         text=True,
     )
     if done.returncode:
-        raise RuntimeError(done.stdout + done.stderr)
-    return done.stdout
+        print(done.stdout, done.stderr, file=sys.stderr)
+    return done
 
 
 def _row(folder, label, first, second):
     with tempfile.TemporaryDirectory() as cache:
-        cold, printed = timed(_python, folder, "-m", "identframe", *first, cache=cache)
+        cold, done = timed(_python, folder, "-m", "identframe", *first, cache=cache)
         again, _ = timed(_python, folder, "-m", "identframe", *second, cache=cache)
     answer = "complete" if first[0] == "check" else ""
-    if "--json" in first:
-        facts = json.loads(printed)
+    if done.returncode:
+        answer = f"exit {done.returncode}"
+    elif "--json" in first:
+        facts = json.loads(done.stdout)
         answer = f"{facts['dimension']} of {len(facts['parameters'])} matter"
         answer += ", formulas complete" if facts["complete"] else ""
     times = {"Cold": duration(cold), "Again": duration(again)}

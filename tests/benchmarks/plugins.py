@@ -1,8 +1,10 @@
 """Every sampler, reducer and interpreter, cold and warm, small and large."""
 
 import functools
+import re
 import tempfile
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import identframe as idf
 from identframe import registry
@@ -35,8 +37,17 @@ def _case(size):
     return model.replace(noise="5%"), truth
 
 
+def _answer(result):
+    """The summary's first line, and its second where the first is a heading."""
+    lines = record.steps(result)[-1]["summary"].splitlines()
+    if not lines:
+        return f"Runs that succeeded: {int(result['ok'].sum()):,}."
+    text = " ".join(lines[: 2 if lines[0].endswith(":") else 1])
+    return re.sub(r"([*|])", r"\\\1", " ".join(text.split()))
+
+
 def measure(kind, name, size, given):
-    """A row, from a process that has only loaded the model and the plugin's input."""
+    """Cells of a row, from a process that has only loaded the model and the plugin's input."""
     model, truth = _case(size)
     options = {"formulas": truth} if name in TOLD else {}
     if name in SIZED:
@@ -45,49 +56,53 @@ def measure(kind, name, size, given):
         options["model"] = model
     work = functools.partial(VERBS[kind], idf.load(given) if given else model, name)
     cold, result = timed(work, **options)
-    said = record.steps(result)[-1]["summary"].partition("\n")[0].replace("|", "\\|")
     return {
-        "Plugin": f"`{name}`",
-        "Case": size,
         "Cold": duration(cold),
         "Warm": duration(best(lambda: work(**options))),
         "Peak memory": f"{figure(peak_megabytes())} MB",
-        "Its answer": said or f"{int(result['ok'].sum()):,} runs succeeded.",
+        "Its answer": _answer(result),
     }
 
 
+@functools.cache
+def _made(name, size):
+    """The samples, or what a reducer or `formulas` makes of them."""
+    model, _ = _case(size)
+    if name == "samples":
+        return idf.sample(model, "sobol", n=RUNS[size], jacobian=True)
+    if name == "formulas":
+        return idf.interpret(_made("sfim", size), name, model=model)
+    return idf.reduce(_made("samples", size), name)
+
+
+def _row(entry, size, folder):
+    reads = {
+        "reducer": "samples",
+        "interpreter": getattr(entry.plugin, "reads", "dmaps"),
+    }
+    given = None
+    if entry.kind in reads:
+        given = Path(folder, f"{reads[entry.kind]}-{size}.nc")
+        if not given.exists():
+            _made(reads[entry.kind], size).idf.save(given)
+    arguments = entry.kind, entry.name, size, given
+    try:
+        cells = elsewhere("plugins:measure", *arguments, IDENTFRAME_CACHE="off")
+    except CalledProcessError:
+        cells = dict.fromkeys(["Cold", "Warm", "Peak memory", "Its answer"], "failed")
+    return {"Plugin": f"`{entry.name}`", "Case": size} | cells
+
+
 def plugins(options):
-    @functools.cache
-    def made(name, size):
-        """The result of a reducer or an interpreter, or else the samples."""
-        model, _ = _case(size)
-        if name == "samples":
-            return idf.sample(model, "sobol", n=RUNS[size], jacobian=True)
-        if name == "formulas":
-            return idf.interpret(made("sfim", size), name, model=model)
-        return idf.reduce(made("samples", size), name)
-
-    def row(kind, plugin, size, folder):
-        given = None
-        if kind != "sampler":
-            reads = (
-                getattr(plugin, "reads", "dmaps")
-                if kind == "interpreter"
-                else "samples"
-            )
-            given = Path(folder, f"{reads}-{size}.nc")
-            if not given.exists():
-                made(reads, size).idf.save(given)
-        arguments = kind, plugin.name, size, given
-        return elsewhere("plugins:measure", *arguments, IDENTFRAME_CACHE="off")
-
+    entries = registry.installed().entries.values()
+    chosen = [each for each in entries if each.name in (options.only or [each.name])]
     with tempfile.TemporaryDirectory() as folder:
         for kind in VERBS:
             rows = [
-                row(kind, entry.plugin, size, folder)
-                for (its_kind, name), entry in registry.installed().entries.items()
-                if its_kind == kind and name in (options.only or [name])
-                for size in ("small", "wide" if name in WIDE else "many")
+                _row(entry, size, folder)
+                for entry in chosen
+                if entry.kind == kind
+                for size in ("small", "wide" if entry.name in WIDE else "many")
             ]
             if rows:
                 yield Table(f"{kind}s", rows)
