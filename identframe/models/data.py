@@ -13,7 +13,7 @@ from identframe.models import clock
 from identframe.models.base import DEFAULT_CONDITION, Model
 from identframe.models.distributions import DISTRIBUTIONS, Continuous, Count
 from identframe.models.features import Increment
-from identframe.models.layout import ROLE_NAMES, Layout, find_layout
+from identframe.models.layout import HEADINGS, Layout, find_layout
 from identframe.models.noise import Noise, noise_by_output
 from identframe.models.parameters import Parameter
 from identframe.models.readings import flagged_sides, labels, values_and_sides
@@ -80,7 +80,7 @@ def with_data(
     planned, columns = _planned_times(model), columns or {}
     roles = {"time": time, "output": output, "value": value, "condition": condition}
     named = {role: name for role, name in (roles | {"sd": sd}).items() if name}
-    expected = [*ROLE_NAMES, *planned, *model.conditions, *named.values(), *columns]
+    expected = [*HEADINGS, *planned, *model.conditions, *named.values(), *columns]
     frame = _renamed(read_table(table, expect=expected, **reading), columns)
     needs_time = any(times is None or len(times) > 1 for times in planned.values())
     layout = find_layout(

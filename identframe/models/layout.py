@@ -10,12 +10,13 @@ import pandas as pd
 from identframe.errors import IdentframeWarning, InputError, listing, suggest
 from identframe.tables import holds_dates, is_number, match
 
+_UNITS = "day days hour hours h hr min minute minutes s sec second seconds"
 # The names that each column goes by. Those of an earlier tier win.
 ROLES = {
     "time": [
         "time timepoint times",
         "t",
-        "day days hour hours h hr min minute minutes s sec second seconds",
+        _UNITS,
         # Beside a date, these may be no more than a part of it.
         "date dates datetime timestamp week weeks month months year years",
     ],
@@ -24,8 +25,13 @@ ROLES = {
     "condition": ["condition simulationConditionId", "experiment", "treatment group"],
     "censored": ["censored censoring cens blq bql"],
 }
-ROLE_NAMES = [
-    name for tiers in ROLES.values() for tier in tiers for name in tier.split()
+# The names that tell a header from other rows, such as one of units.
+HEADINGS = [
+    name
+    for tiers in ROLES.values()
+    for tier in tiers
+    if tier != _UNITS
+    for name in tier.split()
 ]
 
 # pandas tells repeated names apart as y, y.1, y.2.

@@ -53,7 +53,8 @@ class Task(NamedTuple):
     objective of this task's own. Where the residuals vanish at the optimum,
     Gauss-Newton needs no `secant` estimate, which would only stir flat directions.
     If all that is asked is on which side of a `mark` the minimum lies, the tolerance
-    grows with the distance from it.
+    grows with the distance from it. A descent that gains under `crawl` in twenty
+    iterations has ended too.
     """
 
     start: np.ndarray
@@ -63,6 +64,7 @@ class Task(NamedTuple):
     penalty: Objective | None = None
     secant: bool = True
     mark: float = np.nan
+    crawl: float = 0.0
 
 
 class Optimum(NamedTuple):
@@ -169,7 +171,7 @@ class _Descents:
         self.may_learn, self.use_secant = np.zeros((2, width), bool)
         # What the task asks for, and how far it has come.
         self.lower, self.upper = np.zeros((2, width, size))
-        self.tolerance, self.mark, self.earlier_value = np.zeros((3, width))
+        self.tolerance, self.mark, self.crawl, self.earlier_value = np.zeros((4, width))
         self.iterations, self.limit = np.zeros((2, width), int)
         self.penalties: dict[int, Objective | None] = {}
 
@@ -182,7 +184,8 @@ class _Descents:
         self.radius[slot], self.penalties[slot] = FIRST_RADIUS, task.penalty
         self.iterations[slot] = self.corrections[slot] = self.secant[slot] = 0
         self.use_secant[slot] = self.blocked[slot] = False
-        self.may_learn[slot], self.mark[slot] = task.secant, task.mark
+        self.mark[slot], self.crawl[slot] = task.mark, task.crawl
+        self.may_learn[slot] = task.secant
 
     def advance(self, slots: np.ndarray, last: bool) -> dict[int, Optimum]:
         """Evaluate one point in each slot, and return the optima of those that end."""
@@ -306,8 +309,9 @@ class _Descents:
         tolerance = np.fmax(tolerance, MARK_SHARE * np.abs(value - self.mark[slots]))
         settled = self.promised[slots] < tolerance
         settled |= self.length[slots] < SMALLEST_RADIUS
-        due = self.iterations[slots] % STALL_ITERATIONS == 0
-        settled |= due & (self.earlier_value[slots] - value < STALL_GAIN * tolerance)
+        due = self.iterations[slots] % STALL_ITERATIONS == 1
+        least = np.maximum(STALL_GAIN * tolerance, self.crawl[slots])
+        settled |= due & (self.earlier_value[slots] - value < least)
         self.earlier_value[slots[due]] = value[due]
         return settled
 

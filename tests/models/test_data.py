@@ -50,6 +50,7 @@ def test_replicates_all_count_in_any_order(readings):
         ("time,output,value|1,y,2.5|1,z,3|2,y,|2,z,4", {}),
         ("Value,note,Observable,Time (h)|2.5,ok,Y,1|3,,z.,1|4,ok, z ,2", {}),
         ("t,y,z|1,2.5,3|2,NA,4", {}),
+        ("time,y,z|h,mM,mM|1,2.5,3|2,,4", {}),
         ("day,Y [mM],Z [mM]|1,2.5,3|2,-999,4|3,,", {"missing": [-999]}),
         (
             "x,u,z|1,2.5,3|2,lost,4",

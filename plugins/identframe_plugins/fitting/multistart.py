@@ -16,6 +16,8 @@ from identframe_plugins.fitting.objective import Misfit
 # All in log-likelihood, in which the 95% threshold is 1.92.
 TOLERANCE = 1e-8
 TIE, AGREEMENT = 1e-6, 0.01
+# Polishing ends where twenty iterations gain less than this, if the noise is stated.
+CRAWL = 5e-4
 MAX_STARTS = 100_000
 # Half the starts reach this far past the ranges: a factor of 20 on a log scale.
 BEYOND_RANGE = 3.0
@@ -107,7 +109,8 @@ def multistart(
     # A start that only the limit on steps has failed gets its chance if all did.
     ranked = [place for place in ranked if np.isfinite(found[place].value)] or ranked
     lowest = found[ranked[0]].value
-    polishes = (_polish(found[place], iterations, lowest) for place in ranked)
+    crawl = CRAWL if misfit.likelihood.stated else 0.0
+    polishes = (_polish(found[place], iterations, lowest, crawl) for place in ranked)
     for rank, descent in run(misfit, misfit.box, polishes, misfit.width, deadline):
         found[ranked[rank]] = descent
 
@@ -129,11 +132,13 @@ def _search(tries: np.ndarray, misfit: Misfit, iterations: int) -> Search[_Desce
     return descent
 
 
-def _polish(descent: _Descent, iterations: int, lowest: float) -> Search[_Descent]:
+def _polish(
+    descent: _Descent, iterations: int, lowest: float, crawl: float
+) -> Search[_Descent]:
     used = descent.optimum.iterations
     left = max(iterations - used, min(iterations, POLISH))
     mark = lowest if np.isfinite(lowest) else np.nan
-    finer = yield Task(descent.optimum.x, TOLERANCE, left, mark=mark)
+    finer = yield Task(descent.optimum.x, TOLERANCE, left, mark=mark, crawl=crawl)
     return descent._replace(optimum=finer._replace(iterations=used + finer.iterations))
 
 
