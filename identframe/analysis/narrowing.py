@@ -65,7 +65,8 @@ def _overshoots(model: Model, names: Collection[str]) -> pd.Series:
 
     promised = largest(abs(slopes[:, columns] * (ends - model.nominal[columns])))
     found = largest(abs(model.evaluate(theta) - y).T)
-    swamped = SWAMPING * (largest(y) + largest(-y))
+    lowest, highest = -largest(-y), largest(y)
+    swamped = SWAMPING * (highest - lowest)
     found = np.where(FAINTEST * found < swamped, np.minimum(found, swamped), found)
     ratios = pd.DataFrame(promised) / (found + NO_CHANGE * largest(abs(y)))
     return (

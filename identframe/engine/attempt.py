@@ -18,7 +18,7 @@ SAFETY, MOST_GROWTH, MOST_SHRINKAGE = 0.9, 6.0, 0.1
 FORCED_SHARE = 0.02
 # Where sqrt(x) drains x, its tangent turns a corner faster than time can be resolved.
 # So a step under this share of the time is held only to this share of each peak.
-CORNER, CORNER_ERROR = 1e-12, 1e-7
+CORNER, CORNER_ERROR = 2e-13, 1e-7
 
 
 class Attempt:
@@ -42,7 +42,7 @@ class Attempt:
 
         peaks = peaks_of(system, state.peaks, x, dx)
         rtol = leg.tolerance.rtol
-        before = state if dx is None or system.polynomial else _eased(state, h, rtol)
+        before = _eased(leg, state, h) if dx and system.has_roots else state
         excess = excess_of(rtol, before, after, (error, d_error), turnover)
         good, next_h = excess <= 1, _next_step(h, state.h, excess)
         if system.forced:
@@ -71,9 +71,10 @@ class Attempt:
         return state.fail(next_h < shortest, Failure.STEP_SIZE)
 
 
-def _eased(state: State, h: Scalar, rtol: Scalar) -> State:
+def _eased(leg: Leg, state: State, h: Scalar) -> State:
     """The state with its floors raised, if this step is so short as to be in a corner."""
-    ease = choose(h < CORNER * abs(state.t), CORNER_ERROR / rtol, 0.0)
+    cornered = h < CORNER * (state.t - leg.stop.origin)
+    ease = choose(cornered, CORNER_ERROR / leg.tolerance.rtol, 0.0)
     pairs = zip(state.floors, state.peaks, strict=True)
     return state._replace(floors=[floor + ease * peak for floor, peak in pairs])
 

@@ -12,6 +12,7 @@ class Route(NamedTuple):
 
     first: Any  # the row of its first stop
     stops: Any  # how many it has
+    place: Any  # the row of its first readings; one more than it needs is its own
     tangents: Any
     moving: Any  # how many of those, the first ones, can move a state
 
@@ -21,7 +22,7 @@ class Batch(NamedTuple):
 
     lanes: np.ndarray  # each row is a `Route`, the inputs, K directions and K seeds
     stops: np.ndarray
-    readings: np.ndarray  # (lane, stop, reading, slot): a value, K tangents and a zero
+    readings: np.ndarray  # (row, reading, slot): a value, K tangents and a zero
     words: np.ndarray
 
 

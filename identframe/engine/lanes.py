@@ -14,6 +14,9 @@ from identframe.symbolic.arithmetic import Scalar
 
 Tree = TypeVar("Tree")
 TANGENTS = "tangents"  # the axis that JAX maps a lane's tangents over
+# In a jitted function of this name, exp, log and pow may be some ulps off. That is fine
+# for a rate, but not for a switch that asks whether 2**3 is 8.
+ROUGH = "rough"
 NO: Scalar = np.False_  # ~False is -1
 
 

@@ -48,45 +48,43 @@ class Layout:
         self, schedules: Sequence[Schedule], outputs: int, parameters: int
     ) -> None:
         wanted = math.ceil(WANTED_LANES / len(schedules))
-        numbers, routes, shares, first = [], [], [], 0
+        numbers, routes, shares, first, place = [], [], [], 0, 0
         for number, schedule in enumerate(schedules):
+            stops = len(schedule.stops)
             for share in schedule.shares(wanted) if parameters else [np.empty(0)]:
-                tangents, moving = len(share), np.isin(share, schedule.moving).sum()
-                routes.append(
-                    Route(first, len(schedule.stops), tangents or 1, moving or 1)
-                )
+                moving = np.isin(share, schedule.moving).sum()
+                routes.append(Route(first, stops, place, len(share) or 1, moving or 1))
                 numbers.append(number)
                 shares.append(share)
-            first += len(schedule.stops)
-        self.schedule, self.routes = np.array(numbers), np.array(routes)
-        most = Route(*self.routes.max(axis=0))
-        self.directions = np.full((len(shares), most.tangents if parameters else 0), -1)
+                place += stops + 1
+            first += stops
+        self.schedule, self.routes = np.array(numbers), Route(*np.transpose(routes))
+        most = self.routes.tangents.max() if parameters else 0
+        self.directions = np.full((len(shares), most), -1)
         for row, share in zip(self.directions, shares, strict=True):
             row[: len(share)] = share
-        self.shape = (len(shares), most.stops, outputs, 2 + self.directions.shape[1])
+        self.shape = (place, outputs, 2 + most)
 
         self.observations = sum(len(schedule.observations) for schedule in schedules)
         self._places = np.empty((self.observations, 1 + parameters), int)
         earlier = np.empty_like(self._places)
-        for number, schedule in enumerate(schedules):
+        for number, run in enumerate(schedules):
             slots = self._slots(number, parameters)
-            for places, stop in (
-                (self._places, schedule.stop),
-                (earlier, schedule.earlier),
-            ):
-                cells = (stop * outputs + schedule.output) * self.shape[-1]
-                places[schedule.observations] = cells[:, None] + slots
+            for places, stop in (self._places, run.stop), (earlier, run.earlier):
+                cells = (stop * outputs + run.output) * self.shape[-1]
+                places[run.observations] = cells[:, None] + slots
         self._net = np.concatenate([s.observations[s.earlier >= 0] for s in schedules])
         self._earlier = earlier[self._net]
 
     def _slots(self, schedule: int, parameters: int) -> np.ndarray:
         """Where a run's first reading and its derivatives lie in a sample's flat array."""
         lanes = np.flatnonzero(self.schedule == schedule)
-        starts, zero = lanes * math.prod(self.shape[1:]), self.shape[-1] - 1
-        slots = np.full(1 + parameters, starts[0] + zero)
-        slots[1 + self.directions[lanes]] = starts[:, None] + np.arange(1, zero)
-        slots[0] = starts[0]
-        return slots
+        starts = self.routes.place[lanes] * math.prod(self.shape[1:])
+        # By a parameter that the run never meets, it is the zero in the last slot.
+        derivatives = np.full(parameters, starts[0] + self.shape[-1] - 1)
+        lane, tangent = np.nonzero(self.directions[lanes] >= 0)
+        derivatives[self.directions[lanes[lane], tangent]] = starts[lane] + 1 + tangent
+        return np.r_[starts[0], derivatives]
 
     def order(self, count: int) -> np.ndarray:
         """The lanes of some samples, with those together that will keep pace."""

@@ -8,7 +8,7 @@ import numpy as np
 from identframe.engine.equations import Begin, Equations, Stop
 from identframe.engine.layout import Schedule
 
-COLUMN = Stop(*range(len(Stop._fields) - 1), slice(len(Stop._fields) - 1, None))
+COLUMN = Stop._make(range(len(Stop._fields)))  # the settings go on from the last
 
 
 def merged(schedules: Sequence[Schedule], equations: Equations) -> list[Schedule]:
@@ -18,9 +18,9 @@ def merged(schedules: Sequence[Schedule], equations: Equations) -> list[Schedule
     groups = defaultdict(list)
     for number, schedule in enumerate(schedules):
         stops = schedule.stops
-        course = np.c_[stops[:, COLUMN.origin], stops[:, COLUMN.settings][:, dynamic]]
+        course = np.c_[stops[:, COLUMN.origin], stops[:, COLUMN.settings :][:, dynamic]]
         eventful = stops[1:, COLUMN.begin].any() or (course != course[0]).any()
-        alone = eventful or stops[:, COLUMN.until_goal].any()
+        alone = eventful or not equations.states or stops[:, COLUMN.until_goal].any()
         groups[number if alone else course[0].tobytes()].append(schedule)
     return [_joined(group) if group[1:] else group[0] for group in groups.values()]
 
@@ -35,6 +35,9 @@ def _joined(schedules: Sequence[Schedule]) -> Schedule:
     order = np.argsort(stops[:, COLUMN.time], kind="stable")
     stops, place = stops[order], order.argsort()
     stops[1:, COLUMN.begin] = Begin.NO
+    # Rest is sought once. A stop at a time already passed only reads.
+    again = np.flatnonzero(stops[:, COLUMN.time] == np.inf)[1:]
+    stops[again, COLUMN.time] = stops[again, COLUMN.origin]
     stops[:, COLUMN.horizon] = stops[:, COLUMN.horizon].max()
     firsts = np.cumsum([0, *(len(schedule.stops) for schedule in schedules[:-1])])
     first = firsts.repeat([len(schedule.stop) for schedule in schedules])

@@ -7,6 +7,7 @@ from typing import Any
 import sympy as sp
 
 from identframe.engine.equations import RTOL, TIME, Equations, size_of
+from identframe.engine.lanes import ROUGH
 from identframe.symbolic.canonical import ELEMENTARY, Floor, Power, Step
 from identframe.symbolic.tracing import to_jax
 
@@ -55,6 +56,7 @@ class System:
         self.pattern = list(jacobian)
         self.flowing = [i for i, rate in enumerate(rates) if rate != 0]
         self.polynomial = not any(map(_may_be_singular, rates))
+        self.has_roots = any(rate.has(Power) for rate in rates)
         self.autonomous = not drift
         # Whether the forcing might hold a surprise, as a plain exponential does not.
         self.forced = any(
@@ -75,8 +77,8 @@ class System:
             list(self._coefficients),
             equations.definitions,
         )
-        self.rates = self._function(rates)
-        self.slopes = self._function((jacobian, drift))
+        self.rates = self._function(rates, ROUGH)
+        self.slopes = self._function((jacobian, drift), ROUGH)
         self.starts = self._function(starts)
         self.outputs = self._function(outputs)
         self.depths = self._function([self._depth(a) for a in _magnified(outputs)])
@@ -91,10 +93,12 @@ class System:
             unfrozen[mode] = switch.xreplace(unfrozen)
         self.modes = self._function(list(unfrozen.values()))
 
-    def _function(self, results: Any) -> Callable[..., Any]:
+    def _function(self, results: Any, name: str = "exact") -> Callable[..., Any]:
         context = (TIME, list(self._modes.values()), list(self._sizes.values()))
         return to_jax(
-            [self.states, list(self._coefficients.values()), context], results
+            [self.states, list(self._coefficients.values()), context],
+            results,
+            name=name,
         )
 
     def _lower_all(

@@ -61,9 +61,14 @@ class XLAKernel:
         while padded < count:
             padded *= SHAPE_RATIO
         rows = lanes[np.pad(chosen, (0, padded - count), mode="edge")]
+        routes = Route(*lanes[:, : len(Route._fields)].T.astype(int))
+        passed = np.arange(routes.stops.max())
         with jax.enable_x64(True):
-            results = self._run(rows, stops, np.arange(readings.shape[1]))
+            results = self._run(rows, stops, passed)
         values, tangents, words[chosen] = (np.asarray(a)[:count] for a in results)
-        readings[chosen, ..., 0] = values
+        places = routes.place[chosen, None] + np.minimum(
+            passed, routes.stops[chosen, None]
+        )
+        readings[places, :, 0] = values
         if tangents.size:
-            readings[chosen, ..., 1:-1] = tangents
+            readings[places, :, 1:-1] = tangents

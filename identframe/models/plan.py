@@ -165,12 +165,13 @@ class _Plan:
         }
         outputs = [equations.outputs[i] for i in set(output)]
 
-        def meets(expressions: list[sp.Expr]) -> np.ndarray:
+        def meets(expressions: list[sp.Expr], zeros: frozenset) -> np.ndarray:
             found = set().union(*(_symbols(each, zeros) for each in expressions))
             found.update(*(v.free_symbols for s, v in constants if s in found))
             return np.array([s in found for s in equations.parameters])
 
-        moving = meets([*equations.dynamics(), *starts])
+        dynamics, read = [*equations.dynamics(), *starts], meets(outputs, zeros)
+        moving = meets(dynamics, zeros) | read & meets(dynamics, frozenset())
         stops = [
             [*head, *(values.get(s, 0.0) for s in equations.settings)]
             for head, values in timeline.rows
@@ -182,7 +183,7 @@ class _Plan:
             output=output.to_numpy(int),
             earlier=timeline.earlier,
             moving=np.flatnonzero(moving),
-            passive=np.flatnonzero(meets(outputs) & ~moving),
+            passive=np.flatnonzero(read & ~moving),
         )
 
 

@@ -40,6 +40,7 @@ def to_jax(
     arguments: Sequence[Any],
     results: Any,
     definitions: Sequence[tuple[sp.Symbol, sp.Expr]] = (),
+    name: str = "function",
 ) -> Callable[..., Any]:
     """A jitted function from `arguments` (nested symbols) to `results` (likewise).
 
@@ -52,6 +53,7 @@ def to_jax(
         evaluate = _Evaluator(dict(known), dict(definitions))
         return jax.tree.map(evaluate, results)
 
+    function.__name__ = name
     return jax.jit(function)
 
 

@@ -243,3 +243,24 @@ def test_conditions_that_differ_only_in_their_readings_share_a_run():
     y = sign * (now - before)
     by_k = -sign * gain * rate * (t * now - (t - 1) * before)
     check(model, gain * y, np.c_[by_k, y * (gain == 3)].ravel())
+
+
+def test_what_grows_from_nothing_is_right_early_and_late():
+    times = np.array([3.0, 40])
+    model = idf.ODEModel({"x": "a + k*x"}, {}, ["x"], {"a": 1, "k": 1}, times)
+    grown = np.expm1(times)
+    check(model, grown, np.c_[grown, times * np.exp(times) - grown].ravel())
+
+
+def test_many_readings_of_one_steady_state_share_a_run():
+    conditions = {f"gain {i}": {"gain": i} for i in range(1, 61)}
+    model = idf.ODEModel(
+        {"x": "k - x"},
+        {},
+        ["gain*x"],
+        {"k": 2},
+        [np.inf],
+        constants={"gain": 1},
+        conditions=conditions,
+    )
+    check(model, 2 * np.arange(1, 61), np.arange(1, 61))

@@ -240,3 +240,9 @@ def test_a_condition_may_change_in_time():
         "u", {"a": 3}, [2, 5], constants={"u": 0}, conditions={"c": condition}
     )
     check(model, [3, 6], [1, 2])
+
+
+def test_a_switch_on_a_power_is_exact():
+    rate = "Piecewise((k, 2**n >= 8), (0, True))"
+    model = idf.ODEModel({"x": rate}, {}, ["x"], {"k": 0.5, "n": 3}, [1])
+    check(model, 0.5, [1, 0])

@@ -13,7 +13,7 @@ from identframe.engine.llvm.sweeps import Varying
 
 # The arrays of a `Batch`, the chosen lanes, and the sizes that are not the program's.
 _HEAD = """define void @run(ptr %lanes, ptr %stops, ptr %readings, ptr %words, ptr %chosen,
-    ptr %scratch, i64 %count, i64 %most_stops, i64 %most_tangents)"""
+    ptr %scratch, i64 %count, i64 %most_tangents)"""
 
 
 def compile_program(program: Program) -> bytes:
@@ -50,7 +50,7 @@ class _Run(Memory):
         def one_stop(mask: Value, passed: Value, *carry: Any) -> list[Any]:
             stop = self._stop(route, passed)
             results = self.inline(advance, [*tangent, *inputs, *stop, *carry], mask)
-            self._report(results[len(carry) :], lanes, passed)
+            self._report(results[len(carry) :], route, passed)
             return [self.apply("add", passed, constant(1.0)), *results[: len(carry)]]
 
         _, *last = self.masked_loop(
@@ -103,16 +103,16 @@ class _Run(Memory):
         size = self.program.stop_size
         return self.read(self.rows("%stops", self.whole(index), size), size)
 
-    def _report(self, results: list[Any], lanes: Value, passed: Value) -> None:
+    def _report(self, results: list[Any], route: Route, passed: Value) -> None:
         """Write out a stop's readings, each in the spare slot before its tangents."""
         count, tangent = self.program.readings, self.program.tangent
         columns = [self.column() for _ in range(count)]
         self.fill(columns if tangent else [], results[count:])
         slots = self.plus("%most_tangents", 2)
         filled = self.plus(self.tangents, 1) if tangent else 1
-        size = self.times(slots, count)
-        rows = self.rows("%readings", lanes, self.times(size, "%most_stops"))
-        rows = self.rows(rows, self.whole(passed), size)
+        # A lane that has finished writes to its spare row.
+        place = self.apply("add", route.place, self.apply("min", passed, route.stops))
+        rows = self.rows("%readings", self.whole(place), self.times(slots, count))
         for column, reading in zip(columns, results[:count], strict=True):
             self.store(reading, "%scratch", column - 1)
             self.copy("scatter", rows, column - 1, filled)

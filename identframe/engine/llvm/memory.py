@@ -48,15 +48,14 @@ class Memory(Function):
         largest = f"llvm.vector.reduce.smax.v{self.module.width}i64"
         return self.call("i64", largest, self.whole(numbers)).name
 
-    def rows(self, array: Value | str, rows: Value, length: Count) -> Value:
-        """The address of each lane's row in an array, or in each lane's own array."""
+    def rows(self, array: str, rows: Value, length: Count) -> Value:
+        """The address of each lane's row in an array."""
         type, first = rows.type, f"{self.module.vector('i32')} zeroinitializer"
         one = self.emit(type, f"insertelement {type} poison, i64 {length}, i32 0")
         lengths = self.emit(type, f"shufflevector {one}, {type} poison, {first}")
         offsets = self.emit(type, f"mul {rows}, {lengths.name}")
-        base = f"ptr {array}" if isinstance(array, str) else array
         pointers = self.module.vector("ptr")
-        return self.emit(pointers, f"getelementptr double, {base}, {offsets}")
+        return self.emit(pointers, f"getelementptr double, ptr {array}, {offsets}")
 
     def further(self, rows: Value, offset: Count) -> Value:
         return self.emit(rows.type, f"getelementptr double, {rows}, i64 {offset}")

@@ -73,13 +73,12 @@ class NativeKernel:
             )
             self._engine.finalize_object()
             address = self._engine.get_function_address("run")
-        arguments = [ctypes.c_void_p] * 6 + [ctypes.c_int64] * 3
+        arguments = [ctypes.c_void_p] * 6 + [ctypes.c_int64] * 2
         self._run = ctypes.CFUNCTYPE(None, *arguments)(address)
 
     def __call__(self, batch: Batch, chosen: np.ndarray) -> None:
-        _, stops, _, slots = batch.readings.shape
         pointers = [array.ctypes.data for array in (*batch, chosen)]
-        self._run(*pointers, self._scratch(), len(chosen), stops, slots - 2)
+        self._run(*pointers, self._scratch(), len(chosen), batch.readings.shape[-1] - 2)
 
     def _scratch(self) -> int:
         """The address of this thread's own memory, aligned for the vectors."""

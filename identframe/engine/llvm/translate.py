@@ -6,6 +6,7 @@ from typing import Any
 from jax.extend.core import Literal
 
 from identframe.engine.batch import MOST_TANGENTS
+from identframe.engine.lanes import ROUGH
 from identframe.engine.llvm.instructions import Code, Module, Value
 from identframe.engine.llvm.sweeps import Sweep, Variation, Varying, called
 
@@ -31,7 +32,7 @@ class Function(Code):
         self.variation = Variation()
         self._block = "entry"
         self._sweep: Sweep | None = None
-        self._in_while = 0
+        self._in_while, self._rough = 0, False
 
     def reserve(self, vectors: int) -> int:
         """The first of some vectors of scratch memory."""
@@ -64,7 +65,10 @@ class Function(Code):
             elif name == "pmax":
                 results = list(map(self._maximum, inputs))
             elif inner := called(equation):
+                outside = self._rough
+                self._rough |= options.get("name") == ROUGH
                 results = self.inline(inner, inputs, active)
+                self._rough = outside
             else:
                 results = [self._primitive(name, inputs, options)]
             known |= zip(equation.outvars, results, strict=True)
@@ -73,8 +77,7 @@ class Function(Code):
     def _primitive(self, name: str, inputs: Sequence[Any], options: Any) -> Item:
         if self._sweep and not self._sweep.maxima.keys().isdisjoint(inputs):
             self.close_sweep()
-        # Vector forms of exp and its kin are fine for a step, but not for 2**3 == 8.
-        options = {**options, "rough": self._in_while > 0}
+        options = {**options, "rough": self._rough}
         if not any(map(_varies, inputs)):
             return self.apply(name, *inputs, **options)
         sweep, values = self._swept(inputs)
