@@ -145,6 +145,7 @@ def test_the_models_own_constants_and_forms_are_kept(rate, parameters, expected)
     ("output", "expected"),
     [
         ("a*b*T/(1 + b*T + c*P)**2", ["a/b", "b/(1 + c*P)"]),
+        ("a*exp(b*(T - c)/9)", ["b", "a*exp(-b*c/9)"]),
         ("a*(b + c*exp(-d/T))/(1 + exp(-d/T))", ["d", "a*b", "a*c"]),
     ],
 )
@@ -187,6 +188,18 @@ def test_fast_binding_gives_the_textbook_constants():
     assert_same_information(
         result["rough_formula"].values, apparent, result, {"I": 0.8}
     )
+
+
+def test_a_direction_that_fades_in_some_runs_keeps_its_formula():
+    """Where the epidemic does not take off, two directions are all that show."""
+    model = idf.ODEModel.from_reactions(
+        ["S -> I; b*S*V", "I -> ; g*I", "-> V; c*I*(1 - V)", "V -> ; m*V"],
+        {"S": 1, "I": 0.01},
+        ["I"],
+        {"b": 2, "g": 0.3, "c": 1e4, "m": 2e4},
+        np.linspace(1, 30, 15),
+    )
+    assert texts(find(model)) == ["b", "g", "c/m"]
 
 
 def test_parameters_may_change_sign():

@@ -9,15 +9,17 @@ from identframe.numerics.formulas import COMPLETE_ANGLE, Points, leaks
 
 from .clock import Clock
 from .evidence import Evidence
-from .forms import total_cost
+from .forms import cost, total_cost
 from .hints import Hints
-from .search import Effort, default_starts, search
+from .search import READABLE, Effort, default_starts, search
 from .search.rough import rough_set
 from .sets import functions_of, with_derived
 from .target import LOOSEST, Target
 
 #: The share of the sensitivity that a rough answer may miss.
 ROUGH_ERROR = 0.05
+#: A tenth of the weakest direction that sfim counts by default.
+NEXT_TO_NOTHING = 1e-4
 
 
 @dataclass(kw_only=True)
@@ -105,7 +107,15 @@ def _identities(
         shares = np.median(leaks(unseen.points.gradients(found), unseen.basis), axis=0)
         limit = max(target.allowance, unseen.tolerance)
         found = [found[i] for i in np.flatnonzero(shares <= limit)]
+        if len(found) < evidence.rank:
+            found = [formula for formula in found if not _is_series(formula, hints)]
     return with_derived(found, evidence.searched.points, hints)
+
+
+def _is_series(formula: sp.Expr, hints: Hints) -> bool:
+    """Long, and with a fitted number: without a whole set around it, an imitation."""
+    is_fitted = formula.has(sp.Float) and formula not in hints.parts
+    return is_fitted and cost(formula) > READABLE
 
 
 def _approximate(
@@ -127,7 +137,9 @@ def _approximate(
         answer.sufficient = found.sufficient
     if len(determined) == evidence.dimension:
         # Behind a clear gap this is the right approximation, if over too wide a range.
-        if target.has_gap and not evidence.is_surrogate:
+        # So is one that misses next to nothing, where a direction fades in some runs.
+        is_right = target.has_gap or target.error(determined) < NEXT_TO_NOTHING
+        if is_right and not evidence.is_surrogate:
             answer.determined = answer.sufficient = determined
     elif evidence.is_sharp:
         shares = evidence.tested.leaks(determined, evidence.dimension)

@@ -156,6 +156,11 @@ def _terms(expression: sp.Expr, known: set[sp.Symbol]) -> dict[sp.Expr, sp.Expr]
                 terms = {part: sp.S.One}
             both = itertools.product(pairs, terms.items())
             pairs = [(a * b, c * d) for (a, c), (b, d) in both]
+    elif (base := expression.as_base_exp()[0]).free_symbols <= known:
+        # exp(a*(x - b)) is exp(-a*b) times exp(a*x).
+        exponent = _terms(expression.as_base_exp()[1], known)
+        fixed = exponent.pop(sp.S.One, sp.S.Zero)
+        return {base ** sp.Add(*(x * c for x, c in exponent.items())): base**fixed}
     else:
         return {expression: sp.S.One}
     collected: dict[sp.Expr, sp.Expr] = {}

@@ -51,8 +51,9 @@ def _incomplete(result: xr.Dataset) -> Iterator[str]:
     )
     if len(determined) == dimension:
         yield (
-            f"Nearly complete, at an angle of {float(result['angle']):.2g} where "
-            f"{COMPLETE_ANGLE} is allowed: {_listed(result, determined)}"
+            f"Nearly complete, missing {percent(float(result['missed']))} of the "
+            f"sensitivity, but at an angle of {float(result['angle']):.2g} in some runs "
+            f"where {COMPLETE_ANGLE} is allowed: {_listed(result, determined)}"
         )
         yield from _identities(result) if len(exact) == rank > dimension else ()
         return
