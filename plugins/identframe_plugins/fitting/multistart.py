@@ -16,8 +16,9 @@ from identframe_plugins.fitting.objective import Misfit
 # All in log-likelihood, in which the 95% threshold is 1.92.
 TOLERANCE = 1e-8
 TIE, AGREEMENT = 1e-6, 0.01
-# Polishing ends where twenty iterations gain less than this, if the noise is stated.
-CRAWL = 5e-4
+# If the noise is stated, polishing ends where twenty iterations gain less than this,
+# and only the likely winner needs more than the looser tolerance.
+CRAWL, LOOSER = 5e-4, 1e-5
 MAX_STARTS = 100_000
 # Half the starts reach this far past the ranges: a factor of 20 on a log scale.
 BEYOND_RANGE = 3.0
@@ -109,8 +110,20 @@ def multistart(
     # A start that only the limit on steps has failed gets its chance if all did.
     ranked = [place for place in ranked if np.isfinite(found[place].value)] or ranked
     lowest = found[ranked[0]].value
-    crawl = CRAWL if misfit.likelihood.stated else 0.0
-    polishes = (_polish(found[place], iterations, lowest, crawl) for place in ranked)
+    leader = min(place for place in ranked if found[place].value <= lowest + LOOSER)
+
+    def polish(place: int) -> Search[_Descent]:
+        begun = found[place].optimum
+        left = max(iterations - begun.iterations, min(iterations, POLISH))
+        task = Task(begun.x, TOLERANCE, left)
+        if misfit.likelihood.stated and np.isfinite(lowest):
+            tolerance = TOLERANCE if place == leader else LOOSER
+            task = task._replace(tolerance=tolerance, mark=lowest, crawl=CRAWL)
+        finer = yield task
+        finer = finer._replace(iterations=begun.iterations + finer.iterations)
+        return found[place]._replace(optimum=finer)
+
+    polishes = map(polish, ranked)
     for rank, descent in run(misfit, misfit.box, polishes, misfit.width, deadline):
         found[ranked[rank]] = descent
 
@@ -130,16 +143,6 @@ def _search(tries: np.ndarray, misfit: Misfit, iterations: int) -> Search[_Desce
         if np.isfinite(descent.value):
             break
     return descent
-
-
-def _polish(
-    descent: _Descent, iterations: int, lowest: float, crawl: float
-) -> Search[_Descent]:
-    used = descent.optimum.iterations
-    left = max(iterations - used, min(iterations, POLISH))
-    mark = lowest if np.isfinite(lowest) else np.nan
-    finer = yield Task(descent.optimum.x, TOLERANCE, left, mark=mark, crawl=crawl)
-    return descent._replace(optimum=finer._replace(iterations=used + finer.iterations))
 
 
 def _descend(task: Task, misfit: Misfit) -> Search[Optimum]:
