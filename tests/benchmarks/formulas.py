@@ -8,7 +8,8 @@ from tests.benchmarks.measuring import best, timed
 from tests.benchmarks.planted import CONSTANTS, planted
 from tests.benchmarks.tables import Ratio, Table, duration
 
-SEEDS, PEER_SEEDS, WIDE_SEEDS, WIDE = range(1000, 1025), (1001, 1002), (1000, 1001), 40
+#: The search was not developed on these seeds.
+SEEDS, PEER_SEEDS, WIDE_SEEDS, WIDE = range(3000, 3025), (3001, 3002), (3000, 3001), 40
 RUNS = 128
 KINDS = {"exact": True, "approximate": False}
 #: Found formulas are the planted ones if their spans agree to this angle. It leaves room

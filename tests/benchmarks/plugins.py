@@ -47,7 +47,7 @@ def _answer(result):
 
 
 def measure(kind, name, size, given):
-    """Cells of a row, from a process that has only loaded the model and the plugin's input."""
+    """Cells of a row, in a process that has only loaded the model and the input."""
     model, truth = _case(size)
     options = {"formulas": truth} if name in TOLD else {}
     if name in SIZED:
