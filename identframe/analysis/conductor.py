@@ -151,6 +151,11 @@ class Conductor:
             self._samples = sample(model, self.design.plugin, jacobian=True, **options)
         return self._samples
 
+    def start_again(self, model: Model) -> None:
+        """Keep the fits alone, so that all else is done around the latest."""
+        self.done = {name: self.done[name] for name in self._fits()}
+        self.model, self._samples, self.notes = model, None, []
+
     def _choose_ranges(self) -> None:
         """Around the fit if there is one, and narrower where nobody chose them."""
         assert self.model is not None

@@ -35,6 +35,12 @@ def run_defaults(conductor: Conductor) -> None:
     formulas = conductor.attempt("formulas")
     if "fit" in conductor.done:
         _profile(conductor, formulas)
+    if model and "profile" in conductor.done and conductor.done["profile"]["restarts"]:
+        # It found a better optimum than the one that was explored.
+        conductor.start_again(model)
+        if (verdict := _count(conductor)) is None:
+            return
+        conductor.attempt("formulas")
 
     size = verdict.sizes["parameter"]
     # Beside data, standard errors at values that were not fitted would pass for estimates.
