@@ -100,7 +100,7 @@ class Points:
             number = float(formula) if formula.is_real else np.nan
             return np.full(len(self), number), gradient
 
-        is_plain = formula.func in (sp.Add, sp.Mul, sp.Pow, sp.exp, sp.log)
+        is_plain = formula.func in (sp.Add, sp.Mul, sp.Pow, sp.exp, sp.log, sp.Abs)
         inputs = list(formula.args if is_plain else formula.free_symbols)
         values, inner = zip(*map(self.evaluate, inputs or [sp.S.One]), strict=True)
         value, partials = (
@@ -131,6 +131,8 @@ def _plain_rule(
         return power, [exponent * base ** (exponent - 1), power * np.log(base)]
     if formula.func is sp.exp:
         return np.exp(values[0]), [np.exp(values[0])]
+    if formula.func is sp.Abs:
+        return np.abs(values[0]), [np.sign(values[0])]
     return np.log(values[0]), [1 / values[0]]
 
 

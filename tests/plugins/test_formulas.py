@@ -199,7 +199,16 @@ def test_a_direction_that_fades_in_some_runs_keeps_its_formula():
         {"b": 2, "g": 0.3, "c": 1e4, "m": 2e4},
         np.linspace(1, 30, 15),
     )
-    assert texts(find(model)) == ["b", "g", "c/m"]
+    result = find(model)
+    assert (texts(result), bool(result["complete"])) == (["b", "g", "c/m"], True)
+
+
+def test_a_phase_and_an_amplitude_are_two_amplitudes():
+    parameters = {"a": 1, "b": 3, "p": 0.5, "w": 1}
+    result = find(
+        idf.AlgebraicModel({"y": "a*cos(w*t + p) + b*sin(w*t)"}, parameters, TIMES)
+    )
+    assert texts(result) == ["w", "a*cos(p)", "b - a*sin(p)"]
 
 
 def test_parameters_may_change_sign():

@@ -18,8 +18,6 @@ from .target import LOOSEST, Target
 
 #: The share of the sensitivity that a rough answer may miss.
 ROUGH_ERROR = 0.05
-#: A tenth of the weakest direction that sfim counts by default.
-NEXT_TO_NOTHING = 1e-4
 
 
 @dataclass(kw_only=True)
@@ -137,9 +135,7 @@ def _approximate(
         answer.sufficient = found.sufficient
     if len(determined) == evidence.dimension:
         # Behind a clear gap this is the right approximation, if over too wide a range.
-        # So is one that misses next to nothing, where a direction fades in some runs.
-        is_right = target.has_gap or target.error(determined) < NEXT_TO_NOTHING
-        if is_right and not evidence.is_surrogate:
+        if target.has_gap and not evidence.is_surrogate:
             answer.determined = answer.sufficient = determined
     elif evidence.is_sharp:
         shares = evidence.tested.leaks(determined, evidence.dimension)

@@ -22,6 +22,8 @@ POOL, TESTED = 2 * SEARCH_POINTS, 100
 ENOUGH_RUNS, FEWEST_RUNS = 64, 16
 #: Used for the points that are drawn, so that they differ from any that a user chose.
 FRESH_SEED = 2**31 - 1
+#: A direction has faded where it is weak, and under this share of its typical size.
+FADED = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,14 @@ class Sensitivities:
     def basis(self, count: int) -> np.ndarray:
         return self.spectrum[1][:, :count]
 
-    def angle(self, formulas: list[sp.Expr], count: int) -> float:
-        """How far the strongest directions are from the formulas', at 95% of points."""
-        angles = scores.angles(self.points.gradients(formulas), self.basis(count))
+    def angle(self, formulas: list[sp.Expr], count: int, cut: float = 0.0) -> float:
+        """How far the strongest directions are from the formulas', at 95% of points.
+
+        A direction does not count at points where it is under `cut` of the strongest.
+        """
+        sizes = self.spectrum[0][:, :count]
+        basis = self.basis(count) * (sizes >= cut * sizes[:, :1])[..., None]
+        angles = scores.angles(self.points.gradients(formulas), basis)
         return float(scores.at_most_points(angles))
 
     def leaks(self, formulas: list[sp.Expr], count: int) -> np.ndarray:
@@ -135,12 +142,20 @@ class Evidence:
         at = self.searched
         return practical_target(at.points, at.jacobian, self.dimension, self.tilt)
 
+    def angle(self, formulas: list[sp.Expr]) -> float:
+        """How far they are from spanning what is determined, at points kept back.
+
+        Where a direction fades, as when a detector never saturates, its singular vector
+        is arbitrary, and only the others are compared.
+        """
+        typical = np.median(self.tested.spectrum[0][:, : self.dimension], axis=0)
+        weakest = typical[-1] / typical[0] if typical.any() else 0.0
+        cut = min(self.resolution, FADED * weakest)
+        return self.tested.angle(formulas, self.dimension, cut)
+
     def is_complete(self, formulas: list[sp.Expr]) -> bool:
-        """Whether they span the determined directions, at points that the search missed."""
-        gradients = self.tested.points.gradients(formulas)
-        return self.is_sharp and scores.is_complete(
-            gradients, self.tested.basis(self.dimension)
-        )
+        is_enough = self.is_sharp and len(formulas) == self.dimension
+        return is_enough and self.angle(formulas) < scores.COMPLETE_ANGLE
 
     @property
     def is_sharp(self) -> bool:

@@ -156,6 +156,16 @@ def _terms(expression: sp.Expr, known: set[sp.Symbol]) -> dict[sp.Expr, sp.Expr]
                 terms = {part: sp.S.One}
             both = itertools.product(pairs, terms.items())
             pairs = [(a * b, c * d) for (a, c), (b, d) in both]
+    elif isinstance(expression, sp.sin | sp.cos):
+        # A phase is a pair of amplitudes.
+        angle = expression.args[0]
+        phase = _terms(angle, known).get(sp.S.One, sp.S.Zero)
+        rest = sp.expand_mul(angle - phase)
+        slope = sp.cos(rest) if isinstance(expression, sp.sin) else -sp.sin(rest)
+        pairs = [(expression.func(rest), sp.cos(phase)), (slope, sp.sin(phase))]
+        pairs = [
+            (x.as_coeff_Mul()[1], x.as_coeff_Mul()[0] * c) for x, c in pairs if c != 0
+        ]
     elif (base := expression.as_base_exp()[0]).free_symbols <= known:
         # exp(a*(x - b)) is exp(-a*b) times exp(a*x).
         exponent = _terms(expression.as_base_exp()[1], known)

@@ -64,7 +64,12 @@ class Formulas:
 
         formulas = in_reading_order(answer.formulas, tested.points)
         count = evidence.rank if answer.is_exact else evidence.dimension
-        angle = tested.angle(formulas, count) if len(formulas) == count else np.nan
+        angle = np.nan
+        if len(formulas) == count:
+            has_weak = count > evidence.dimension
+            angle = (
+                tested.angle(formulas, count) if has_weak else evidence.angle(formulas)
+            )
         verdicts = judge_derived(evidence, getattr(model, "derived", {}))
         every = [*formulas, *answer.exact, *answer.sufficient, *answer.rough]
         held = {symbol.name for formula in every for symbol in formula.free_symbols}

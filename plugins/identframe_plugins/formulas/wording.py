@@ -74,7 +74,8 @@ def _incomplete(result: xr.Dataset) -> Iterator[str]:
         these = (
             "This carries" if len(sufficient) == 1 else f"These {len(sufficient)} carry"
         )
-        yield f"{these} all but {error} of the sensitivity: {_listed(result, sufficient)}"
+        but = f"but {error} " * bool(result["sufficient_error"] > NEGLIGIBLE)
+        yield f"{these} all {but}of the sensitivity: {_listed(result, sufficient)}"
 
 
 def too_noisy(result: xr.Dataset) -> str:

@@ -63,7 +63,7 @@ class Check:
             formula_error=("term", tested.leaks(formulas, dimension)),
             complete=evidence.is_complete(formulas) and not is_refuted,
             independent=count_independent(tested.points.gradients(formulas)),
-            angle=tested.angle(formulas, dimension),
+            angle=evidence.angle(formulas),
             gradient_error=evidence.tilt,
             missed=tested.missed(formulas),
             search_dimension=dimension,
