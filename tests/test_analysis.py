@@ -125,3 +125,12 @@ def test_runs_that_tell_nothing_yet_are_still_returned():
 def test_finished_runs_take_no_options_for_running():
     with pytest.raises(idf.InputError, match="finished"):
         idf.analyze(idf.sample(PRODUCT, n=8), n=100)
+
+
+def test_a_change_point_is_not_said_to_have_no_effect():
+    parameters = {"a": 2, "b": 3, "tau": 5, "idle": 1}
+    model = idf.AlgebraicModel(["a if t < tau else a*b"], parameters, np.arange(13))
+    result = idf.analyze(model, "sfim", n=64)
+    verdicts = result.idf.to_dict()["parameters"]
+    assert (verdicts["tau"], verdicts["idle"]) == ("stepwise", "no effect")
+    assert "Only in jumps: tau." in result.idf.summary()

@@ -43,6 +43,8 @@ def _why(found: int, result: xr.Dataset, sfim: xr.Dataset) -> str:
     # Methods that work with flat subspaces of the parameters or of the outputs.
     if "directions" in result or ("spectrum" in result and "unexplained" not in result):
         return "it counts straight directions, and a curved combination takes several"
+    if (sfim["verdict"] == "stepwise").any():
+        return "it also counts the jumps"
     if sfim["nuisance"].any():
         return "it also counts what the nuisance parameters do"
     if (sfim["local_dimension"] >= found).any():

@@ -1,13 +1,20 @@
 """A study's runs as a Dataset."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from identframe.models.base import Model, Runs
+from identframe.numerics.sensitivity import CLEAR
 from identframe.progress import progress
 from identframe.results.samples import assemble
 from identframe.running.budget import probes
 from identframe.running.study import Study, all_failed
+
+# A parameter whose slope is nil at this many probes is moved across its range at a few.
+FLAT_PROBES, MOVED_PROBES = 8, 4
+# A step is this many times the model's accuracy, and this share of its output's size.
+STEP_ACCURACIES, LEAST_STEP = 100.0, 1e-6
 
 
 def samples_at(study: Study, points: np.ndarray, jacobian: bool) -> xr.Dataset:
@@ -26,6 +33,8 @@ def samples_of(study: Study, points: np.ndarray, runs: Runs) -> xr.Dataset:
     samples = assemble(points, runs, model.parameters, observations, model)
     if runs.jacobian is not None:
         samples["jacobian_error"] = _jacobian_error(study, samples)
+        if (stepwise := _stepwise(study, samples)).any():
+            samples["stepwise"] = "parameter", stepwise
     return samples
 
 
@@ -43,3 +52,26 @@ def _jacobian_error(study: Study, samples: xr.Dataset) -> xr.DataArray:
     with progress("Measuring the error"):
         error = measuring.jacobian_error(theta, Runs(y, slopes, {}))
     return xr.DataArray(error, {"probe": rows}, ("probe", "observation", "parameter"))
+
+
+def _stepwise(study: Study, samples: xr.Dataset) -> np.ndarray:
+    """Which parameters move the readings only in jumps, as a change point does."""
+    probed = samples.isel(sample=samples["probe"].values)
+    theta, y, slopes = (probed[name].values for name in ("theta", "y", "jacobian"))
+    sizes = pd.Series(abs(y).max(axis=0)).groupby(samples["output"].values)
+    share = max(STEP_ACCURACIES * study.model.accuracy, LEAST_STEP)
+    least = share * sizes.transform("max").to_numpy()
+    ends = np.c_[samples["lower"], samples["upper"]]
+    flat = (CLEAR * abs(slopes) * np.ptp(ends, axis=1) <= least[:, None]).all(
+        axis=(0, 1)
+    )
+    stepwise = flat & ~samples["nuisance"].values & (len(theta) >= FLAT_PROBES)
+    theta, y = (each[:MOVED_PROBES].repeat(2, axis=0) for each in (theta, y))
+    for column in np.flatnonzero(stepwise):
+        moved = theta.copy()
+        moved[:, column] = np.tile(ends[column], MOVED_PROBES)
+        affordable = study.left >= len(moved)
+        stepwise[column] = (
+            affordable and (abs(study.routed.run(moved).y - y) > least).any()
+        )
+    return stepwise

@@ -99,6 +99,8 @@ class Code:
         if name in _INTRINSICS:
             intrinsic = f"llvm.{_INTRINSICS[name]}.v{module.width}f64"
             return self.call(real, intrinsic, a, *rest)
+        if name == "pow" and rest[0] == constant(1.0):
+            return a
         if name == "pow" and rest[0] == constant(0.5):
             return apply("sqrt", a)
         if name == "pow" and options["rough"] and "exp" in module.vectorised:

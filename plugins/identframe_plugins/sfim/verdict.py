@@ -56,6 +56,9 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
     # With no direction left, influence is a share of mere error.
     faint = influence < min(cut, MOST_WEAK) if dimension else ~null.effect
     verdicts = _verdicts(scaling, null.effect, needed & ~in_null, faint)
+    if "stepwise" in samples:
+        jumps = samples["stepwise"].values[scaling.interest]
+        verdicts[jumps & (verdicts == "no effect")] = "stepwise"
 
     spectrum = np.median(local.values**2, axis=0)
     least = spectrum[rank - 1] if rank else 0

@@ -33,7 +33,12 @@ def lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
     if result["dimension"] != result["determined"]:
         yield f"That is as asked. The spectrum shows {int(result['determined'])}."
     if "stationary" not in result["verdict"].values:
-        yield " ".join(_groups(result))
+        yield from filter(None, [" ".join(_groups(result))])
+    if len(stepwise := result["parameter"].values[result["verdict"] == "stepwise"]):
+        yield (
+            f"Only in jumps: {listing(stepwise)}. That effect is real, but has no "
+            "derivative, so the count and any formulas leave it out."
+        )
     if rest := " ".join(_rest(result)):
         yield rest
     if caveats := " ".join([*_marginal(result), *_variation(result)]):
@@ -109,7 +114,7 @@ def _unresolved(result: xr.Dataset, weak: int, null: int) -> Iterator[str]:
         return
     if weak:
         yield f"{_directions(weak)} weak, {faint}."
-    if null:
+    if null := null - int((result["verdict"] == "stepwise").sum()):
         some = _directions(null, "leaves", "leave")
         yield f"{some} the outputs unchanged, to the solver's accuracy."
     if weak and null and result["rank_margin"] < DOUBTFUL_MARGIN:
