@@ -10,7 +10,6 @@ import sympy as sp
 
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION, Model, observation_table
-from identframe.models.offsets import Unsized, with_zeros_sized, with_zeros_unsized
 from identframe.models.parameters import declare
 from identframe.symbolic.text import Expression, parse, symbol
 
@@ -30,16 +29,11 @@ class Declared(Model):
 
     def __post_init__(self) -> None:
         self._set(
-            parameters=declare(with_zeros_unsized(self.parameters)),
+            parameters=declare(self.parameters),
             constants=by_name(self.constants, "constants"),
         )
         check_distinct(parameter=self.parameters, constant=self.constants)
         self._read()
-        unsized = any(isinstance(p, Unsized) for p in self.parameters.values())
-        if unsized and self._has_readings():
-            sized = self.replace(parameters=with_zeros_sized(self))
-            vars(self).clear()
-            self._set(**vars(sized))
 
     def _read(self) -> None:
         """Check the rest of the declaration, and put it in its one form."""
@@ -53,10 +47,6 @@ class Declared(Model):
         }
         others = {symbol(k): value for k, value in read.items() if k not in names}
         self._set(derived={k: self.expand(resolve(v, others)) for k, v in read.items()})
-
-    def _has_readings(self) -> bool:
-        """Whether the model can be run, or still waits for times or data."""
-        return True
 
     def expand(self, expression: sp.Expr) -> sp.Expr:
         """Write out the constants that are themselves expressions."""

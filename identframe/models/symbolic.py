@@ -146,10 +146,6 @@ class SymbolicModel(Declared, _Dynamics):
         fields["constants"] = vars(self)["_moving"] | constants
         return super().replace(**vars(self)["_as_written"] | fields)
 
-    def _has_readings(self) -> bool:
-        timed = self.times is not None or self.data is not None
-        return timed or all(map(self._is_timeless, self.outputs))
-
     def expressions(self) -> list[sp.Expr]:
         """Every expression in the declaration. Numeric constants stay symbols."""
         groups = [self.rates, self.initial, self.outputs]

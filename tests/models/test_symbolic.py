@@ -90,13 +90,6 @@ def test_constants_may_name_expressions_in_the_states_and_the_time():
     assert_allclose(changed.evaluate(), [3 / np.e / 2, 3 - 3 / np.e], 1e-6)
 
 
-@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
-def test_an_offset_of_zero_takes_its_range_from_the_outputs(unit):
-    model = idf.AlgebraicModel({"y": "a*t + b"}, {"a": unit, "b": 0})
-    b = model.replace(times=[1, 5]).parameters["b"]
-    assert_allclose([b.value, *b.range], [0, -2 * unit, 2 * unit], 1e-6)
-
-
 def test_theta_may_be_an_array_a_batch_or_a_mapping():
     model = idf.AlgebraicModel({"y": "a + 10*b"}, {"a": 1, "b": 2})
     assert model.evaluate().tolist() == [21]
