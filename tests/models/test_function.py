@@ -77,9 +77,9 @@ def test_a_bad_run_fails_alone_with_its_reason_even_if_first(ending, reason):
 
 
 def test_a_function_of_the_time_is_given_the_times():
-    model = idf.FunctionModel(lambda t, a, b: a * t + b, {"a": 2, "b": 0}, [1, 2])
-    assert model.evaluate().tolist() == [2, 4]
-    assert model.replace(times=[3]).evaluate().tolist() == [6]
+    model = idf.FunctionModel(lambda t, a, b: a * t + b, {"a": 2, "b": 1}, [1, 2])
+    assert model.evaluate().tolist() == [3, 5]
+    assert model.replace(times=[3]).evaluate().tolist() == [7]
 
 
 def test_a_lone_failed_run_is_a_whole_row_of_nan():
