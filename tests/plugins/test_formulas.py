@@ -107,6 +107,7 @@ def test_fast_water_shows_the_summed_rate_in_the_rough_answer():
         ["b*c/(b + c + e)", "(d*e + d*c + b*c)/(a*(b + c + e))"],
         ["a*log(1 + b)", "c/(1 + b**d)", "e*sqrt(c)"],
         ["a*b", "c/(1 + a**b)"],
+        ["a + b", "c*exp(-(a + b)*d)"],
     ],
     ids="; ".join,
 )

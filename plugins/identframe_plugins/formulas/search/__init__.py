@@ -33,6 +33,8 @@ SHORT, READABLE = 6.0, 16.0
 NEAR_THE_FLOOR = 3
 #: Single formulas that get the dearer methods; each takes about a tenth of a second.
 MOST_HARD_PARTS = 20
+#: Up to this many variables, what the blocks leave gets every method once more.
+MOST_SEARCHED_WHOLE = 12
 
 
 class Effort(IntEnum):
@@ -67,7 +69,8 @@ def search(
     `start` may give variables that are known to suffice, besides the parameters.
     """
     determined, sufficient = [], []
-    for block, own in separate(target, hints):
+    blocks = list(separate(target, hints))
+    for block, own in blocks:
         given = [f for f in start if own.covers(f)]
         is_enough = len(given) >= block.rank and block.error(given) <= block.budget
         starts = default_starts(block.points, own, given if is_enough else [])
@@ -75,7 +78,17 @@ def search(
         determined += found.determined
         sufficient += found.sufficient
     # Blocks may share parameters that are determined alone.
-    return Found(*(independent(f, target.points) for f in (determined, sufficient)))
+    found = Found(*(independent(f, target.points) for f in (determined, sufficient)))
+
+    # A block's formula may hold another's, as N*exp(-(b - d)*t0) holds b - d.
+    has_combination = not all(formula.is_Symbol for formula in found.determined)
+    if len(blocks) > 1 and has_combination and len(found.determined) < target.rank:
+        effort = (
+            effort if len(found.sufficient) <= MOST_SEARCHED_WHOLE else Effort.QUICK
+        )
+        whole = _Search(target, [found.sufficient], hints, clock).run(effort)
+        return max(found, whole, key=lambda each: len(each.determined))
+    return found
 
 
 class _Search:
