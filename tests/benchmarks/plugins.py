@@ -3,6 +3,7 @@
 import functools
 import re
 import tempfile
+import textwrap
 from pathlib import Path
 from subprocess import CalledProcessError
 
@@ -24,6 +25,7 @@ WIDE = {*WIDE.split(), "structural"}
 TOLD = {"check", "candidates", "harmonics", "neural"}
 SIZED = {"uniform", "normal", "lhs", "sobol", "grid"}
 VERBS = {"sampler": idf.sample, "reducer": idf.reduce, "interpreter": idf.interpret}
+LONGEST = 160  # characters of an answer
 
 
 def wide_case():
@@ -43,7 +45,7 @@ def _answer(result):
     if not lines:
         return f"Runs that succeeded: {int(result['ok'].sum()):,}."
     text = " ".join(lines[: 2 if lines[0].endswith(":") else 1])
-    return re.sub(r"([*|])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([*|])", r"\\\1", textwrap.shorten(text, LONGEST, placeholder=" …"))
 
 
 def measure(kind, name, size, given):
