@@ -58,23 +58,25 @@ class Widths:
             if shape != 1:
                 rows_of[shape, key[1] if shape.has(_PEAK) else None].append(row)
 
-        # The commonest width, a parameter as it stands, needs no formula at all.
-        columns = {symbol(name): i for i, name in enumerate(model.parameters)}
-        plain = [
-            (row, columns[shape])
-            for (shape, _), rows in rows_of.items()
-            if shape in columns
-            for row in rows
-        ]
-        self._plain, self._columns = np.array(plain, int).reshape(-1, 2).T
-        self._plain_slopes = np.eye(len(columns))[self._columns]
-        self._plain_slopes *= self._fixed[self._plain, None]
+        # The commonest width, a parameter or a sum of some, needs no formula at all.
+        names = [symbol(name) for name in model.parameters]
+        sums = {
+            shape: [term in sympy.Add.make_args(shape) for term in names]
+            for shape, _ in rows_of
+            if set(names).issuperset(sympy.Add.make_args(shape))
+        }
+        plain = {
+            r: sums[s] for (s, _), rows in rows_of.items() if s in sums for r in rows
+        }
+        self._plain = np.array(list(plain), int)
+        self._terms = np.array(list(plain.values()), float).reshape(-1, len(names))
+        self._plain_slopes = self._terms * self._fixed[self._plain, None]
         self._formulas = [
             _Formula(
                 shape, list(model.parameters), rows, observations["output"] == name
             )
             for (shape, name), rows in rows_of.items()
-            if shape not in columns
+            if shape not in sums
         ]
         others = (each.rows for each in self._formulas if each.varies)
         self.varying = np.concatenate([self._plain, *others])
@@ -84,7 +86,7 @@ class Widths:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The widths ``(N, M)`` and, given a Jacobian, slopes ``(N, varying, P)``."""
         sd = np.ones(y.shape)
-        sd[:, self._plain] = theta.take(self._columns, axis=1)
+        sd[:, self._plain] = np.vecdot(theta[:, None], self._terms)
         slopes = [self._plain_slopes[None].repeat(len(y) * (jacobian is not None), 0)]
         for formula in self._formulas:
             sd[:, formula.rows], slope = formula(theta, y, jacobian, self._time)
