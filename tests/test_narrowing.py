@@ -1,5 +1,7 @@
 """Ranges that nobody chose are cut where they overshoot, and only there."""
 
+from typing import ClassVar
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,17 @@ def test_an_activation_energy_is_explored_where_the_experiment_sees_it(make):
     assert verdicts == {"A": "combined", "Ea": "combined", "c0": "identifiable"}
     assert result["sfim"]["upper"].values.tolist()[::2] == [4e9, 0.2]
     assert "narrowed: Ea 6" in result.idf.summary()
+
+
+def test_a_subclass_that_takes_only_batches_is_narrowed_too():
+    class Decay(idf.Model):
+        parameters: ClassVar = {"A": 2e9, "Ea": 65_000, "c0": 0.1}
+
+        def evaluate(self, theta):
+            A, Ea, c0 = theta.T[..., None]
+            return c0 * np.exp(-np.array([10, 30, 100, 300]) * A * np.exp(-Ea / 2478))
+
+    assert idf.analyze(Decay(), "sfim", n=64)["sfim"]["dimension"] == 2
 
 
 def test_a_declared_range_is_kept():

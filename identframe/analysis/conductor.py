@@ -13,6 +13,7 @@ from identframe.analysis.narrowing import narrowed
 from identframe.analysis.planning import explore
 from identframe.errors import InputError
 from identframe.models.base import Model
+from identframe.models.parameters import declare
 from identframe.models.symbolic import SymbolicModel
 from identframe.pipeline import (
     DEFAULT_REDUCER,
@@ -109,7 +110,7 @@ class Conductor:
         if self.model is None or not self.running.plain:
             return False
         start = time.perf_counter()
-        self.model.evaluate()
+        self.model.run(self.model.nominal[None])
         return time.perf_counter() - start < QUICK_SECONDS
 
     def run(self, method: Method, **offered: Any) -> xr.Dataset:
@@ -159,7 +160,8 @@ class Conductor:
     def _choose_ranges(self) -> None:
         """Around the fit if there is one, and narrower where nobody chose them."""
         assert self.model is not None
-        ours = [k for k, p in self.model.parameters.items() if p.range_is_default]
+        declared = declare(self.model.parameters)
+        ours = [name for name, p in declared.items() if p.range_is_default]
         if (fits := self._fits()) and self.model.data is not None:
             self.model, note = centred(self.model, self.done[fits[-1]])
             self.notes.append(note)

@@ -10,7 +10,8 @@ from identframe.analysis.conductor import Conductor, Method
 from identframe.errors import InputError
 from identframe.results import record
 
-MOST_WORK_FOR_PROFILES = 3e6  # beyond this, not one would finish in time
+# A Jacobian's work times the parameters. Beyond this, hardly a profile finishes in time.
+MOST_WORK_FOR_PROFILES = 5e7
 MOST_LISTED = 12  # parameters whose standard errors fit the summary
 MOST_FOR_TWINS = 12  # among more parameters, a few seconds find none
 FEWEST_FOR_CHECK = 200  # fewer runs do not show the outputs' dimension
@@ -82,7 +83,8 @@ def _fit(conductor: Conductor) -> None:
 def _profile(conductor: Conductor, formulas: xr.Dataset | None) -> None:
     """Intervals for all that is declared, and for the formulas that were found."""
     assert conductor.model is not None
-    if conductor.model.work(jacobian=True) > MOST_WORK_FOR_PROFILES:
+    work = conductor.model.work(jacobian=True) * len(conductor.model.parameters)
+    if work > MOST_WORK_FOR_PROFILES:
         conductor.notes.append("The method profile did not run: here it takes long.")
         return
     facts = {} if formulas is None else record.facts(formulas)

@@ -27,7 +27,7 @@ SHARE, NARROWEST = 0.5, 1e-3
 SWAMPING, FAINTEST = 10.0, 3e-3
 NO_CHANGE = 1e-6  # of an output's size
 # The narrower ranges are taken if a few runs then determine this many more directions.
-TRIAL_RUNS, GAIN = 32, 0.3
+TRIAL_RUNS, TRIAL_RTOL, GAIN = 32, 1e-6, 0.3
 
 
 def narrowed(model: Model, names: Collection[str]) -> tuple[Model, list[str]]:
@@ -53,7 +53,9 @@ def narrowed(model: Model, names: Collection[str]) -> tuple[Model, list[str]]:
 
 def _overshoots(model: Model, names: Collection[str]) -> pd.Series:
     """For each parameter, the largest over the outputs and the two ends of its range."""
-    y, slopes = model.evaluate(), model.jacobian()
+    nominal = model.run(model.nominal[None], jacobian=True)
+    assert nominal.jacobian is not None
+    y, slopes = nominal.y[0], nominal.jacobian[0]
     outputs = model.observations["output"].to_numpy()
     columns = np.repeat([i for i, k in enumerate(model.parameters) if k in names], 2)
     ends = np.ravel([p.range for k, p in model.parameters.items() if k in names])
@@ -64,7 +66,7 @@ def _overshoots(model: Model, names: Collection[str]) -> pd.Series:
         return pd.DataFrame(values).groupby(outputs).max().to_numpy()
 
     promised = largest(abs(slopes[:, columns] * (ends - model.nominal[columns])))
-    found = largest(abs(model.evaluate(theta) - y).T)
+    found = largest(abs(model.run(theta).y - y).T)
     lowest, highest = -largest(-y), largest(y)
     swamped = SWAMPING * (highest - lowest)
     found = np.where(FAINTEST * found < swamped, np.minimum(found, swamped), found)
@@ -85,7 +87,7 @@ def _shrunk(parameter: Parameter, share: float) -> Parameter:
 def _directions(model: Model) -> float:
     """How many a run determines on average. One that fails determines none."""
     try:
-        runs = sample(model, "sobol", n=TRIAL_RUNS, jacobian=True)
+        runs = sample(model.coarsened(TRIAL_RTOL), "sobol", n=TRIAL_RUNS, jacobian=True)
         counts = reduce(runs, DEFAULT_REDUCER)["local_dimension"]
     except InputError:
         return 0

@@ -84,7 +84,7 @@ class Likelihood:
     def values(self) -> np.ndarray:
         """``(M,)``: the readings, or without data the nominal outputs."""
         if self._model.data is None:
-            return self._model.evaluate()
+            return self._model.run(self._model.nominal[None]).y[0]
         return self._model.data["value"].to_numpy(float)
 
     def log_likelihood(self, theta: Any = None, gradient: bool = False) -> Any:

@@ -81,7 +81,7 @@ def _points(
     if stable:
         variables = _stable(result, "effective").values
     if isinstance(against, idf.Model):
-        y = against.evaluate(result["theta"].to_pandas())
+        y = against.run(against.batch(result["theta"].to_pandas())[0]).y
         column = int(np.nanstd(y, axis=0).argmax())
         name = against.observations["output"].iloc[column]
         return variables, y[:, column], plotting.label(name)

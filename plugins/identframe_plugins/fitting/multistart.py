@@ -75,7 +75,7 @@ def deadline_after(seconds: float | None, model: idf.Model) -> float | None:
         raise idf.InputError("seconds must be positive, or None for no limit.")
     if not model.differenced:
         # Compiling is not counted.
-        model.jacobian()
+        model.run(model.nominal[None], jacobian=True)
     return time.monotonic() + seconds
 
 

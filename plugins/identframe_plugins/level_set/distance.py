@@ -96,7 +96,7 @@ def _squares(gaps: np.ndarray, slopes: np.ndarray) -> Local:
 def _readings(model: idf.Model, target: Any) -> np.ndarray:
     outputs = model.observations["output"].to_numpy(str)
     if target is None:
-        if np.isnan(readings := model.evaluate()).any():
+        if np.isnan(readings := model.run(model.nominal[None]).y[0]).any():
             raise idf.ModelError("The model fails at its nominal values. Give target=.")
         return readings
     readings = np.full(len(outputs), np.nan)
