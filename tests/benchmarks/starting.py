@@ -1,5 +1,6 @@
 """From a PEtab file to a first result in a new process, beside AMICI's build."""
 
+import importlib
 import os
 import tempfile
 from pathlib import Path
@@ -25,10 +26,30 @@ def first_result(path):
     }
 
 
+def stages(path):
+    """Where a cold process's seconds go, on its way to the same result."""
+    spent = {"Python and imports": cpu()}
+    spent["Loading the file"], model = timed(idf.load, path)
+    spent["Importing JAX"], _ = timed(importlib.import_module, "jax")
+    kernel = importlib.import_module("identframe.engine.llvm.kernel")
+    assemble, llvm = kernel.assemble, []
+
+    def timed_assemble(*arguments):
+        seconds, code = timed(assemble, *arguments)
+        llvm.append(seconds)
+        return code
+
+    kernel.assemble = timed_assemble
+    first, _ = timed(model.log_likelihood, gradient=True)
+    solving = best(lambda: model.log_likelihood(gradient=True))
+    tracing = first - sum(llvm) - solving
+    return spent | {"Tracing": tracing, "LLVM": sum(llvm), "Solving": solving}
+
+
 def starting(options):
     from tests.benchmarks.problems import PROBLEMS  # its imports are not the user's
 
-    rows, readying = [], []
+    rows, profile, readying = [], [], []
     for name in options.only or SMALL_TO_LARGE:
         path = PROBLEMS[name]
         theirs, their_value = options.peers.ask("amici:first_result", name, path)
@@ -37,6 +58,8 @@ def starting(options):
                 elsewhere("starting:first_result", path, IDENTFRAME_CACHE=cache)
                 for _ in range(2)
             )
+        spent = elsewhere("starting:stages", path, IDENTFRAME_CACHE="off")
+        profile.append({"Problem": name} | {k: duration(v) for k, v in spent.items()})
         readying.append(second["readying"])
         rows.append(
             {
@@ -52,6 +75,7 @@ def starting(options):
             }
         )
     yield Table("starting", rows)
+    yield Table("stages", profile)
     ratios = sorted(row["Ratio"] for row in rows)
     yield Target(
         "From file to first result",

@@ -67,8 +67,8 @@ def figure(number):
 
 def duration(seconds, error=None):
     """A time in the unit that suits it, with its error in brackets."""
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms")
-    if seconds < 1e-3:
+    scale, unit = (1, "s") if seconds >= 0.9995 else (1e3, "ms")
+    if seconds < 0.9995e-3:
         scale, unit = 1e6, "µs"
     text = f"{figure(seconds * scale)} {unit}"
     return text if error is None else f"{text} ({error:.0e})"
