@@ -302,3 +302,14 @@ def test_intervals_cover_the_truth_95_times_in_100():
         ends = idf.profile(model.replace(data=data), starts=1)["interval"].values[:, 0]
         covered.append((ends[:, 0] < model.nominal) & (model.nominal < ends[:, 1]))
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.03 + 1e-9)
+
+
+def test_rates_that_can_change_places_share_their_pieces():
+    times = np.geomspace(0.01, 5000, 25)
+    model = idf.AlgebraicModel(
+        ["exp(-a*t) + exp(-b*t)"], {"a": 10, "b": 1e-3}, times, noise=0.01
+    )
+    estimates = idf.profile(model, starts=1).idf.to_dict()["estimates"]
+    for name in "ab":
+        slow, fast = estimates[name]["intervals"]
+        assert slow["lower"] < 1e-3 < slow["upper"] < fast["lower"] < 10 < fast["upper"]

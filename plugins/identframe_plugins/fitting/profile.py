@@ -13,6 +13,7 @@ import identframe as idf
 from identframe.numerics.descent import Optimum, Search, Task, minimise, run
 from identframe_plugins.fitting import intervals, plots, quantities, subsets
 from identframe_plugins.fitting.constants import constants
+from identframe_plugins.fitting.exchanges import exchanged
 from identframe_plugins.fitting.fit import Fit, described
 from identframe_plugins.fitting.multistart import TOLERANCE, Fits, deadline_after
 from identframe_plugins.fitting.objective import Misfit
@@ -77,9 +78,12 @@ class Profile(Fit):
         chosen = [quantities.quantity(misfit, *each) for each in wanted.items()]
         solved = _accurate_enough(misfit, fits.optima[0])
 
+        mark = fits.optima[0].value + threshold / 2
+        twins = [] if self.subset else exchanged(solved, fits.optima[0], mark, first)
+
         for restarts in range(MOST_RESTARTS + 1):
-            best = fits.optima[0]
-            inside = [o for o in fits.optima if 2 * (o.value - best.value) < threshold]
+            best, optima = fits.optima[0], [*fits.optima, *twins]
+            inside = [o for o in optima if 2 * (o.value - best.value) < threshold]
             held = subsets.held(chosen, best, self.subset)
             walkers = [
                 Walker(quantity, inside, threshold, fixed, restarts < MOST_RESTARTS)
