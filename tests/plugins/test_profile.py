@@ -313,3 +313,21 @@ def test_rates_that_can_change_places_share_their_pieces():
     for name in "ab":
         slow, fast = estimates[name]["intervals"]
         assert slow["lower"] < 1e-3 < slow["upper"] < fast["lower"] < 10 < fast["upper"]
+
+
+def test_a_rate_is_free_if_the_pool_before_it_can_be_switched_off():
+    """Two pools fit three readings exactly, so nothing bounds the rates beyond them."""
+    flows = [("x1", "", "k01"), ("x1", "x2", "k21"), ("x2", "x1", "k12")]
+    flows += [("x2", "x3", "k32"), ("x3", "x2", "k23")]
+    flows += [("x3", "x4", "k43"), ("x4", "x3", "k34")]
+    values = [0.3, 5, 4, 1, 0.5, 0.1, 0.03]
+    model = idf.ODEModel.from_reactions(
+        [f"{source} -> {target}; {k}*{source}" for source, target, k in flows],
+        {"x1": 1},
+        {"y": "x1/V"},
+        {k: value for (*_, k), value in zip(flows, values, strict=True)} | {"V": 3},
+    )
+    data = pd.DataFrame({"time": [1, 10, 50], "y": [0.1, 0.03, 0.004]})
+    result = idf.profile(model.with_data(data, noise="10%"), parameters="k23")
+    (interval,) = result.idf.to_dict()["estimates"]["k23"]["intervals"]
+    assert interval["ends"] == ["open", "open"]
