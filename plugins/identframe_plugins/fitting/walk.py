@@ -32,8 +32,6 @@ SURPRISE = 0.4
 # Shares of the way so far, at which a jump or the edge of a failure is taken as found.
 JUMP, EDGE = 1e-4, 1e-2
 MOST_POINTS, MOST_RIVALS = 150, 2
-# Among this many parameters or fewer, a crossing may be tried with each switched off.
-MOST_SWITCHED = 12
 # More failed steps than it takes to find an edge mean that a walk creeps along one.
 MOST_FAILURES = 16
 # A bound sets an end if a factor of e in it would move the log-likelihood by this.
@@ -208,17 +206,13 @@ class Walker:
         return inside.position + float(share) * width
 
     def _challenge(self, crossing: Point, way: float) -> Search[Point | None]:
-        """A better fit at a crossing: off a plateau, without a process, or elsewhere."""
+        """A better fit at a crossing: off a plateau, or by another optimum."""
         starts = [off_plateau(crossing.optimum, self.misfit, self.held)]
         # Far out, slopes drown in the solver's error, so the ranges are tried as well.
         here = crossing.optimum.x
         home = here.clip(*self.misfit.coordinates.ranges)
         if (strayed := (np.abs(here - home) > BEYOND_RANGE) & ~self.held).any():
             starts.append(np.where(strayed, home, here))
-        # Where the data leave a quantity free, only the valley taken may be ending.
-        if self.origin.error > FAR and len(here) <= MOST_SWITCHED:
-            others = np.eye(len(here), dtype=bool)[~self.held]
-            starts += list(np.where(others, self.misfit.box[0], self.best.x))
         seen = [self.best.x]
         for _ in range(MOST_RIVALS):
             gaps = [min(np.abs(o.x - x).max() for x in seen) for o in self.optima]
