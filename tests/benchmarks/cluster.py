@@ -80,7 +80,9 @@ def workers(_):
             one, _ = _per_run(computing, RUNS, executor=executor)
         with engine(2) as executor:
             two, _ = _per_run(computing, RUNS, executor=executor)
-            wall, own = _per_run(waiting, RUNS, True, executor=executor)
+            short, _ = _per_run(waiting, RUNS, True, executor=executor)
+            long, own = _per_run(waiting, 4 * RUNS, True, executor=executor)
+            wall = (4 * long - short) / 3  # for each further run
             overheads.append(_overhead(f"{name}, two", executor=executor))
         speedups.append(
             {
@@ -88,6 +90,7 @@ def workers(_):
                 "One worker": duration(one * RUNS),
                 "Two": duration(two * RUNS),
                 "Speed-up": Ratio(one / two),
+                "Starting a study": duration(max(0, RUNS * (short - wall))),
                 "Added to a run": duration(2 * wall - SIMULATOR_SECONDS),
                 "The study's CPU for a run": duration(own),
                 "Shortest run for 1,000 workers (estimate)": duration(1000 * own),
