@@ -70,6 +70,11 @@ class Coordinates:
         linear = np.arcsinh((theta - self._middle) / self._half)
         return np.where(self.logarithmic, self._sign * np.log(size), linear)
 
+    def widened(self, by: float) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the ranges moved outwards, but not past the limits."""
+        (lower, upper), (low, high) = self.box, self.ranges
+        return np.maximum(lower, low - by), np.minimum(upper, high + by)
+
     def theta(self, x: np.ndarray) -> np.ndarray:
         """The parameters at `x`. On a bound they equal it exactly."""
         linear = self._middle + self._half * np.sinh(x)
@@ -101,6 +106,14 @@ class Coordinates:
         return int(
             np.clip(BATCH_ENTRIES // (size * (readings + size)), 2, MOST_AT_ONCE)
         )
+
+
+def swapped(theta: np.ndarray, pairs: Any) -> np.ndarray:
+    """A row for each pair of places: `theta` with those two values exchanged."""
+    rows = np.tile(theta, (len(pairs), 1))
+    for row, (i, j) in zip(rows, pairs, strict=True):
+        row[[i, j]] = theta[[j, i]]
+    return rows
 
 
 def latin_hypercube(count: int, size: int, rng: np.random.Generator) -> np.ndarray:

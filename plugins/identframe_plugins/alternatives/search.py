@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 import identframe as idf
-from identframe.numerics.coordinates import Coordinates, latin_hypercube
+from identframe.numerics.coordinates import Coordinates, latin_hypercube, swapped
 from identframe.numerics.descent import Local, Optimum, Search, Task, run
 from identframe.numerics.quantities import Quantities
 from identframe.numerics.subspaces import singular_directions
@@ -104,14 +104,8 @@ def _starts(target: "_Target", count: int, rng: np.random.Generator) -> np.ndarr
     """The reference with two values exchanged, and points scattered past the ranges."""
     coordinates, moving = target.coordinates, target.jacobian.any(0)
     pairs = list(itertools.combinations(np.flatnonzero(moving), 2))
-    swaps = np.tile(target.theta, (min(len(pairs), count // 2), 1))
-    for swap, pair in zip(swaps, rng.permutation(pairs), strict=False):
-        swap[pair] = swap[pair[::-1]]
-    ranges = coordinates.of(
-        np.transpose([p.range for p in coordinates.parameters.values()])
-    )
-    least = np.maximum(coordinates.box[0], ranges[0] - BEYOND_RANGE)
-    most = np.minimum(coordinates.box[1], ranges[1] + BEYOND_RANGE)
+    swaps = swapped(target.theta, rng.permutation(pairs)[: count // 2])
+    ranges, (least, most) = coordinates.ranges, coordinates.widened(BEYOND_RANGE)
     cube = latin_hypercube(count - len(swaps), len(least), rng)
     scattered = least + (most - least) * cube
     scattered[::3] = ranges[0] + (ranges[1] - ranges[0]) * cube[::3]

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from identframe.numerics.coordinates import swapped
 from identframe.numerics.descent import Optimum, Task, minimise
 from identframe_plugins.fitting.multistart import LOOSER, SEARCH_STEPS
 from identframe_plugins.fitting.objective import Misfit
@@ -22,13 +23,12 @@ def exchanged(
         return []
     theta = misfit.coordinates.theta(best.x)
     lower, upper = np.transpose([parameter.bounds for parameter in parameters])
-    tasks = []
-    for i, j in itertools.combinations(places, 2):
-        start = theta.copy()
-        start[[i, j]] = theta[[j, i]]
-        if ((lower <= start) & (start <= upper))[[i, j]].all():
-            x = misfit.coordinates.of(start)
-            tasks.append(Task(x, LOOSER, ITERATIONS, mark=mark))
+    pairs = list(itertools.combinations(places, 2))
+    tasks = [
+        Task(misfit.coordinates.of(start), LOOSER, ITERATIONS, mark=mark)
+        for start, pair in zip(swapped(theta, pairs), pairs, strict=True)
+        if ((lower <= start) & (start <= upper))[list(pair)].all()
+    ]
     if not tasks:
         return []
     wary = misfit.rougher(0, SEARCH_STEPS)

@@ -200,8 +200,7 @@ def _draw(
         return lower + (upper - lower) * latin_hypercube(count, len(lower), rng)
     x = coordinates.scatter(count, rng)
     if starts_in is None:
-        least = np.maximum(lower, coordinates.ranges[0] - BEYOND_RANGE)
-        most = np.minimum(upper, coordinates.ranges[1] + BEYOND_RANGE)
+        least, most = coordinates.widened(BEYOND_RANGE)
         x[1::2] = least + (most - least) * latin_hypercube(count // 2, len(lower), rng)
     return x
 
