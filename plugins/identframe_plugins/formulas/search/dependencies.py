@@ -108,8 +108,10 @@ def _without_needless(
         used = keep[:, 1:]
         # A removed member's row and column become those of the identity.
         masked = gram[..., 1:, 1:] * (used[:, :, None] & used[:, None, :])
-        diagonal = np.where(used, 1e-15, 1.0)[:, None, :] * np.eye(used.shape[1])
-        inverse = np.linalg.inv(masked + diagonal)
+        diagonal = ~used[:, None, :] * np.eye(used.shape[1])
+        # Members may be parallel, and a ridge on the diagonal can be rounded away.
+        values, vectors = np.linalg.eigh(masked + diagonal)
+        inverse = (vectors / (values.clip(min=0) + 1e-15)[..., None, :]) @ vectors.mT
         weights = np.vecdot(inverse, (gram[..., 0, 1:] * used)[..., None, :])
         spread = np.abs(np.diagonal(inverse, axis1=-2, axis2=-1))
         loss = np.where(used, (np.square(weights) / spread).mean(axis=0), np.inf)
