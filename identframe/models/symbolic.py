@@ -206,7 +206,7 @@ class SymbolicModel(Declared, _Dynamics):
 
     @functools.cached_property
     def _solver(self) -> Solver:
-        from identframe.models.plan import solver_for
+        from identframe.models.compiling.plan import solver_for
 
         return solver_for(self)
 

@@ -13,11 +13,11 @@ from identframe.engine.merging import merged
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION
+from identframe.models.compiling.timeline import LINE, Choice, Timeline, setting
+from identframe.models.compiling.trackers import track
 from identframe.models.experiment import Condition, Event
 from identframe.models.features import Period
 from identframe.models.symbolic import SymbolicModel
-from identframe.models.timeline import LINE, Choice, Timeline, setting
-from identframe.models.trackers import track
 from identframe.symbolic.canonical import Select, Step, canonical
 from identframe.symbolic.text import symbol
 
