@@ -15,13 +15,13 @@ from identframe.hooks import INTERFACE, hookimpl
 from identframe.interfaces import Interpreter, Reducer, Sampler
 from identframe.loading import load
 from identframe.models.base import Model, Runs
-from identframe.models.cost import Cost
 from identframe.models.experiment import Condition, Event, Table
 from identframe.models.features import Increment, Peak, Period
-from identframe.models.function import FunctionModel
-from identframe.models.noise import Noise
+from identframe.models.measurements.cost import Cost
+from identframe.models.measurements.noise import Noise
 from identframe.models.ode import ODEModel
 from identframe.models.parameters import Parameter
+from identframe.models.simulators.function import FunctionModel
 from identframe.models.symbolic import AlgebraicModel
 from identframe.pipeline import interpret, reduce
 from identframe.progress import progress

@@ -11,11 +11,11 @@ import pandas as pd
 import xarray as xr
 
 from identframe.errors import InputError, ModelError, listing, suggest
-from identframe.models.differences import Differences
 from identframe.models.parameters import Parameter, declare
+from identframe.models.simulators.differences import Differences
 
 if TYPE_CHECKING:
-    from identframe.models.likelihood import Likelihood
+    from identframe.models.measurements.likelihood import Likelihood
 
 MAX_BYTES = 4 * 2**30
 DEFAULT_CONDITION = "default"
@@ -173,13 +173,13 @@ class Model:
 
     def with_data(self, table: Any, **options: Any) -> "Model":
         """A new model whose observations are the rows of a DataFrame or file."""
-        from identframe.models.data import with_data
+        from identframe.models.measurements.data import with_data
 
         return with_data(self._editable(), table, **options)
 
     @functools.cached_property
     def likelihood(self) -> "Likelihood":
-        from identframe.models.likelihood import Likelihood
+        from identframe.models.measurements.likelihood import Likelihood
 
         return Likelihood(self)
 
@@ -192,7 +192,7 @@ class Model:
 
     def cost(self) -> "Model":
         """A new model with the misfit as its one output."""
-        from identframe.models.cost import Cost
+        from identframe.models.measurements.cost import Cost
 
         return Cost(self)
 
@@ -236,7 +236,7 @@ class Model:
         return self._view()
 
     def _view(self) -> "Model":
-        from identframe.models.view import View
+        from identframe.models.simulators.view import View
 
         kept = {
             name: getattr(self, name) for name in ("name", "noise", "derived", "data")

@@ -28,9 +28,9 @@ from identframe.models.declared import (
     resolve,
 )
 from identframe.models.describing import describe
-from identframe.models.differences import EPSILON
 from identframe.models.experiment import Condition, Table
 from identframe.models.features import Feature, Peak, Period
+from identframe.models.simulators.differences import EPSILON
 from identframe.symbolic.canonical import canonical
 from identframe.symbolic.text import parse, symbol
 

@@ -3,9 +3,9 @@
 import bisect
 
 from identframe.errors import InputError
-from identframe.models.cost import Cost
-from identframe.models.differences import FLOOR_RUNS
-from identframe.models.roughness import ROUGHNESS_RUNS
+from identframe.models.measurements.cost import Cost
+from identframe.models.simulators.differences import FLOOR_RUNS
+from identframe.models.simulators.roughness import ROUGHNESS_RUNS
 from identframe.running.study import Study
 
 # The Jacobian's error is measured at this many samples, and at no more than a quarter.

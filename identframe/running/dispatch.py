@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 import numpy as np
 
 from identframe.errors import InputError
-from identframe.models.blocks import Block
+from identframe.models.simulators.blocks import Block
 from identframe.running.executors import dask_client, width
 from identframe.running.tasks import Parcel, run_task
 

@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 
 from identframe.errors import ModelError
-from identframe.models.blocks import RunFailed
+from identframe.models.simulators.blocks import RunFailed
 
 TIMED_OUT = "it ran past the timeout of {:g} s"
 # These come from outside, from a scheduler or for lack of memory, not from the model.

@@ -12,7 +12,7 @@ import numpy as np
 
 from identframe.errors import InputError, listing
 from identframe.models.base import Model
-from identframe.models.blocks import Block
+from identframe.models.simulators.blocks import Block
 from identframe.running.dispatch import LOST
 from identframe.running.guard import TIMED_OUT
 from identframe.running.identity import NAMES, fingerprint

@@ -17,10 +17,10 @@ from identframe.models.base import (
     finished,
     observation_table,
 )
-from identframe.models.blocks import Block, Layout, commonest, merge
-from identframe.models.cost import Cost
-from identframe.models.function import FunctionModel
-from identframe.models.view import View
+from identframe.models.measurements.cost import Cost
+from identframe.models.simulators.blocks import Block, Layout, commonest, merge
+from identframe.models.simulators.function import FunctionModel
+from identframe.models.simulators.view import View
 from identframe.progress import progress
 from identframe.results.samples import commonest_reason
 from identframe.running.dispatch import Dispatcher

@@ -15,11 +15,11 @@ import numpy as np
 
 from identframe.errors import ModelError
 from identframe.models.base import Model
-from identframe.models.blocks import Block, RunFailed, failed, split
-from identframe.models.cost import Cost
-from identframe.models.function import FunctionModel
+from identframe.models.measurements.cost import Cost
+from identframe.models.simulators.blocks import Block, RunFailed, failed, split
+from identframe.models.simulators.function import FunctionModel
+from identframe.models.simulators.view import View
 from identframe.models.symbolic import SymbolicModel
-from identframe.models.view import View
 from identframe.running.guard import Guard
 from identframe.running.packing import pack
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from identframe.errors import ModelError
-from identframe.models.distributions import DISTRIBUTIONS, Distribution
-from identframe.models.noise import Noise, noise_by_output
-from identframe.models.widths import Widths
+from identframe.models.measurements.distributions import DISTRIBUTIONS, Distribution
+from identframe.models.measurements.noise import Noise, noise_by_output
+from identframe.models.measurements.widths import Widths
 
 if TYPE_CHECKING:
     from identframe.models.base import Model

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from identframe.models.parameters import Parameter
-from identframe.models.roughness import REACH, residual, roughness
+from identframe.models.simulators.roughness import REACH, residual, roughness
 
 EPSILON, TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 # The noise is what a smooth curve leaves of close runs along a line (Moré and Wild

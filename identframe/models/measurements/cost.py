@@ -6,8 +6,8 @@ import functools
 import numpy as np
 
 from identframe.models.base import Model, Runs, finished, observation_table
-from identframe.models.differences import EPSILON
-from identframe.models.noise import Noise
+from identframe.models.measurements.noise import Noise
+from identframe.models.simulators.differences import EPSILON
 
 IMPOSSIBLE = "the data are impossible under the predictions"
 # A reading's error is taken to be this many times the model's accuracy.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from identframe.errors import ModelError
-from identframe.models.distributions import DISTRIBUTIONS
+from identframe.models.measurements.distributions import DISTRIBUTIONS
 
 
 def _letters(name: object) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from identframe.errors import ModelError
 from identframe.models.base import Model, Runs, finished
 from identframe.models.declared import Declared, measured
-from identframe.models.differences import Differences
+from identframe.models.simulators.differences import Differences
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -9,14 +9,22 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import InputError, ModelError, listing, suggest
-from identframe.models import clock
 from identframe.models.base import DEFAULT_CONDITION, Model
-from identframe.models.distributions import DISTRIBUTIONS, Continuous, Count
 from identframe.models.features import Increment
-from identframe.models.layout import HEADINGS, Layout, find_layout
-from identframe.models.noise import Noise, noise_by_output
+from identframe.models.measurements import clock
+from identframe.models.measurements.distributions import (
+    DISTRIBUTIONS,
+    Continuous,
+    Count,
+)
+from identframe.models.measurements.layout import HEADINGS, Layout, find_layout
+from identframe.models.measurements.noise import Noise, noise_by_output
+from identframe.models.measurements.readings import (
+    flagged_sides,
+    labels,
+    values_and_sides,
+)
 from identframe.models.parameters import Parameter
-from identframe.models.readings import flagged_sides, labels, values_and_sides
 from identframe.models.symbolic import SymbolicModel
 from identframe.symbolic.text import symbol
 from identframe.tables import match, numbers, read_table, refuse

@@ -11,9 +11,16 @@ import pandas as pd
 
 from identframe.errors import ModelError
 from identframe.models.base import NOT_FINITE, Model, Runs, finished
-from identframe.models.blocks import Block, Layout, RunFailed, commonest, failed, merge
 from identframe.models.declared import Declared, Times, by_name, checked_times, planned
-from identframe.models.differences import EPSILON
+from identframe.models.simulators.blocks import (
+    Block,
+    Layout,
+    RunFailed,
+    commonest,
+    failed,
+    merge,
+)
+from identframe.models.simulators.differences import EPSILON
 
 # Points tried, at most, for one run that succeeds and so shows the output's shape.
 SHAPE_TRIES = 20

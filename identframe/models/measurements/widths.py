@@ -12,8 +12,8 @@ import sympy
 
 from identframe.errors import ModelError
 from identframe.models.declared import resolve
-from identframe.models.distributions import DISTRIBUTIONS, Continuous
-from identframe.models.noise import Noise, not_understood
+from identframe.models.measurements.distributions import DISTRIBUTIONS, Continuous
+from identframe.models.measurements.noise import Noise, not_understood
 from identframe.symbolic.text import parse, symbol
 
 if TYPE_CHECKING:

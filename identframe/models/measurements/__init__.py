@@ -1,0 +1,1 @@
+"""Noise, data and their likelihood."""
