@@ -8,8 +8,9 @@ import xarray as xr
 
 from identframe.errors import InputError
 from identframe.numerics import views
-from identframe.numerics.harmonics import Harmonics
-from identframe.numerics.local import standardise
+from identframe.numerics.arrays import standardise
+from identframe.numerics.manifolds import clouds
+from identframe.numerics.manifolds.harmonics import Harmonics
 from identframe.numerics.threads import one_blas_thread
 from identframe.results import record
 from identframe.results.record import Result
@@ -62,7 +63,7 @@ def compare(*reductions: Result) -> pd.DataFrame:
 
     ok = first["ok"].values
     test = first["held_out"].values[ok]
-    outputs = views.output_cloud(first)(first["y"].values[ok])
+    outputs = clouds.output_cloud(first)(first["y"].values[ok])
     points = {name: _coordinates(name, part, ok) for name, part in parts.items()}
     missed = np.array(
         [

@@ -6,13 +6,12 @@ From Jacobians
     `sensitivity` (scaling and error), `subspaces`, `linear` (what sfim and active share),
     `information`, and `surrogate` for runs that have none
 From runs alone
-    `views` and `clouds` (runs as points), `local` (neighbourhoods), `dimension`,
-    `kernels`, `diffusion`, `harmonics`, `networks` and their `training`, `maps`
+    the package `manifolds`
 Formulas and fits
     `formulas`, `quantities`, `descent`, `trust`
 Writing a plugin
-    `checks` (of options), `queries` (new points), `packing` (fitted state), `figures`,
-    `threads`
+    `checks` (of options), `views` (of a Dataset), `queries` (new points), `arrays`,
+    `figures`, `threads`
 """
 
 from identframe.numerics.ranges import from_unit, from_unit_cube, to_unit, unit_slopes

@@ -26,7 +26,7 @@ def positive(options: Any, *names: str, whole: bool = False) -> None:
 
 
 def require_networks() -> None:
-    """Say how to install what `identframe.numerics.training` needs, if it is absent."""
+    """Say how to install what the training of networks needs, if it is absent."""
     for library in ("flax", "optax"):
         require(library, extra="neural")
 

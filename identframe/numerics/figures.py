@@ -7,8 +7,8 @@ import xarray as xr
 
 from identframe.errors import InputError, suggest
 from identframe.numerics import views
-from identframe.numerics.harmonics import Harmonics
-from identframe.numerics.local import ranks, spaced, standardise
+from identframe.numerics.arrays import ranks, spaced, standardise
+from identframe.numerics.manifolds.harmonics import Harmonics
 from identframe.plotting import BLUE, RED, figure, label
 
 if TYPE_CHECKING:

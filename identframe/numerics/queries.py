@@ -8,14 +8,15 @@ import numpy as np
 import xarray as xr
 
 from identframe.errors import IdentframeWarning, InputError
-from identframe.numerics.clouds import ColumnScaling
-from identframe.numerics.local import spaced
+from identframe.numerics.arrays import spaced
 from identframe.numerics.ranges import as_theta
-from identframe.numerics.views import ENOUGH_ROWS, split, unit_parameters
+from identframe.numerics.views import split, unit_parameters
 
 #: A query is outside if it is this many times further from the nearest run than that
 #: run is from its neighbour of the second number. Held-out runs almost never are.
 REACH, REACH_AT = 1.5, 12
+#: This many runs outline the sampled region.
+KNOWN_ROWS = 4000
 
 
 def rows_of(values: Any, width: int, name: str) -> np.ndarray:
@@ -44,7 +45,7 @@ def beyond(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Which queries lie outside the cloud of known points, or are not finite."""
     from scipy.spatial import KDTree
 
-    known = np.unique(known[spaced(len(known), ENOUGH_ROWS)].round(9), axis=0)
+    known = np.unique(known[spaced(len(known), KNOWN_ROWS)].round(9), axis=0)
     tree, finite = KDTree(known), np.isfinite(queries).all(axis=1)
     distance, nearest = tree.query(np.where(finite[:, None], queries, 0))
     spacing = tree.query(known[nearest], k=[min(REACH_AT + 1, len(known))])[0][:, 0]
@@ -56,8 +57,9 @@ def beyond_runs(effective: np.ndarray, ds: xr.Dataset) -> np.ndarray:
     known = ds["effective"].values[split(ds)[0]]
     if not known.shape[1]:
         return np.zeros(len(effective), bool)
-    scale = ColumnScaling.fit(known, logs=False)
-    return beyond(scale(effective), scale(known))
+    spread = known.std(axis=0)
+    spread[spread == 0] = np.inf
+    return beyond(effective / spread, known / spread)
 
 
 def beyond_ranges(unit: np.ndarray, ds: xr.Dataset) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from identframe.errors import InputError
-from identframe.numerics.local import quantiles
+from identframe.numerics.arrays import quantiles
 from identframe.numerics.ranges import unit_slopes
 from identframe.numerics.subspaces import project_out, singular_directions
 

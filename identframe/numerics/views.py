@@ -8,18 +8,10 @@ import sympy as sp
 import xarray as xr
 
 from identframe.errors import InputError
-from identframe.numerics.clouds import Cloud, ColumnScaling
 from identframe.numerics.formulas import Points
-from identframe.numerics.local import deviation, spaced, standardise
 from identframe.numerics.ranges import to_unit
 from identframe.results.record import steps
 from identframe.symbolic.text import parse, symbol
-
-#: Scalings and principal axes are settled long before this many rows.
-ENOUGH_ROWS = 4000
-#: A reading that varies by less than this share of its size may be a constant that was
-#: rounded on its way into a table. It stays if the parameters predict this much of it.
-FAINT, FAINT_PREDICTED = 1e-5, 0.3
 
 
 def split(ds: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
@@ -61,46 +53,6 @@ def sampler_step(ds: xr.Dataset) -> dict[str, Any]:
 def default_side(ds: xr.Dataset) -> str:
     """What varies, and so can be reduced: on a level set, only the parameters."""
     return "parameters" if sampler_step(ds).get("plugin") == "level_set" else "outputs"
-
-
-def learning_rows(ds: xr.Dataset) -> np.ndarray:
-    """Row numbers of enough training runs to fix a scaling."""
-    rows = np.flatnonzero(split(ds)[0])
-    return rows[spaced(len(rows), ENOUGH_ROWS)]
-
-
-def output_scaling(ds: xr.Dataset, scaling: str = "log") -> ColumnScaling:
-    """Readings by their spread: "log" where that serves, "linear", or "none" at all.
-
-    Readings that vary only by the model's error are set aside.
-    """
-    rows = learning_rows(ds)
-    y = ds["y"].values[rows]
-    if scaling == "none":
-        return ColumnScaling.centring(y)
-    size = np.abs(y).max(axis=0)
-    outputs = ds["output"].values
-    for name in np.unique(outputs):
-        # A solver's error follows the largest value so far, not what has decayed since.
-        size[outputs == name] = np.maximum.accumulate(size[outputs == name])
-    floor = float(ds.get("accuracy", 0.0)) * size
-
-    faint = np.flatnonzero(deviation(y) < FAINT * size)
-    unit, values = standardise(unit_parameters(ds)[rows]), standardise(y[:, faint])
-    predicted = (unit @ np.linalg.lstsq(unit, values)[0]).var(axis=0)
-    floor[faint[predicted < FAINT_PREDICTED]] = np.inf
-    return ColumnScaling.fit(y, logs=scaling == "log", floor=floor, groups=outputs)
-
-
-def output_cloud(ds: xr.Dataset, scaling: str = "log") -> Cloud:
-    """The map from readings to the principal components of the training runs."""
-    return Cloud.fit(ds["y"].values[learning_rows(ds)], output_scaling(ds, scaling))
-
-
-def parameter_cloud(ds: xr.Dataset) -> Cloud:
-    """The map from `unit_parameters` to their principal components."""
-    unit = unit_parameters(ds)[learning_rows(ds)]
-    return Cloud.fit(unit, ColumnScaling.centring(unit))
 
 
 def read_formulas(

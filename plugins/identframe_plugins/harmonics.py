@@ -7,9 +7,9 @@ import numpy as np
 
 import identframe as idf
 from identframe.numerics import checks
-from identframe.numerics.harmonics import Harmonics
-from identframe.numerics.maps import Maps
-from identframe.numerics.packing import unpack
+from identframe.numerics.manifolds.harmonics import Harmonics
+from identframe.numerics.manifolds.maps import Maps
+from identframe.numerics.manifolds.packing import unpack
 
 
 @dataclass(frozen=True, kw_only=True)

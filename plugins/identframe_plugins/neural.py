@@ -7,9 +7,9 @@ import numpy as np
 
 import identframe as idf
 from identframe.numerics import checks
-from identframe.numerics.maps import Maps
-from identframe.numerics.networks import Network
-from identframe.numerics.packing import unpack
+from identframe.numerics.manifolds.maps import Maps
+from identframe.numerics.manifolds.networks import Network
+from identframe.numerics.manifolds.packing import unpack
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Neural(Maps):
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Network:
         checks.require_networks()
-        from identframe.numerics.training import regress
+        from identframe.numerics.manifolds.training import regress
 
         return regress(
             x, y, widths=tuple(self.widths), steps=self.steps, seed=self.seed

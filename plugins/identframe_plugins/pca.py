@@ -9,8 +9,9 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import checks, figures, queries, views
-from identframe.numerics.clouds import Cloud, principal_axes
-from identframe.numerics.packing import pack, unpack
+from identframe.numerics.manifolds import clouds
+from identframe.numerics.manifolds.clouds import Cloud, principal_axes
+from identframe.numerics.manifolds.packing import pack, unpack
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,10 +53,10 @@ class PrincipalComponents:
         on, train = self.on or views.default_side(samples), views.split(samples)[0]
         if on == "outputs":
             rows = samples["y"].values
-            scaling = views.output_scaling(samples, self.scaling)
+            scaling = clouds.output_scaling(samples, self.scaling)
         else:
             rows = views.unit_parameters(samples)
-            scaling = views.parameter_cloud(samples).scaling
+            scaling = clouds.parameter_cloud(samples).scaling
         deviations, axes = principal_axes(scaling(rows[train]))
         strong = deviations > self.resolution * deviations[0]
         count = self.dimension or int(strong.sum())

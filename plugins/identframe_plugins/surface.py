@@ -10,7 +10,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import checks, figures, linear, queries, views
-from identframe.numerics.local import count_terms, monomials, spaced
+from identframe.numerics.arrays import count_terms, monomials, spaced
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,9 +8,10 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import checks, figures, queries, views
-from identframe.numerics.clouds import Cloud
-from identframe.numerics.local import spaced
-from identframe.numerics.packing import pack, unpack
+from identframe.numerics.arrays import spaced
+from identframe.numerics.manifolds import clouds
+from identframe.numerics.manifolds.clouds import Cloud
+from identframe.numerics.manifolds.packing import pack, unpack
 from identframe.numerics.ranges import from_unit
 from identframe_plugins.cae.autoencoder import Autoencoder
 from identframe_plugins.cae.plots import level_sets
@@ -114,7 +115,7 @@ class ConformalAutoencoder:
         miss = (
             nets.predictor(latent[test, :dimension]) - targets[test]
         ) * scales.divisors
-        cosines = nets.cosines(x[test][spaced(test.sum(), views.ENOUGH_ROWS)])
+        cosines = nets.cosines(x[test][spaced(test.sum(), clouds.ENOUGH_ROWS)])
         return xr.Dataset(
             {
                 "dimension": dimension,
@@ -248,7 +249,7 @@ def _scales(samples: xr.Dataset, unit: np.ndarray, dimension: int) -> Scales:
     widths = ends[1] - ends[0]
     stretch = np.where(logs, widths, widths[logs].mean() if logs.any() else 1)
     stretch /= np.sqrt((unit * stretch).var(axis=0).mean())
-    outputs = views.output_cloud(samples)
+    outputs = clouds.output_cloud(samples)
     if not outputs.deviations.size:
         raise idf.InputError("The outputs do not vary. Widen the parameters' ranges.")
     # The weakest effective direction is to weigh as much as the strongest.

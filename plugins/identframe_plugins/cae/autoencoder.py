@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from identframe.numerics.local import gauss_newton, spaced
-from identframe.numerics.networks import Network
+from identframe.numerics.arrays import spaced
+from identframe.numerics.manifolds.local import gauss_newton
+from identframe.numerics.manifolds.networks import Network
 
 #: Newton steps that make one network the exact inverse of another.
 NEWTON_STEPS = 4

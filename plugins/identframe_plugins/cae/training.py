@@ -4,15 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from identframe.numerics.networks import Network
-from identframe.numerics.subspaces import signs
-from identframe.numerics.training import (
+from identframe.numerics.manifolds.networks import Network
+from identframe.numerics.manifolds.training import (
     Weights,
     apply,
     initial_weights,
     minimise,
     slopes,
 )
+from identframe.numerics.subspaces import signs
 from identframe_plugins.cae.autoencoder import Autoencoder
 
 #: The paper's four hidden layers need a gentler rate.

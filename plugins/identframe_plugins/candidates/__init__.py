@@ -12,8 +12,9 @@ import xarray as xr
 import identframe as idf
 from identframe.numerics import figures, views
 from identframe.numerics import formulas as scores
-from identframe.numerics.clouds import ColumnScaling
-from identframe.numerics.local import spaced
+from identframe.numerics.arrays import spaced
+from identframe.numerics.manifolds import clouds
+from identframe.numerics.manifolds.clouds import ColumnScaling
 from identframe.numerics.ranges import unit_slopes
 from identframe.numerics.sensitivity import Scaling
 from identframe.numerics.subspaces import singular_directions
@@ -63,7 +64,7 @@ class Candidates:
         coordinates, dimension = _coordinates(reduction)
         scaling = ColumnScaling.fit(values[train])
         unit = views.unit_parameters(reduction)
-        outputs = views.output_cloud(reduction)(reduction["y"].values)
+        outputs = clouds.output_cloud(reduction)(reduction["y"].values)
         runs = Runs(
             scaling(values),
             ColumnScaling.fit(coordinates[train], logs=False)(coordinates),

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from identframe.numerics.arrays import spaced
 from identframe.numerics.formulas import at_most_points
-from identframe.numerics.harmonics import Harmonics
-from identframe.numerics.local import gauss_newton, spaced
+from identframe.numerics.manifolds.harmonics import Harmonics
+from identframe.numerics.manifolds.local import gauss_newton
 from identframe.numerics.queries import beyond
 from identframe.numerics.views import percent
 

@@ -10,16 +10,17 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import checks, figures, queries, views
-from identframe.numerics.clouds import Cloud, distinct
-from identframe.numerics.diffusion import (
+from identframe.numerics.manifolds import clouds
+from identframe.numerics.manifolds.clouds import Cloud, distinct
+from identframe.numerics.manifolds.diffusion import (
     MODES,
     Eigenbasis,
     sparse_eigenbasis,
     wide_eigenbasis,
 )
-from identframe.numerics.dimension import MOST_DIMENSIONS
-from identframe.numerics.harmonics import Harmonics
-from identframe.numerics.packing import pack, unpack
+from identframe.numerics.manifolds.dimension import MOST_DIMENSIONS
+from identframe.numerics.manifolds.harmonics import Harmonics
+from identframe.numerics.manifolds.packing import pack, unpack
 from identframe_plugins.dmaps import report
 from identframe_plugins.dmaps.atlas import Atlas, Piece, overall, survey
 from identframe_plugins.dmaps.charts import FACTOR_ERROR, eigenbases
@@ -153,8 +154,8 @@ class DiffusionMaps:
     ) -> tuple[Space, np.ndarray, list[Piece]]:
         """Every run as a point, and the pieces that the training runs form."""
         space = Space(
-            () if on == "parameters" else (views.output_cloud(samples, scaling),),
-            () if on == "outputs" else (views.parameter_cloud(samples),),
+            () if on == "parameters" else (clouds.output_cloud(samples, scaling),),
+            () if on == "outputs" else (clouds.parameter_cloud(samples),),
             self.balance,
         )
         unit = views.unit_parameters(samples)

@@ -6,8 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from identframe.numerics.diffusion import Eigenbasis, Extension, connected_pieces
-from identframe.numerics.dimension import Estimate, estimate_dimension
+from identframe.numerics.manifolds.diffusion import (
+    Eigenbasis,
+    Extension,
+    connected_pieces,
+)
+from identframe.numerics.manifolds.dimension import Estimate, estimate_dimension
 from identframe.numerics.subspaces import signs
 from identframe_plugins.dmaps.charts import Chart, best_chart
 

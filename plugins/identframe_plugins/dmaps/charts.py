@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from identframe.numerics.diffusion import (
+from identframe.numerics.arrays import spaced
+from identframe.numerics.manifolds.diffusion import (
     BANDWIDTHS,
     MODES,
     NARROW_UP_TO,
@@ -16,8 +17,8 @@ from identframe.numerics.diffusion import (
     sparse_eigenbasis,
     wide_eigenbasis,
 )
-from identframe.numerics.kernels import median_squared_distance
-from identframe.numerics.local import prediction_errors, spaced
+from identframe.numerics.manifolds.kernels import median_squared_distance
+from identframe.numerics.manifolds.local import prediction_errors
 
 #: A kernel that its low-rank factor misses by more is too narrow for that factor.
 FACTOR_ERROR = 1e-3

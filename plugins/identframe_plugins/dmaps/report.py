@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from identframe.numerics import figures, views
-from identframe.numerics.clouds import SAME
+from identframe.numerics.manifolds.clouds import SAME
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

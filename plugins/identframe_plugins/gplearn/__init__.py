@@ -10,8 +10,8 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import checks, figures, views
+from identframe.numerics.arrays import spaced, standardise
 from identframe.numerics.formulas import Points
-from identframe.numerics.local import spaced, standardise
 from identframe_plugins.gplearn.refit import finish
 from identframe_plugins.gplearn.search import evolve, regressed
 

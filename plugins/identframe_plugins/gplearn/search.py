@@ -7,8 +7,8 @@ import numpy as np
 import sympy as sp
 
 import identframe as idf
+from identframe.numerics.arrays import count_terms, monomials, standardise
 from identframe.numerics.formulas import Points
-from identframe.numerics.local import count_terms, monomials, standardise
 
 #: gplearn's operators as plain mathematics. Its guards against zero are left out: a
 #: form that leans on them scores badly here, and is dropped.

@@ -11,11 +11,12 @@ import xarray as xr
 import identframe as idf
 from identframe.errors import suggest
 from identframe.numerics import checks, figures, queries, views
-from identframe.numerics.clouds import Cloud, ColumnScaling, distinct
-from identframe.numerics.dimension import estimate_dimension
-from identframe.numerics.harmonics import Harmonics
-from identframe.numerics.local import standardise
-from identframe.numerics.packing import pack, unpack
+from identframe.numerics.arrays import standardise
+from identframe.numerics.manifolds import clouds
+from identframe.numerics.manifolds.clouds import Cloud, ColumnScaling, distinct
+from identframe.numerics.manifolds.dimension import estimate_dimension
+from identframe.numerics.manifolds.harmonics import Harmonics
+from identframe.numerics.manifolds.packing import pack, unpack
 from identframe.numerics.subspaces import signs, singular_directions
 from identframe_plugins.jsf.functions import Smooth, common, uncommon
 
@@ -148,7 +149,7 @@ class JointlySmooth:
         names = np.concatenate([samples["parameter"].values, samples["output"].values])
         is_parameter = np.arange(len(names)) < count
         whole = ColumnScaling.centring(table[:, :count]).beside(
-            views.output_scaling(samples, scaling)
+            clouds.output_scaling(samples, scaling)
         )
         found = []
         for view in self.views:

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from identframe.numerics.diffusion import (
+from identframe.numerics.arrays import ranks, standardise
+from identframe.numerics.manifolds.diffusion import (
     BANDWIDTHS,
     MODES,
     NARROW_UP_TO,
@@ -15,12 +16,11 @@ from identframe.numerics.diffusion import (
     sparse_eigenbasis,
     wide_eigenbasis,
 )
-from identframe.numerics.kernels import (
+from identframe.numerics.manifolds.kernels import (
     kernel_sums,
     median_squared_distance,
     pivoted_cholesky,
 )
-from identframe.numerics.local import ranks, standardise
 
 #: The kernel's bandwidth over the median squared distance.
 BANDWIDTH = 4.0

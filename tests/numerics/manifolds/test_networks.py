@@ -1,9 +1,9 @@
 import jax
 import numpy as np
 
-from identframe.numerics import training
-from identframe.numerics.networks import Network
-from identframe.numerics.packing import pack, unpack
+from identframe.numerics.manifolds import training
+from identframe.numerics.manifolds.networks import Network
+from identframe.numerics.manifolds.packing import pack, unpack
 
 
 def test_numpy_evaluates_the_network_that_flax_trains():

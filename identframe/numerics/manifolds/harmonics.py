@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from identframe.numerics.kernels import (
+from identframe.numerics.manifolds.kernels import (
     blocks,
     gaussian,
     kernel_sums,

@@ -14,9 +14,10 @@ import xarray as xr
 
 from identframe.errors import InputError
 from identframe.numerics import checks, figures, queries, views
-from identframe.numerics.clouds import Cloud, ColumnScaling
-from identframe.numerics.local import Map
-from identframe.numerics.packing import pack, unpack
+from identframe.numerics.manifolds import clouds
+from identframe.numerics.manifolds.clouds import Cloud, ColumnScaling
+from identframe.numerics.manifolds.local import Map
+from identframe.numerics.manifolds.packing import pack, unpack
 from identframe.symbolic.text import to_text
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class Maps(ABC):
         spaces = Spaces(
             ColumnScaling.fit(effective[train], logs=False),
             ColumnScaling.fit(formulas[train]),
-            views.output_cloud(reduction),
+            clouds.output_cloud(reduction),
         )
         values = {
             "effective": effective,
@@ -224,7 +225,7 @@ def _errors(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
     misses = np.abs(predicted - true)
     rms = np.sqrt(np.square(misses).mean(axis=0))
     # A reading that is constant but for solver error has no spread to miss.
-    spread = np.maximum(true.std(axis=0), views.FAINT * np.abs(true).max(axis=0))
+    spread = np.maximum(true.std(axis=0), clouds.FAINT * np.abs(true).max(axis=0))
     relative = np.divide(misses, np.abs(true), out=0 * misses, where=true != 0)
     share = np.divide(rms, spread, out=0 * rms, where=spread > 0)
     return np.column_stack([rms, share, 100 * relative.mean(axis=0)])

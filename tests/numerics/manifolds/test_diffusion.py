@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from identframe.numerics.diffusion import sparse_eigenbasis, wide_eigenbasis
+from identframe.numerics.manifolds.diffusion import sparse_eigenbasis, wide_eigenbasis
 
 
 def test_low_rank_eigenpairs_match_the_dense_operator():

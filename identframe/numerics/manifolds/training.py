@@ -8,8 +8,8 @@ import jax
 import numpy as np
 import optax
 
-from identframe.numerics.local import standardise
-from identframe.numerics.networks import Network
+from identframe.numerics.arrays import standardise
+from identframe.numerics.manifolds.networks import Network
 
 #: A network's weights, in the order of `Network.weights`.
 Weights = tuple[Any, ...]

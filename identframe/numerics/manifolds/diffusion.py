@@ -5,14 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from identframe.numerics.kernels import kernel_sums, pivoted_cholesky
-from identframe.numerics.local import (
-    neighbours,
-    prediction_errors,
-    ranks,
-    spaced,
-    standardise,
-)
+from identframe.numerics.arrays import ranks, spaced, standardise
+from identframe.numerics.manifolds.kernels import kernel_sums, pivoted_cholesky
+from identframe.numerics.manifolds.local import neighbours, prediction_errors
 
 #: Bandwidths to try, over the median squared distance. Wide kernels come first because
 #: their eigenvectors are smooth up to the edges, which makes later maps accurate.

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from identframe.numerics.clouds import Cloud, ColumnScaling
+from identframe.numerics.manifolds.clouds import Cloud, ColumnScaling
 
 
 @pytest.mark.parametrize("shape", [(200, 20), (200, 100), (100, 900)])

@@ -12,13 +12,8 @@ from typing import Literal
 
 import numpy as np
 
-from identframe.numerics.local import (
-    count_terms,
-    monomials,
-    neighbours,
-    spaced,
-    standardise,
-)
+from identframe.numerics.arrays import count_terms, monomials, spaced, standardise
+from identframe.numerics.manifolds.local import neighbours
 
 #: Beyond this dimension a few thousand points have no neighbourhoods to speak of.
 MOST_DIMENSIONS = 8

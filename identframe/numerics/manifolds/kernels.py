@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from identframe.numerics.local import spaced
+from identframe.numerics.arrays import spaced
 
 #: Kernel matrices are evaluated in blocks of about this many entries, to stay in cache.
 BLOCK = 2**17

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from identframe.numerics.harmonics import ridge_regression
-from identframe.numerics.local import spaced
+from identframe.numerics.arrays import spaced
+from identframe.numerics.manifolds.harmonics import ridge_regression
 
 #: The last layer is solved on at most this many rows, and its damping chosen on these.
 REFITTED_ROWS, CHECKED_ROWS = 8000, 2500

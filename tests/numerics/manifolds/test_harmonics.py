@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from identframe.numerics.harmonics import Harmonics
+from identframe.numerics.manifolds.harmonics import Harmonics
 
 
 def surface(x):

@@ -5,9 +5,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from identframe.numerics.local import deviation, quantiles, spaced
+from identframe.numerics.arrays import deviation, quantiles, spaced, standardise
 from identframe.numerics.subspaces import signs
+from identframe.numerics.views import split, unit_parameters
 
 #: Logarithms turn scale factors into shifts, which flattens most clouds. They are taken
 #: if they leave the values at least this evenly spread, compared with before.
@@ -22,6 +24,11 @@ NEGLIGIBLE = 1e-7
 MOST_COMPONENTS = 40
 #: Points closer than this share of the spread are repeats of one run.
 SAME = 1e-6
+#: Scalings and principal axes are settled long before this many rows.
+ENOUGH_ROWS = 4000
+#: A reading that varies by less than this share of its size may be a constant that was
+#: rounded on its way into a table. It stays if the parameters predict this much of it.
+FAINT, FAINT_PREDICTED = 1e-5, 0.3
 
 
 @dataclass(frozen=True)
@@ -190,3 +197,43 @@ def distinct(points: np.ndarray, count: int) -> np.ndarray:
     cells = np.round(points[rows] / SAME).astype(np.int64)
     rows = rows[~pd.DataFrame(cells).duplicated()] if cells.size else rows[:1]
     return rows[spaced(len(rows), count)]
+
+
+def learning_rows(ds: xr.Dataset) -> np.ndarray:
+    """Row numbers of enough training runs to fix a scaling."""
+    rows = np.flatnonzero(split(ds)[0])
+    return rows[spaced(len(rows), ENOUGH_ROWS)]
+
+
+def output_scaling(ds: xr.Dataset, scaling: str = "log") -> ColumnScaling:
+    """Readings by their spread: "log" where that serves, "linear", or "none" at all.
+
+    Readings that vary only by the model's error are set aside.
+    """
+    rows = learning_rows(ds)
+    y = ds["y"].values[rows]
+    if scaling == "none":
+        return ColumnScaling.centring(y)
+    size = np.abs(y).max(axis=0)
+    outputs = ds["output"].values
+    for name in np.unique(outputs):
+        # A solver's error follows the largest value so far, not what has decayed since.
+        size[outputs == name] = np.maximum.accumulate(size[outputs == name])
+    floor = float(ds.get("accuracy", 0.0)) * size
+
+    faint = np.flatnonzero(deviation(y) < FAINT * size)
+    unit, values = standardise(unit_parameters(ds)[rows]), standardise(y[:, faint])
+    predicted = (unit @ np.linalg.lstsq(unit, values)[0]).var(axis=0)
+    floor[faint[predicted < FAINT_PREDICTED]] = np.inf
+    return ColumnScaling.fit(y, logs=scaling == "log", floor=floor, groups=outputs)
+
+
+def output_cloud(ds: xr.Dataset, scaling: str = "log") -> Cloud:
+    """The map from readings to the principal components of the training runs."""
+    return Cloud.fit(ds["y"].values[learning_rows(ds)], output_scaling(ds, scaling))
+
+
+def parameter_cloud(ds: xr.Dataset) -> Cloud:
+    """The map from `unit_parameters` to their principal components."""
+    unit = unit_parameters(ds)[learning_rows(ds)]
+    return Cloud.fit(unit, ColumnScaling.centring(unit))

@@ -1,0 +1,17 @@
+"""What the methods that learn from runs alone have in common.
+
+No verdict of `sfim` or `formulas` depends on this package. In reading order:
+
+clouds
+    The runs as points, scaled so that units decide nothing.
+local, dimension
+    Regression among neighbours, and with it the dimension of a cloud.
+kernels, diffusion
+    Gaussian kernels, and the eigenvectors that give a cloud its coordinates.
+harmonics, networks, training
+    The two regressors: sums of kernels, and small networks with their training.
+maps
+    What the interpreters `harmonics` and `neural` do with either regressor.
+packing
+    How fitted objects are kept in a Dataset.
+"""
