@@ -80,6 +80,21 @@ def test_doses_count():
     }
 
 
+def test_null_directions_that_are_no_scalings_are_proven():
+    """Three compartments show five coefficients of a transfer function, and no more."""
+    rates = {"x": "-(a + b + c)*x + d*u + e*v", "u": "b*x - (d + f)*u"}
+    rates["v"] = "c*x - (e + g)*v"
+    model = idf.ODEModel(rates, {"x": 1}, ["x"], dict.fromkeys("abcdefg", 1), [1, 2])
+    found = facts(model, ["b*d", "b + d"])
+    assert found["verdicts"] == dict.fromkeys([*"abcdefg", "b + d"], NO) | {"b*d": YES}
+    assert found["null"] == 2
+
+
+def test_a_parameter_that_is_only_an_exponent_counts():
+    found = facts(fed("a**b - k*x"), ["a**b"])
+    assert found["verdicts"] == {"a": NO, "b": NO, "k": YES, "a**b": YES}
+
+
 def test_no_name_means_anything_to_symident():
     names = {"time": 1, "lambda": 2, "k on": 3, "pi": 4}
     model = idf.AlgebraicModel({"y": "time + lambda*`k on`*t"}, names, [1, 2])

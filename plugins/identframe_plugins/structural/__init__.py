@@ -1,4 +1,8 @@
-"""Exact local identifiability, through symident."""
+"""Exact local identifiability, through symident.
+
+`translate` writes the model as symident's input, `worker` runs symident in a process of
+its own, and `proof` turns what it has shown into verdicts.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -62,7 +66,6 @@ class Structural:
             {
                 "structural_verdict": ("statement", np.array(proof.verdicts, str)),
                 "structural_null": proof.null,
-                "structural_doubt": proof.doubt,
                 "structural_reason": proof.reason,
                 "unseen_directions": max(proof.rank - seen, 0) if seen >= 0 else 0,
             },
@@ -77,7 +80,6 @@ class Structural:
         return {
             "verdicts": result["structural_verdict"].to_series().to_dict(),
             "null": null if null >= 0 else None,
-            "error_probability": result["structural_doubt"],
             "reason": result["structural_reason"].item() or None,
         }
 

@@ -23,7 +23,6 @@ class Proof:
     verdicts: list[str]
     rank: int = -1
     null: int = -1  # nuisances that are in no equation, such as noise levels, aside
-    doubt: float = 0.0  # a bound on the chance that random test points misled
     reason: str = ""  # why anything is undecided
 
 
@@ -82,7 +81,6 @@ def prove(model: Any, quantities: Quantities, seconds: float, seen_rank: int) ->
         verdicts=verdicts,
         null=main["null"] + len(absent) if settled else -1,
         rank=rank if settled else -1,
-        doubt=main["doubt"],
         reason=reason if "undecided" in verdicts else "",
     )
 

@@ -1,5 +1,6 @@
 """A model as symident's input, with its real initial values, conditions and doses."""
 
+import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any
@@ -201,6 +202,12 @@ class _Printer(StrPrinter):
             part for pair in expression.args for part in pair if part is not sp.true
         ]
         return f"piecewise({self.stringify(parts, ', ')})"
+
+    def _print_Pow(self, power: sp.Pow, rational: bool = False) -> str:
+        """symident takes b in a**b for a known number if a is a parameter."""
+        if power.exp.free_symbols and re.fullmatch(r"p\d+", str(power.base)):
+            return f"exp(({self._print(power.exp)})*log({power.base}))"
+        return str(super()._print_Pow(power, rational))
 
     def _print_Exp1(self, _: sp.Expr) -> str:
         return "exp(1)"

@@ -12,19 +12,23 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+#: symident gives this reason only once it has proven that further derivatives add
+#: nothing. The rank at its random points is then final, whatever the directions' form.
+ONLY_THE_FORM_IS_OPEN = "a direction has no closed form"
 
-def _detect(model: dict[str, Any], reconstruct: bool = False) -> dict[str, Any]:
+
+def _detect(model: dict[str, Any]) -> dict[str, Any]:
     import symident
 
     try:
-        found = symident.detect(symident.Model(**model), reconstruct=reconstruct)
+        found = symident.detect(symident.Model(**model))
         status = found.info["rank_status"]
         return {
             "coordinates": list(found.info["coordinates"]),
             "null": found.dim - found.rank,
             "moved": sorted({name for s in found.symmetries for name in s.support}),
-            "settled": status["status"] in ("proven", "verified"),
-            "doubt": status["probability"] or 0.0,
+            "settled": status["status"] != "lower bound"
+            or status["why"] == ONLY_THE_FORM_IS_OPEN,
             "why": status["why"],
         }
     except Exception as error:  # whatever it is, it becomes the reason for "undecided"
@@ -42,8 +46,8 @@ def _with(model: dict[str, Any], formulas: dict[str, str]) -> dict[str, Any]:
 
 def _findings(model: dict[str, Any], formulas: dict[str, Any]) -> Iterator[dict]:
     """The quick ones first, since the process may be ended at any time."""
-    # symident's proof that directions are null can run away even on a linear model.
-    # What is identifiable is known without it.
+    # symident's search for invariant fields can run away even on a linear model, so
+    # it comes last, and only if the null directions are not settled without it.
     os.environ["SYMIDENT_NOFIELDS"] = "1"
     first = _detect(model)
     yield first | {"formulas": []}
@@ -54,13 +58,9 @@ def _findings(model: dict[str, Any], formulas: dict[str, Any]) -> Iterator[dict]
         yield together | {"formulas": list(formulas)}
         for name in formulas if "error" in together and len(formulas) > 1 else ():
             yield _detect(_with(model, {name: formulas[name]})) | {"formulas": [name]}
-    del os.environ["SYMIDENT_NOFIELDS"]
-    # Closed forms for the null directions are the slowest way to prove them null.
-    for reconstruct in () if first["settled"] else (False, True):
-        found = _detect(model, reconstruct)
-        yield found | {"formulas": []}
-        if found.get("settled"):
-            return
+    if not first["settled"]:
+        del os.environ["SYMIDENT_NOFIELDS"]
+        yield _detect(model) | {"formulas": []}
 
 
 if __name__ == "__main__":
