@@ -1,22 +1,40 @@
-"""What a plugin is: a frozen dataclass with a `name`, whose fields are its options.
+"""What a plugin is, and the hooks through which a package offers its plugins.
 
-Calling it returns a Dataset of only its new variables. It may inherit from one of the
-classes here, but need not. It may also have:
+A method (a sampler, a reducer or an interpreter) is a frozen dataclass with a `name`,
+whose fields are its options. Calling it returns a Dataset of only its new variables. It
+may inherit from one of the classes here, but need not. It may also have:
 
-- `needs`: any of "model", "jacobian", "data" and "symbolic";
+- `needs`: any of `NEEDS`, checked before it is called;
 - `headline`: true if its `dimension` or `formulas` should make the summary's first line;
-- `summary`, `to_dict`, `table`, `plot`, `transform`, `predict` and `inverse`, which
-  take the finished Dataset first and are reached through `.idf`.
+- `summary`, `to_dict` and any of `ACTIONS`, which take the finished Dataset first and
+  are reached through `.idf`.
+
+A package lists its module in the entry-point group `identframe`, and marks the hooks that
+it implements with `@idf.hookimpl`.
 """
 
-from typing import TYPE_CHECKING, ClassVar, Protocol, runtime_checkable
+from __future__ import annotations
 
-import xarray as xr
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
+
+import pluggy
 
 if TYPE_CHECKING:
+    from xarray import Dataset
+
     from identframe.models.base import Model
 
+# A plugin module may state the version it was written for, as IDENTFRAME_INTERFACE.
+INTERFACE = 1
+
+METHODS = ("sampler", "reducer", "interpreter")  # in the order in which they run
+KINDS = ("model", *METHODS)
 NEEDS = ("model", "jacobian", "data", "symbolic")
+ACTIONS = ("table", "plot", "transform", "predict", "inverse", "reduced")
+
+hookspec = pluggy.HookspecMarker("identframe")
+hookimpl = pluggy.HookimplMarker("identframe")
 
 
 @runtime_checkable
@@ -28,7 +46,7 @@ class Sampler(Protocol):
 
     name: ClassVar[str]
 
-    def __call__(self, model: "Model") -> xr.Dataset: ...
+    def __call__(self, model: Model) -> Dataset: ...
 
 
 @runtime_checkable
@@ -37,7 +55,7 @@ class Reducer(Protocol):
 
     name: ClassVar[str]
 
-    def __call__(self, samples: xr.Dataset) -> xr.Dataset: ...
+    def __call__(self, samples: Dataset) -> Dataset: ...
 
 
 @runtime_checkable
@@ -49,4 +67,29 @@ class Interpreter(Protocol):
 
     name: ClassVar[str]
 
-    def __call__(self, reduction: xr.Dataset, model: "Model | None") -> xr.Dataset: ...
+    def __call__(self, reduction: Dataset, model: Model | None) -> Dataset: ...
+
+
+@hookspec
+def identframe_models() -> Mapping[str, Model | Callable[..., Model]] | None:
+    """Models by name, or functions that make them from the options of `load`."""
+
+
+@hookspec(firstresult=True)
+def identframe_load(source: Any, options: dict[str, Any]) -> Model | Dataset | None:
+    """A model or samples from a source, or None for a source of another kind."""
+
+
+@hookspec
+def identframe_samplers() -> list[type[Sampler]] | None:
+    """Sampler classes."""
+
+
+@hookspec
+def identframe_reducers() -> list[type[Reducer]] | None:
+    """Reducer classes."""
+
+
+@hookspec
+def identframe_interpreters() -> list[type[Interpreter]] | None:
+    """Interpreter classes."""

@@ -1,19 +1,18 @@
-"""From a name or a file to a model, samples or a saved result."""
+"""The verb `load`: from a name or a file to a model, samples or a saved result."""
 
-import contextlib
 import copy
 import inspect
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from identframe import registry
 from identframe.errors import InputError, listing, suggest
 from identframe.models.base import Model
-from identframe.results.files import open_result
+
+LONGEST_QUOTE = 200  # a file's content may be given in place of its name
 
 
 def load(source: Any, **options: Any) -> Any:
@@ -33,47 +32,55 @@ def load(source: Any, **options: Any) -> Any:
     >>> list(load("two_compartment").parameters)
     ['p10', 'p12', 'p20', 'p21']
     """
-    plugins = registry.installed()
-    if isinstance(source, str) and ("model", source) in plugins.entries:
-        made = plugins.entries["model", source].plugin
-        if not isinstance(made, Model):
-            own = options.keys() & inspect.signature(made).parameters
-            made = made(**{name: options.pop(name) for name in own})
-        return _finished(made, source, options)
+    plugins = registry.installed(methods=False)
+    if isinstance(source, str) and source in plugins.names("model"):
+        model = plugins.find(source, "model").plugin
+        if not isinstance(model, Model):  # a function, which may take some options
+            own = options.keys() & inspect.signature(model).parameters
+            model = model(**{name: options.pop(name) for name in own})
+        return _adapted(model, source, options)
+
+    unknown_name = False
     if isinstance(source, str | Path):
         path = Path(source).expanduser()
         source = str(path) if str(source).startswith("~") else source
-        try:
-            path.exists()
-        except OSError as error:
-            raise InputError(
-                f"Cannot open {str(source)[:200]!r}: {error.strerror}."
-            ) from None
-        if path.suffix.lower() == ".py" and path.is_file():
-            return _finished(_run_script(path), path.stem, options)
-        if path.suffix.lower() == ".nc" and path.is_file():
+        if not _exists(path):
+            unknown_name = True
+            if path.suffix and "://" not in str(source):
+                raise InputError(f"There is no file {str(source)!r}. Check the path.")
+        elif path.suffix.lower() == ".py":
+            return _adapted(_run_script(path), path.stem, options)
+        elif path.suffix.lower() == ".nc":
+            from identframe.results.files import open_result
+
             if options:
                 raise InputError(
                     f"A saved result takes no options: {listing(options)}."
                 )
             return open_result(path)
-        if path.suffix and not path.exists() and "://" not in str(source):
-            raise InputError(f"There is no file {str(source)!r}. Check the path.")
-    loaded = plugins.manager.hook.identframe_load(source=source, options=options)
-    if loaded is not None:
-        return loaded
-    if not isinstance(source, str | Path) or Path(source).exists():
-        raise InputError(
-            f"No loader reads {str(source)[:200]!r}. Give a .py file that defines "
-            "`model`, SBML, a PEtab YAML file, a table of runs or a saved .nc file."
-        )
-    names = [name for kind, name in plugins.entries if kind == "model"]
+
+    for loader in plugins.loaders:
+        if (loaded := loader(source=source, options=options)) is not None:
+            return loaded
+    if unknown_name:
+        hint = suggest(source, plugins.names("model"))
+        raise InputError(f"No file or model is named {source!r}. {hint}")
     raise InputError(
-        f"No file or model is named {source!r}. {suggest(str(source), names)}"
+        f"No loader reads {str(source)[:LONGEST_QUOTE]!r}. Give a .py file that defines "
+        "`model`, SBML, a PEtab YAML file, a table of runs or a saved .nc file."
     )
 
 
-def _finished(model: Model, name: str, options: dict[str, Any]) -> Model:
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError as error:
+        name = str(path)[:LONGEST_QUOTE]
+        raise InputError(f"Cannot open {name!r}: {error.strerror}.") from None
+
+
+def _adapted(model: Model, name: str, options: dict[str, Any]) -> Model:
+    """The model with the options applied, and named after its source if it has no name."""
     if model.name == Model.name:
         model = copy.copy(model)
         vars(model)["name"] = name
@@ -86,26 +93,21 @@ def _finished(model: Model, name: str, options: dict[str, Any]) -> Model:
 
 
 def _run_script(path: Path) -> Model:
+    # It may import its neighbours, as it could under `python script.py`.
+    sys.path.insert(0, folder := str(path.parent.resolve()))
     try:
-        with _importing_from(path.parent):
-            names = runpy.run_path(str(path), run_name="identframe_model")
+        names = runpy.run_path(str(path), run_name="identframe_model")
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {f.lineno}" for f in frames if f.filename == str(path)]
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
         raise InputError(f"{path.name}{''.join(lines[-1:])}: {kind}{error}") from error
-    if not isinstance(names.get("model"), Model):
-        others = [name for name, value in names.items() if isinstance(value, Model)]
-        remedy = f"Add the line: model = {others[0] if others else 'idf.ODEModel(...)'}"
-        raise InputError(f"{path.name} does not define a model named `model`. {remedy}")
-    return names["model"]
-
-
-@contextlib.contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Let a script import its neighbours, as it could under `python script.py`."""
-    sys.path.insert(0, entry := str(folder.resolve()))
-    try:
-        yield
     finally:
-        sys.path.remove(entry)
+        sys.path.remove(folder)
+    if not isinstance(names.get("model"), Model):
+        others = (name for name, value in names.items() if isinstance(value, Model))
+        raise InputError(
+            f"{path.name} does not define a model named `model`. "
+            f"Add the line: model = {next(others, 'idf.ODEModel(...)')}"
+        )
+    return names["model"]

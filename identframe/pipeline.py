@@ -10,7 +10,7 @@ from identframe.errors import InputError, PluginError
 from identframe.interfaces import Interpreter, Reducer
 from identframe.models.base import Model
 from identframe.numerics.threads import one_blas_thread
-from identframe.progress import progress
+from identframe.progress_bars import progress
 from identframe.results import record
 from identframe.running.assembling import samples_at
 from identframe.running.options import RunOptions

@@ -1,4 +1,7 @@
-"""Finding the installed plugins. One that is broken is named, and stops no other."""
+"""Finding the installed plugins, and making a method from its name and options.
+
+A plugin that is broken is named in a warning, and stops no other.
+"""
 
 import dataclasses
 import functools
@@ -10,29 +13,38 @@ from typing import Any, NamedTuple
 
 import pluggy
 
-from identframe import hooks
+from identframe import interfaces
 from identframe.errors import IdentframeWarning, PluginError, listing, suggest
-from identframe.interfaces import NEEDS, Interpreter, Reducer, Sampler
+from identframe.interfaces import INTERFACE, METHODS, NEEDS
 
-METHODS = ("sampler", "reducer", "interpreter")
-KINDS = ("model", *METHODS)
+# The built-in entry points that offer models or read files. The others offer methods.
+SOURCES = ("models", "sbml", "tables")
+
+# The classes of all methods made so far, so that `.idf` finds those not installed.
+_seen: dict[tuple[str, str], type] = {}
 
 
 class Entry(NamedTuple):
     kind: str
     name: str
-    plugin: Any  # a class or, for a model, the model or its maker
+    plugin: Any  # a method's class or instance; a model or the function that makes it
     package: str
     version: str
 
 
 class Registry:
+    """What some entry points offer, and what went wrong in loading them."""
+
     def __init__(self, points: Iterable[EntryPoint]) -> None:
-        self.manager = pluggy.PluginManager("identframe")
-        self.manager.add_hookspecs(hooks)
-        self.entries: dict[tuple[str, str], Entry] = {}
+        self.entries: dict[tuple[str, str], Entry] = {}  # by kind and name
+        self.loaders: list[pluggy.HookCaller] = []
         self.problems: list[str] = []
-        for point in sorted(points, key=_precedence):
+        # Of two plugins with one name the first is kept. The built-ins go first, so that
+        # installing a package changes no result.
+        modules = {point.value: point for point in points}
+        for point in sorted(
+            modules.values(), key=lambda p: (not _built_in(p), p.value)
+        ):
             try:
                 self._add(point)
             except (Exception, SystemExit) as error:
@@ -41,38 +53,8 @@ class Registry:
                     f"{type(error).__name__}: {error}"
                 )
 
-    def _add(self, point: EntryPoint) -> None:
-        module = point.load()
-        if self.manager.is_registered(module):
-            return
-        wanted = getattr(module, "IDENTFRAME_INTERFACE", hooks.INTERFACE)
-        if wanted != hooks.INTERFACE:
-            raise PluginError(
-                f"it was written for version {wanted} of the plugin interface, and this "
-                f"identframe has version {hooks.INTERFACE}. Upgrade the older of the two."
-            )
-        # Tried alone first, so that a faulty one leaves nothing behind.
-        trial = pluggy.PluginManager("identframe")
-        trial.add_hookspecs(hooks)
-        trial.register(module, name=point.name)
-        trial.check_pending()
-        offered: list[tuple[str, str, Any]] = []
-        for models in trial.hook.identframe_models():
-            offered += [("model", name, model) for name, model in models.items()]
-        for kind in METHODS:
-            for classes in getattr(trial.hook, f"identframe_{kind}s")():
-                offered += [(kind, checked(cls).name, cls) for cls in classes]
-
-        self.manager.register(module, name=point.value)
-        for kind, name, plugin in offered:
-            entry = Entry(kind, name, plugin, *_origin(point))
-            if (first := self.entries.setdefault((kind, name), entry)) is not entry:
-                self.problems.append(
-                    f"The {kind} {name!r} of {entry.package} is a duplicate and is left "
-                    f"out: {first.package} has one of that name. Rename or remove one."
-                )
-
     def find(self, name: str, *kinds: str) -> Entry:
+        """The plugin of this name, of the first of these kinds that has one."""
         for kind in kinds:
             if (kind, name) in self.entries:
                 return self.entries[kind, name]
@@ -81,68 +63,103 @@ class Registry:
                 raise PluginError(
                     f"{name!r} is not of the kind {kinds[0]}, but {kind}."
                 )
-        hint = suggest(name, [other for kind, other in self.entries if kind in kinds])
         broken = " ".join(problem for problem in self.problems if repr(name) in problem)
         what = kinds[0] if len(kinds) == 1 else "method"
+        hint = suggest(name, self.names(*kinds))
         raise PluginError(broken or f"No {what} is named {name!r}. {hint}")
 
-    def origin(self, cls: type) -> tuple[str, str]:
-        """The package and version of a plugin class."""
-        known = (e for e in self.entries.values() if e.plugin is cls)
-        return next(((e.package, e.version) for e in known), (cls.__module__, ""))
+    def names(self, *kinds: str) -> list[str]:
+        return [name for kind, name in self.entries if kind in kinds]
+
+    def _add(self, point: EntryPoint) -> None:
+        module = point.load()
+        wanted = getattr(module, "IDENTFRAME_INTERFACE", INTERFACE)
+        if wanted != INTERFACE:
+            raise PluginError(
+                f"it was written for version {wanted} of the plugin interface, and this "
+                f"identframe has version {INTERFACE}. Upgrade the older of the two."
+            )
+        # A manager for each module, so that a faulty one leaves nothing behind.
+        manager = pluggy.PluginManager("identframe")
+        manager.add_hookspecs(interfaces)
+        manager.register(module, name=point.name)
+        manager.check_pending()
+        offered: list[tuple[str, str, Any]] = []
+        for models in manager.hook.identframe_models():
+            offered += [("model", name, model) for name, model in models.items()]
+        for kind in METHODS:
+            for classes in getattr(manager.hook, f"identframe_{kind}s")():
+                offered += [(kind, _checked(cls).name, cls) for cls in classes]
+
+        self.loaders.insert(0, manager.hook.identframe_load)
+        for kind, name, plugin in offered:
+            entry = Entry(kind, name, plugin, *_origin(point))
+            if (first := self.entries.setdefault((kind, name), entry)) is not entry:
+                self.problems.append(
+                    f"The {kind} {name!r} of {entry.package} is a duplicate and is left "
+                    f"out: {first.package} has one of that name. Rename or remove one."
+                )
 
 
 @functools.cache
-def installed() -> Registry:
-    registry = Registry(entry_points(group="identframe"))
+def installed(methods: bool = True) -> Registry:
+    """All plugins. `load` leaves out the built-in methods, which are slow to import."""
+    points = entry_points(group="identframe")
+    registry = Registry(
+        p for p in points if methods or p.name in SOURCES or not _built_in(p)
+    )
     for problem in registry.problems:
-        warnings.warn(problem, IdentframeWarning, stacklevel=2)
+        warnings.warn(problem, IdentframeWarning, stacklevel=1)
     return registry
 
 
-# Classes whose instances were handed to a verb, so that `.idf` finds them again.
-_seen: dict[tuple[str, str], type] = {}
+def identify(method: Any) -> Entry:
+    """What a method is, given its name, its class or an instance."""
+    if isinstance(method, str):
+        return installed().find(method, *reversed(METHODS))
+    cls = _class_of(method)
+    for entry in installed().entries.values():
+        if entry.plugin is cls:
+            return entry._replace(plugin=method)
+    return Entry(_kind_of(cls), cls.name, method, cls.__module__, "")
 
 
 def make(kind: str, method: Any, options: Mapping[str, Any]) -> Any:
-    """A plugin from a name, a class or an instance, with these options set."""
+    """A method from its name, its class or an instance, with these options set."""
     if isinstance(method, str):
         method = installed().find(method, kind).plugin
-    cls = checked(method if isinstance(method, type) else type(method))
+    cls = _class_of(method)
     _seen[kind, cls.name] = cls
-    fields = [field for field in dataclasses.fields(cls) if field.init]
-    known = [field.name for field in fields]
-    for name in options.keys() - set(known):
+    known = options_of(cls)
+    for name in options.keys() - known:
         raise PluginError(
             f"The {kind} {cls.name!r} has no option {name!r}. {suggest(name, known)}"
         )
     if method is not cls:
         return dataclasses.replace(method, **options) if options else method
     required = (
-        f for f in fields if f.default is f.default_factory is dataclasses.MISSING
+        name for name, option in known.items() if option.default is option.empty
     )
-    if missing := [f"{field.name}=" for field in required if field.name not in options]:
-        raise PluginError(
-            f"The {kind} {cls.name!r} needs the option {listing(missing)}."
-        )
+    if missing := listing(f"{name}=" for name in required if name not in options):
+        raise PluginError(f"The {kind} {cls.name!r} needs the option {missing}.")
     return cls(**options)
 
 
-def remake(kind: str, name: str, options: Mapping[str, Any]) -> Any:
-    """The plugin that a result's record names."""
-    return make(kind, _seen.get((kind, name), name), options)
+def remake(step: Mapping[str, Any]) -> Any:
+    """The method that made a recorded step."""
+    kind, name = step["kind"], step["plugin"]
+    return make(kind, _seen.get((kind, name), name), step["options"])
 
 
-def kind_of(cls: Any) -> str:
-    """Which interface a class has: by its bases, or else by what it is called with."""
-    for kind, interface in zip(METHODS, (Sampler, Reducer, Interpreter), strict=True):
-        if interface in cls.__mro__:
-            return kind
-    _, first, *rest = inspect.signature(cls.__call__).parameters
-    return "interpreter" if rest else "sampler" if first == "model" else "reducer"
+def options_of(cls: type) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(cls).parameters
 
 
-def checked(cls: Any) -> Any:
+def _class_of(method: Any) -> Any:
+    return _checked(method if isinstance(method, type) else type(method))
+
+
+def _checked(cls: Any) -> Any:
     named = isinstance(getattr(cls, "name", None), str)
     if not (isinstance(cls, type) and dataclasses.is_dataclass(cls) and named):
         raise PluginError(
@@ -154,12 +171,21 @@ def checked(cls: Any) -> Any:
     return cls
 
 
-def _precedence(point: EntryPoint) -> tuple[bool, str]:
-    """Of two with one name the first is kept, so installing a package changes no result."""
-    return _origin(point)[0] != "identframe", point.value
+def _kind_of(cls: Any) -> str:
+    """Which interface a class has: by its bases, or else by what it is called with."""
+    for kind in METHODS:
+        if getattr(interfaces, kind.title()) in cls.__mro__:
+            return kind
+    _, first, *rest = inspect.signature(cls.__call__).parameters
+    return "interpreter" if rest else "sampler" if first == "model" else "reducer"
+
+
+def _built_in(point: EntryPoint) -> bool:
+    return _origin(point)[0] == "identframe"
 
 
 def _origin(point: EntryPoint) -> tuple[str, str]:
+    """The package of an entry point, and its version."""
     return _name_and_version(point.dist) if point.dist else (point.module, "")
 
 

@@ -3,22 +3,40 @@ import sys
 
 import pytest
 
+import identframe as idf
+
 HEAVY = {"jax", "matplotlib", "flax", "sklearn", "petab", "libsbml", "llvmlite"}
 COMMAND = "from identframe.cli import app; app([{!r}], standalone_mode=False)"
 
 
+def run(program):
+    command = [sys.executable, "-c", program]
+    return subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True).stdout
+
+
 @pytest.mark.parametrize(
-    "program",
-    ["import identframe", COMMAND.format("--help"), COMMAND.format("plugins")],
-    ids=["import", "help", "every plugin"],
+    ("program", "unwanted"),
+    [
+        ("import identframe", {"numpy"}),
+        (COMMAND.format("--help"), set()),
+        (COMMAND.format("plugins"), {"scipy"}),
+        ("import identframe; identframe.load('msp')", {"scipy", "xarray"}),
+    ],
+    ids=["import", "help", "every plugin", "a model"],
 )
-def test_heavy_libraries_wait_until_they_are_used(program):
-    printed = subprocess.run(
-        [sys.executable, "-c", f"{program}; import sys; print(); print(*sys.modules)"],
-        stdout=subprocess.PIPE,
-        check=True,
-        text=True,
-    ).stdout
+def test_heavy_libraries_wait_until_they_are_used(program, unwanted):
+    printed = run(f"{program}; import sys; print(); print(*sys.modules)")
     loaded = set(printed.splitlines()[-1].split())
     assert "identframe" in loaded
-    assert not loaded & HEAVY
+    assert not loaded & (HEAVY | unwanted)
+
+
+@pytest.mark.parametrize("order", ["identframe, xarray", "xarray, identframe"])
+def test_importing_identframe_is_enough_for_the_accessor(order):
+    program = f"import {order}; print(xarray.DataTree().idf.save.__name__)"
+    assert run(program).strip() == "save"
+
+
+def test_every_public_name_is_there_and_no_module_hides_one():
+    assert not any(isinstance(getattr(idf, name), type(idf)) for name in idf.__all__)
+    assert not hasattr(idf, "analyse")

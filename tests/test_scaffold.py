@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import identframe as idf
-from identframe.registry import KINDS
+from identframe.interfaces import KINDS
 from identframe.scaffold import new_plugin
 
 NAMES = dict(zip(KINDS, ["my_model", "my-points", "Mine", "meaning2"], strict=True))

@@ -37,11 +37,7 @@ class Method(NamedTuple):
     @classmethod
     def of(cls, given: Any) -> Self:
         """From a name, a class or an instance."""
-        if isinstance(given, str):
-            entry = registry.installed().find(given, *registry.METHODS[::-1])
-            return cls(entry.kind, entry.name, entry.plugin)
-        own = registry.checked(given if isinstance(given, type) else type(given))
-        return cls(registry.kind_of(own), own.name, given)
+        return cls(*registry.identify(given)[:3])
 
     @property
     def is_design(self) -> bool:

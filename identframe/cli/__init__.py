@@ -16,6 +16,7 @@ import identframe as idf
 from identframe import registry
 from identframe.cli import options as opt
 from identframe.cli.terminal import show, tell, working
+from identframe.interfaces import KINDS
 from identframe.results import record
 from identframe.results.summary import printable
 
@@ -196,7 +197,7 @@ def plugins() -> None:
         table.add_column(heading, no_wrap=True)
     table.add_column("options, and what it needs", overflow="fold")
     entries = found.entries.values()
-    for entry in sorted(entries, key=lambda e: registry.KINDS.index(e.kind)):
+    for entry in sorted(entries, key=lambda e: KINDS.index(e.kind)):
         fields = dataclasses.fields(entry.plugin) if entry.kind != "model" else ()
         about = ", ".join(field.name for field in fields if field.init)
         if needs := getattr(entry.plugin, "needs", ()):

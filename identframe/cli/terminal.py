@@ -12,7 +12,7 @@ import typer
 
 from identframe.cli.options import flags_in
 from identframe.errors import InputError
-from identframe.progress import display
+from identframe.progress_bars import display
 from identframe.results import record
 from identframe.results.summary import printable
 

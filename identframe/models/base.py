@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from identframe.errors import InputError, ModelError, listing, suggest
 from identframe.models.parameters import Parameter, declare
@@ -200,7 +199,7 @@ class Model:
         """Any form of `theta` as an (N, P) array, and the shape that N stands for."""
         nominal = self.nominal
         try:
-            if isinstance(theta, xr.DataArray) and "parameter" in theta.indexes:
+            if "parameter" in getattr(theta, "indexes", ()):  # an xarray.DataArray
                 theta = dict(
                     zip(
                         theta["parameter"].values,

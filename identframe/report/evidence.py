@@ -63,7 +63,7 @@ def steps_with_data(result: Result) -> Iterator[tuple[Step, xr.Dataset]]:
 
 def _fill(section: Section, step: Step, dataset: xr.Dataset) -> None:
     try:
-        plugin = registry.remake(step["kind"], step["plugin"], step["options"])
+        plugin = registry.remake(step)
     except PluginError:
         section.gaps.append(
             f"This is what the file recorded. For any figure or table, install "

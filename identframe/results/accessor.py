@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from identframe.models.base import Model
 
 
-@xr.register_dataset_accessor("idf")
-@xr.register_datatree_accessor("idf")
 class Accessor:
     """On a Dataset the latest step that can answer does; on a tree, the first method."""
 
@@ -121,7 +119,5 @@ class Accessor:
         for part in sorted(record.parts(self._result), key=turn):
             for step in reversed(record.steps(part)):
                 if action in step["actions"]:
-                    plugin = registry.remake(
-                        step["kind"], step["plugin"], step["options"]
-                    )
+                    plugin = registry.remake(step)
                     yield plugin, part

@@ -17,10 +17,10 @@ import xarray as xr
 
 from identframe import registry
 from identframe.errors import InputError
+from identframe.interfaces import ACTIONS, METHODS
 from identframe.symbolic.text import to_text
 
 FORMAT_VERSION = 1
-ACTIONS = ("table", "plot", "transform", "predict", "inverse", "reduced")
 Result = xr.Dataset | xr.DataTree
 Step = dict[str, Any]
 
@@ -84,7 +84,7 @@ def add_step(
     variables: list[str],
     attrs: Mapping[Any, Any],
 ) -> xr.Dataset:
-    package, release = registry.installed().origin(type(plugin))
+    *_, package, release = registry.identify(plugin)
     fields = (field.name for field in dataclasses.fields(plugin) if field.init)
     options = {name: getattr(plugin, name) for name in fields}
     step = {
@@ -130,7 +130,7 @@ def before(result: Result, kind: str, keep: str | None = None) -> xr.Dataset:
             "These samples have lost their shape. Choose some with lists or masks, as in "
             "samples.isel(sample=mask) or samples.isel(observation=[0])."
         )
-    later = registry.METHODS[registry.METHODS.index(kind) :]
+    later = METHODS[METHODS.index(kind) :]
     dropped = []
     while record["steps"] and record["steps"][-1]["kind"] in later:
         if record["steps"][-1]["plugin"] == keep:

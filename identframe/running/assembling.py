@@ -6,7 +6,7 @@ import xarray as xr
 
 from identframe.models.base import Model, Runs
 from identframe.numerics.sensitivity import CLEAR
-from identframe.progress import progress
+from identframe.progress_bars import progress
 from identframe.results.samples import assemble
 from identframe.running.budget import probes
 from identframe.running.study import Study, all_failed

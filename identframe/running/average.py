@@ -6,7 +6,7 @@ import xarray as xr
 from identframe.models.base import Model, Runs, check_memory
 from identframe.numerics.ranges import unit_slopes
 from identframe.numerics.sensitivity import Scaling
-from identframe.progress import progress
+from identframe.progress_bars import progress
 from identframe.results.samples import assemble
 from identframe.running.assembling import samples_of
 from identframe.running.study import Study

@@ -21,7 +21,7 @@ from identframe.models.measurements.cost import Cost
 from identframe.models.simulators.blocks import Block, Layout, commonest, merge
 from identframe.models.simulators.function import FunctionModel
 from identframe.models.simulators.view import View
-from identframe.progress import progress
+from identframe.progress_bars import progress
 from identframe.results.samples import commonest_reason
 from identframe.running.dispatch import Dispatcher
 from identframe.running.executors import LocalWorkers, as_executor, dask_client

@@ -9,6 +9,7 @@ import jinja2
 import identframe as idf
 from identframe import registry
 from identframe.errors import InputError, suggest
+from identframe.interfaces import KINDS
 
 # What may be part of the name of a folder, a distribution and a module at once.
 _NAME = r"[A-Za-z]([A-Za-z0-9_-]{0,58}[A-Za-z0-9])?"
@@ -19,8 +20,8 @@ def new_plugin(name: str, kind: str = "reducer", folder: str | Path = ".") -> Pa
 
     It holds a working example of the `kind`, called `name`, and tests of it.
     """
-    if kind not in registry.KINDS:
-        raise InputError(f"There is no kind {kind!r}. {suggest(kind, registry.KINDS)}")
+    if kind not in KINDS:
+        raise InputError(f"There is no kind {kind!r}. {suggest(kind, KINDS)}")
     if not re.fullmatch(_NAME, name):
         raise InputError(
             f"{name!r} cannot name a plugin. Use up to 60 letters, digits, - and _, "

@@ -16,6 +16,7 @@ from typing import Any
 
 from identframe import registry
 from identframe.errors import PluginError, suggest
+from identframe.interfaces import KINDS
 from identframe.loading import load
 from identframe.models.base import Model
 from identframe.testing import methods, models
@@ -57,8 +58,8 @@ def checks(
     **options
         Fields of the method, or options of `load`.
     """
-    if kind not in registry.KINDS:
-        raise PluginError(f"There is no kind {kind!r}. {suggest(kind, registry.KINDS)}")
+    if kind not in KINDS:
+        raise PluginError(f"There is no kind {kind!r}. {suggest(kind, KINDS)}")
     if kind == "model":
         made = plugin if isinstance(plugin, Model) else load(plugin, **options)
         return [Check(made.name, rule, made) for rule in models.RULES]

@@ -4,15 +4,17 @@ import fnmatch
 import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 import identframe as idf
 from identframe import tables
 from identframe.errors import listing, suggest
+
+if TYPE_CHECKING:  # `load` imports this module, and a model needs no xarray
+    import xarray as xr
 
 _OPTIONS = ("parameters", "outputs", "missing", "sheet", "decimal", "encoding")
 # What simulators and spreadsheets write where a run gave no result.
@@ -31,7 +33,7 @@ _SPARSEST = 4  # times of all the runs together, for each that a run has
 
 
 @idf.hookimpl
-def identframe_load(source: Any, options: dict[str, Any]) -> xr.Dataset | None:
+def identframe_load(source: Any, options: dict[str, Any]) -> "xr.Dataset | None":
     if not isinstance(source, pd.DataFrame) and not (
         isinstance(source, str | Path)
         and Path(source).suffix.lower() in tables.SUFFIXES
@@ -50,7 +52,7 @@ def load_runs(
     outputs: Any = None,
     missing: Any = (),
     **reading: Any,
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """Samples from a table with a row for each run, or for each run and time.
 
     ``parameters`` and ``outputs`` are column names or patterns such as ``"y*"``; given
