@@ -1,8 +1,27 @@
 """Many solves of one small stiff ODE, one sample per SIMD lane.
 
-`equations` says what is solved and `system` prepares it. `integrator` is the JAX
-program for one lane: it repeats an `attempt` at a step of `rodas`, judged by `accuracy`
-and `switches`, until a stop or one of the `endings`. `solver`, `experiments` and `layout`
-turn samples into a `batch` of lanes, and `backends` picks the kernel that runs them, from
-`xla` or from `llvm`.
+A model hands over its `equations` and, for each experiment, one of the `schedules`. Then:
+
+1. `solver` cuts the samples into chunks, for threads or a GPU.
+2. `layout` and `runner` turn a chunk into a `batch` of lanes, and `floors` finds each
+   state's absolute tolerance.
+3. `backends` compiles the kernel that runs a batch. Its source is `program`, the
+   integrator for one lane, written once in JAX; `llvm` or `xla` translates it.
+
+Terms
+-----
+lane
+    One run of one sample: an element of the CPU's vectors.
+stop, leg
+    A time at which a run reads its outputs or something changes, and the way there.
+setting
+    A number that is read at each stop, such as a dose. Conditions differ only in these.
+tangent
+    The derivative of a run by one parameter. A lane carries several.
+floor
+    The size under which a state's error counts as absolute: `atol` is `rtol` times it.
+switch, mode
+    A comparison in the equations, and its value, which is frozen during a step.
+jump
+    An event: states take new values when a condition turns true.
 """

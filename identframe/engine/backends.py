@@ -61,9 +61,9 @@ def compiled(equations: Equations, tangent: bool, backend: str | None) -> Kernel
     if backend != "xla" and (code := cache.read(name)):
         return native.NativeKernel(code)
 
-    from identframe.engine.integrator import integrator
     from identframe.engine.llvm.instructions import UnsupportedPrimitive
     from identframe.engine.llvm.kernel import compile_program
+    from identframe.engine.program.integrator import integrator
     from identframe.engine.xla import XLAKernel
 
     program = integrator(_system(equations), tangent)
@@ -81,6 +81,6 @@ def compiled(equations: Equations, tangent: bool, backend: str | None) -> Kernel
 
 @functools.lru_cache(maxsize=8)
 def _system(equations: Equations) -> Any:
-    from identframe.engine.system import System
+    from identframe.engine.program.system import System
 
     return System(equations)

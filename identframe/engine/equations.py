@@ -20,7 +20,7 @@ def size_of(variable: sp.Symbol) -> sp.Symbol:
 
 @dataclass(frozen=True, kw_only=True)
 class Jump:
-    """States that take new values when a condition turns true."""
+    """States that take new values when a condition turns true. See `Event`."""
 
     condition: sp.Expr
     values: tuple[tuple[sp.Symbol, sp.Expr], ...]
@@ -44,6 +44,7 @@ class Equations:
 
     Parameters differ from lane to lane, settings from stop to stop, and `definitions`
     are expressions in both. `starts` give the states at each stop that begins a phase.
+    `steady` says whether any stop is at infinity.
     """
 
     states: tuple[sp.Symbol, ...]
@@ -83,22 +84,24 @@ class Begin(enum.IntEnum):
     """Whether a stop opens a phase, in which the clock and the states are set."""
 
     NO = 0
-    RUN = 1
-    PHASE = 2
+    RUN = 1  # the first phase
+    PHASE = 2  # a later one: after pre-equilibration, or where a condition changes
 
 
 class Stop(NamedTuple):
     """One leg of a run: go to `time`, then read. At infinity, go to rest."""
 
     time: Any
-    until_goal: Any
-    begin: Any
+    until_goal: Any  # whether to go on only until every `Goal` is met
+    begin: Any  # a `Begin`
     origin: Any  # the clock's value where the phase begins
     horizon: Any  # the length of the whole run, or 0 if that is unknown
     settings: Any
 
 
 class Failure(enum.IntEnum):
+    """Why a run failed. `REASONS` has the words."""
+
     NONE = 0
     START = 1
     STEP_SIZE = 2

@@ -2,35 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from identframe.engine.batch import MOST_TANGENTS, Route
+from identframe.engine.batch import MOST_TANGENTS, Route, Tolerance
+from identframe.engine.schedules import Schedule
 
 # Tangents in one lane share its solve, but a lone sample should fill a vector too.
 # The split never depends on the batch or the CPU, so that no result does.
 WANTED_LANES, FEWEST_TANGENTS = 4, 3
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Schedule:
-    """One run. Observation `observations[i]` is the reading of `output[i]` at `stop[i]`."""
-
-    stops: np.ndarray
-    observations: np.ndarray
-    stop: np.ndarray
-    output: np.ndarray
-    earlier: np.ndarray  # the stop whose reading is subtracted, or -1
-    moving: np.ndarray  # the parameters that its states depend on
-    passive: np.ndarray  # and those that only its outputs do
-
-    def shares(self, wanted: int) -> list[np.ndarray]:
-        """The parameters of each of its lanes, the moving ones first."""
-        directions = np.r_[self.moving, self.passive]
-        count = min(wanted, len(self.moving) // FEWEST_TANGENTS)
-        count = max(1, count, math.ceil(len(directions) / MOST_TANGENTS))
-        return [directions[i::count] for i in range(count)]
 
 
 class Layout:
@@ -41,7 +21,9 @@ class Layout:
     schedule, routes, directions
         For each lane: its schedule's number, its `Route`, and its parameters or -1.
     shape
-        That of one sample's readings.
+        That of one sample's `Batch.readings`.
+    observations
+        How many a sample has.
     """
 
     def __init__(
@@ -51,7 +33,7 @@ class Layout:
         numbers, routes, shares, first, place = [], [], [], 0, 0
         for number, schedule in enumerate(schedules):
             stops = len(schedule.stops)
-            for share in schedule.shares(wanted) if parameters else [np.empty(0)]:
+            for share in _shares(schedule, wanted) if parameters else [np.empty(0)]:
                 moving = np.isin(share, schedule.moving).sum()
                 routes.append(Route(first, stops, place, len(share) or 1, moving or 1))
                 numbers.append(number)
@@ -64,14 +46,19 @@ class Layout:
         for row, share in zip(self.directions, shares, strict=True):
             row[: len(share)] = share
         self.shape = (place, outputs, 2 + most)
+        self._stops = np.concatenate([schedule.stops for schedule in schedules])
+        self._locate(schedules, parameters)
 
+    def _locate(self, schedules: Sequence[Schedule], parameters: int) -> None:
+        """Note where each observation, and what is subtracted from it, will be read."""
+        _, outputs, slots_each = self.shape
         self.observations = sum(len(schedule.observations) for schedule in schedules)
         self._places = np.empty((self.observations, 1 + parameters), int)
         earlier = np.empty_like(self._places)
         for number, run in enumerate(schedules):
             slots = self._slots(number, parameters)
             for places, stop in (self._places, run.stop), (earlier, run.earlier):
-                cells = (stop * outputs + run.output) * self.shape[-1]
+                cells = (stop * outputs + run.output) * slots_each
                 places[run.observations] = cells[:, None] + slots
         self._net = np.concatenate([s.observations[s.earlier >= 0] for s in schedules])
         self._earlier = earlier[self._net]
@@ -85,6 +72,10 @@ class Layout:
         lane, tangent = np.nonzero(self.directions[lanes] >= 0)
         derivatives[self.directions[lanes[lane], tangent]] = starts[lane] + 1 + tangent
         return np.r_[starts[0], derivatives]
+
+    def stops_at(self, tolerance: Tolerance) -> np.ndarray:
+        """Every schedule's stops, as a `Batch` holds them."""
+        return np.insert(self._stops, [0] * len(tolerance), tolerance, axis=1)
 
     def order(self, count: int) -> np.ndarray:
         """The lanes of some samples, with those together that will keep pace."""
@@ -100,3 +91,11 @@ class Layout:
             with np.errstate(invalid="ignore"):  # inf - inf is a failed run
                 results[:, self._net] -= flat.take(self._earlier, axis=1)
         return results
+
+
+def _shares(schedule: Schedule, wanted: int) -> list[np.ndarray]:
+    """The parameters of each of a run's lanes, the moving ones first."""
+    directions = np.r_[schedule.moving, schedule.passive]
+    count = min(wanted, len(schedule.moving) // FEWEST_TANGENTS)
+    count = max(1, count, math.ceil(len(directions) / MOST_TANGENTS))
+    return [directions[i::count] for i in range(count)]

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from identframe.engine import backends
+from identframe.engine.batch import Tolerance
 from identframe.engine.equations import Equations
-from identframe.engine.experiments import Experiments
-from identframe.engine.layout import Schedule
+from identframe.engine.floors import DEPTH, ScaledRunner
+from identframe.engine.layout import Layout
+from identframe.engine.runner import Runner
+from identframe.engine.schedules import Schedule
 
 # Samples per call on a CPU: enough to fill the vectors and hide Python's overhead, few
 # enough that their readings stay in cache.
@@ -37,7 +40,7 @@ class Solver:
     rtol: float
     atol: float | None
     max_steps: int
-    _prepared: dict[Any, Experiments] = field(default_factory=dict, init=False)
+    _prepared: dict[Any, Runner] = field(default_factory=dict, init=False)
 
     def at(self, rtol: float, max_steps: int | None) -> "Solver":
         """The same with both tolerances scaled, and at most `max_steps`."""
@@ -49,7 +52,7 @@ class Solver:
 
     def work(self, jacobian: bool) -> float:
         """Tangents times steps times states, for one sample."""
-        steps = self._experiments(jacobian, backends.forced()).steps
+        steps = self._runner(jacobian, backends.forced()).steps
         return max(1, steps * self._flowing)
 
     @cached_property
@@ -58,10 +61,11 @@ class Solver:
 
     def gpu_batch(self, count: int, jacobian: bool) -> int | None:
         """The fewest samples that go to a GPU, if there is one and `count` is enough."""
-        fewest = backends.GPU_WORK / self.work(jacobian)
-        if count < fewest or count < (fewest := fewest * backends.threads()):
+        fewest = math.ceil(backends.GPU_WORK / self.work(jacobian))
+        if count < fewest:  # nearly always, and known without asking the system
             return None
-        return math.ceil(fewest) if backends.has_gpu() else None
+        fewest *= backends.threads()
+        return fewest if count >= fewest and backends.has_gpu() else None
 
     def __call__(
         self, theta: np.ndarray, jacobian: bool
@@ -77,17 +81,14 @@ class Solver:
 
     def _solve(self, theta: np.ndarray, jacobian: bool) -> tuple[Any, Any, np.ndarray]:
         count = len(theta)
-        experiments, size, threads = self._plan(count, jacobian)
-        y, failure = (
-            np.empty((count, experiments.layout.observations)),
-            np.empty(count, int),
-        )
+        runner, size, threads = self._plan(count, jacobian)
+        y, failure = np.empty((count, runner.layout.observations)), np.empty(count, int)
         slopes = np.empty((*y.shape, theta.shape[1])) if jacobian else None
 
         def solve(start: int, threads: int = 1) -> None:
             rows = slice(start, start + size)
             seeds = self._seeds(theta[rows]) if jacobian else None
-            results, failure[rows] = experiments(theta[rows], seeds, threads)
+            results, failure[rows] = runner(theta[rows], seeds, threads)
             y[rows] = results[..., 0]
             if slopes is not None:
                 slopes[rows] = results[..., 1:]
@@ -102,31 +103,32 @@ class Solver:
         return y, slopes, failure
 
     def _seeds(self, theta: np.ndarray) -> np.ndarray:
+        """The change in each parameter by which its derivative's error is weighed."""
         own = np.abs(np.where(theta == 0, self.nominal, theta))
         return np.where(self.spans > 0, self.spans, own)
 
-    def _plan(self, count: int, jacobian: bool) -> tuple[Experiments, int, int]:
+    def _plan(self, count: int, jacobian: bool) -> tuple[Runner, int, int]:
         """What to call, with how many samples at a time, in how many threads."""
         backend, most, room = backends.forced(), MOST_SAMPLES, MOST_READINGS
         heavy = count * self.work(jacobian) > backends.THREADED_WORK
         threads = backends.threads() if heavy else 1
         if self.gpu_batch(count, jacobian):
             backend, threads, most, room = "xla", 1, GPU_SAMPLES, GPU_READINGS
-        experiments = self._experiments(jacobian, backend)
-        size = min(
-            most,
-            room // math.prod(experiments.layout.shape),
-            math.ceil(count / threads),
-        )
-        return experiments, max(FEWEST_SAMPLES, size), threads
+        runner = self._runner(jacobian, backend)
+        fitting = room // math.prod(runner.layout.shape)
+        size = min(most, fitting, math.ceil(count / threads))
+        return runner, max(FEWEST_SAMPLES, size), threads
 
-    def _experiments(self, jacobian: bool, backend: str | None) -> Experiments:
+    def _runner(self, jacobian: bool, backend: str | None) -> Runner:
         if (jacobian, backend) not in self._prepared:
-            self._prepared[jacobian, backend] = Experiments(
-                backends.compiled(self.equations, jacobian, backend),
-                self.schedules,
-                jacobian,
-                self.nominal,
-                (self.rtol, self.atol, self.max_steps),
-            )
+            self._prepared[jacobian, backend] = self._new_runner(jacobian, backend)
         return self._prepared[jacobian, backend]
+
+    def _new_runner(self, jacobian: bool, backend: str | None) -> Runner:
+        kernel = backends.compiled(self.equations, jacobian, backend)
+        layout = Layout(self.schedules, kernel.readings, jacobian * len(self.nominal))
+        floor, depth = (self.atol / self.rtol, np.inf) if self.atol else (DEPTH, DEPTH)
+        floors = np.full((len(layout.schedule), len(self.equations.states)), floor)
+        tolerance = Tolerance(self.rtol, depth, self.max_steps)
+        kind = ScaledRunner if floors.size and not self.atol else Runner
+        return kind(kernel, layout, self.nominal, tolerance, floors)

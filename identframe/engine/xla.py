@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from identframe.engine.batch import Batch, Route
-from identframe.engine.lanes import TANGENTS, Program, choose
+from identframe.engine.program.lanes import TANGENTS, Program, choose
 
 # XLA compiles once per shape, so lanes are padded to a power of this.
 SHAPE_RATIO = 8
@@ -29,7 +29,7 @@ class XLAKernel:
     """A `Kernel` that XLA compiles, for each shape that it meets."""
 
     def __init__(self, program: Program) -> None:
-        self.readings, self.words = program.readings, program.words
+        self.readings, self.diagnostics = program.readings, program.diagnostics
         start, end = len(Route._fields), len(Route._fields) + program.lane_size
 
         def one_lane(row: jax.Array, stops: jax.Array, passed: jax.Array) -> Any:
@@ -39,9 +39,8 @@ class XLAKernel:
                 def one_stop(carry: Any, i: jax.Array) -> Any:
                     stop = stops[route.first + jnp.minimum(i, route.stops - 1)]
                     after, *readings = program.advance([*tangent], lane, [*stop], carry)
-                    return choose(i < route.stops, after, carry), [
-                        *map(jnp.array, readings)
-                    ]
+                    after = choose(i < route.stops, after, carry)
+                    return after, list(map(jnp.array, readings))
 
                 carry, readings = jax.lax.scan(one_stop, program.carry, passed)
                 return *readings, jnp.array(program.finish(carry))
@@ -56,7 +55,7 @@ class XLAKernel:
         self._run = jax.jit(lanes, compiler_options=_options())
 
     def __call__(self, batch: Batch, chosen: np.ndarray) -> None:
-        lanes, stops, readings, words = batch
+        lanes, stops, readings, diagnostics = batch
         count, padded = len(chosen), SHAPE_RATIO**2
         while padded < count:
             padded *= SHAPE_RATIO
@@ -65,7 +64,7 @@ class XLAKernel:
         passed = np.arange(routes.stops.max())
         with jax.enable_x64(True):
             results = self._run(rows, stops, passed)
-        values, tangents, words[chosen] = (np.asarray(a)[:count] for a in results)
+        values, tangents, diagnostics[chosen] = (np.asarray(a)[:count] for a in results)
         places = routes.place[chosen, None] + np.minimum(
             passed, routes.stops[chosen, None]
         )

@@ -80,10 +80,13 @@ def floor(x: Scalar) -> Scalar:
 
 
 @jax.custom_jvp
-def finite_or_zero(x: Scalar) -> Scalar:
+def _finite_or_zero(x: Scalar) -> Scalar:
     return lax.select(lax.is_finite(x), x, 0.0)
 
 
-@finite_or_zero.defjvp
+@_finite_or_zero.defjvp
 def _finite_or_zero_jvp(primals: Any, tangents: Any) -> tuple[Scalar, Scalar]:
-    return finite_or_zero(primals[0]), finite_or_zero(tangents[0])
+    return _finite_or_zero(primals[0]), _finite_or_zero(tangents[0])
+
+
+finite_or_zero = jax.jit(_finite_or_zero)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import identframe as idf
+from tests.benchmarks.networks import random_network
 from tests.oracle import solve_with_scipy
 
 # 100 times the solver's tolerance, since local errors add up.
@@ -152,24 +153,6 @@ def test_functions_and_their_derivatives(name):
         float(e.subs(idf.symbol("a"), 0.3)) for e in (expression, expression.diff())
     ]
     check(idf.AlgebraicModel({"y": expression}, {"a": 0.3}), exact[0], exact[1:])
-
-
-def random_network(seed):
-    rng = np.random.default_rng(seed)
-    reactions = []
-    for i in range(6):
-        a, b, c = rng.choice(list("ABCDE"), 3, replace=False)
-        forms = [f"{a} -> {b}; k{i}*{a}", f"{a} + {b} -> {c}; k{i}*{a}*{b}"]
-        forms.append(f"{a} -> {b}; k{i}*{a}*{c}^2/(0.5 + {c}^2)*(1 + sin(t)/2)")
-        reactions.append(rng.choice(forms))
-    reactions.append("A + B + C + D + E -> ; 0.1*A*B*C*D*E")
-    return idf.ODEModel.from_reactions(
-        reactions,
-        dict(zip("ABCDE", rng.uniform(0.1, 2, 5), strict=True)),
-        ["A", "B + C"],
-        {f"k{i}": 10 ** rng.uniform(-1, 3) for i in range(6)},
-        [0.1, 1, 5],
-    )
 
 
 def check_against_scipy(model):

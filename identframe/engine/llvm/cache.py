@@ -32,11 +32,9 @@ def key(equations: Equations, *details: object) -> str:
 def _spelt(item: object) -> str:
     if dataclasses.is_dataclass(item):
         item = tuple(vars(item).values())
-    return (
-        f"({', '.join(map(_spelt, item))})"
-        if isinstance(item, tuple)
-        else sp.srepr(item)
-    )
+    if isinstance(item, tuple):
+        return f"({', '.join(map(_spelt, item))})"
+    return sp.srepr(item, order="none")
 
 
 def read(name: str) -> bytes | None:
@@ -71,9 +69,8 @@ def _folder() -> Path | None:
     )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = folder.lstat()
-    return (
-        folder if status.st_uid == os.getuid() and not status.st_mode & 0o077 else None
-    )
+    private = status.st_uid == os.getuid() and not status.st_mode & 0o077
+    return folder if private else None
 
 
 @functools.cache

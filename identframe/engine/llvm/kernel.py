@@ -5,15 +5,15 @@ from typing import Any
 import jax
 
 from identframe.engine.batch import Route
-from identframe.engine.lanes import TANGENTS, Program
 from identframe.engine.llvm.instructions import WIDE, Module, Value
 from identframe.engine.llvm.memory import Memory, copiers
 from identframe.engine.llvm.native import assemble, host
 from identframe.engine.llvm.sweeps import Varying
+from identframe.engine.program.lanes import TANGENTS, Program
 
 # The arrays of a `Batch`, the chosen lanes, and the sizes that are not the program's.
-_HEAD = """define void @run(ptr %lanes, ptr %stops, ptr %readings, ptr %words, ptr %chosen,
-    ptr %scratch, i64 %count, i64 %most_tangents)"""
+_HEAD = """define void @run(ptr %lanes, ptr %stops, ptr %readings, ptr %diagnostics,
+    ptr %chosen, ptr %scratch, i64 %count, i64 %most_tangents)"""
 
 
 def compile_program(program: Program) -> bytes:
@@ -22,7 +22,7 @@ def compile_program(program: Program) -> bytes:
     code = _Run(module, program)
     lines = [*sorted(module.declarations), *copiers(module), f"{_HEAD} {WIDE} {{"]
     text = "\n".join([*lines, *map(str, code.lines), "ret void }"])
-    return assemble(text, program.readings, program.words, code.scratch)
+    return assemble(text, program.readings, program.diagnostics, code.scratch)
 
 
 class _Run(Memory):
@@ -59,10 +59,10 @@ class _Run(Memory):
             lambda passed, *_: self.apply("lt", passed, route.stops),
             one_stop,
         )
-        words = self.inline(
+        diagnostics = self.inline(
             _traced(program.finish, program.carry), last, constant(True)
         )
-        self.write(self.rows("%words", lanes, len(words)), words)
+        self.write(self.rows("%diagnostics", lanes, len(diagnostics)), diagnostics)
         return [Value("i64", self.plus(done.name, self.module.width))]
 
     def _chosen(self, done: Value) -> Value:
@@ -87,10 +87,8 @@ class _Run(Memory):
         numbers = self.read(rows, size)
         route = Route._make(numbers[:head])
         if self.program.tangent:
-            self.tangents, self.moving = (
-                self.most(route.tangents),
-                self.most(route.moving),
-            )
+            self.tangents = self.most(route.tangents)
+            self.moving = self.most(route.moving)
             for start in (size, self.plus(size, "%most_tangents")):
                 tangent.append(Varying(self.module.real, column := self.column()))
                 self.copy("gather", self.further(rows, start), column, self.tangents)

@@ -16,7 +16,9 @@ from identframe.engine.batch import Batch
 LIBM = {"exp", "log", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
 LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma"}
 
-_HEADER = struct.Struct("3q")  # the numbers of readings, words and scratch vectors
+_HEADER = struct.Struct(
+    "3q"
+)  # the numbers of readings, diagnostics and scratch vectors
 _llvm = threading.Lock()
 
 
@@ -62,7 +64,7 @@ class NativeKernel:
     """A `Kernel` of machine code, which runs without the GIL."""
 
     def __init__(self, code: bytes) -> None:
-        self.readings, self.words, self._vectors = _HEADER.unpack_from(code)
+        self.readings, self.diagnostics, self._vectors = _HEADER.unpack_from(code)
         self._own = threading.local()
         with _llvm:
             # The engine owns the code, so it must live as long as the pointer.

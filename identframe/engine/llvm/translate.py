@@ -6,9 +6,9 @@ from typing import Any
 from jax.extend.core import Literal
 
 from identframe.engine.batch import MOST_TANGENTS
-from identframe.engine.lanes import ROUGH
 from identframe.engine.llvm.instructions import Code, Module, Value
 from identframe.engine.llvm.sweeps import Sweep, Variation, Varying, called
+from identframe.engine.program.lanes import ROUGH
 
 Item = Value | Varying
 
@@ -75,13 +75,14 @@ class Function(Code):
         return [read(atom) for atom in jaxpr.outvars]
 
     def _primitive(self, name: str, inputs: Sequence[Any], options: Any) -> Item:
-        if self._sweep and not self._sweep.maxima.keys().isdisjoint(inputs):
+        """One instruction: in the open sweep if any input varies, else before it."""
+        maxima = self._sweep.maxima if self._sweep else None
+        if maxima and not maxima.keys().isdisjoint(inputs):
             self.close_sweep()
-        options = {**options, "rough": self._rough}
         if not any(map(_varies, inputs)):
-            return self.apply(name, *inputs, **options)
+            return self.apply(name, *inputs, rough=self._rough, **options)
         sweep, values = self._swept(inputs)
-        result = sweep.apply(name, *values, **options)
+        result = sweep.apply(name, *values, rough=self._rough, **options)
         return Varying(result.type, sweep=sweep, value=result)
 
     def _maximum(self, item: Item) -> Value:
@@ -94,6 +95,7 @@ class Function(Code):
         """The open sweep, and these values as it sees them."""
         sweep = self._sweep = self._sweep or Sweep(self.module)
         for item in items:
+            # What an earlier sweep worked out must come through memory.
             if (
                 isinstance(item, Varying)
                 and item.column is None
@@ -122,11 +124,8 @@ class Function(Code):
     def _while(self, options: Any, inputs: list[Item], active: Value) -> list[Item]:
         first = options["cond_nconsts"]
         last = first + options["body_nconsts"]
-        constants, start, jaxpr = (
-            inputs[first:last],
-            inputs[last:],
-            options["body_jaxpr"],
-        )
+        constants, start = inputs[first:last], inputs[last:]
+        jaxpr = options["body_jaxpr"]
 
         def running(*carry: Item) -> Value:
             arguments = [*inputs[:first], *carry]

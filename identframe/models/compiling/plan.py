@@ -8,8 +8,7 @@ import numpy as np
 import sympy as sp
 
 from identframe.engine.equations import TIME, Equations, Jump
-from identframe.engine.layout import Schedule
-from identframe.engine.merging import merged
+from identframe.engine.schedules import Schedule, merged
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError, suggest
 from identframe.models.base import DEFAULT_CONDITION

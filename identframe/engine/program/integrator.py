@@ -5,19 +5,14 @@ from typing import Any
 
 from jax import lax
 
-from identframe.engine import switches
-from identframe.engine.accuracy import peaks_of
-from identframe.engine.attempt import Attempt
+from identframe.engine.batch import Tolerance
 from identframe.engine.equations import Begin, Failure, Stop
-from identframe.engine.lanes import (
-    Program,
-    choose,
-    largest,
-    push,
-    when,
-)
-from identframe.engine.state import Leg, State, Tolerance, Vector
-from identframe.engine.system import System
+from identframe.engine.program import switches
+from identframe.engine.program.accuracy import peaks_of
+from identframe.engine.program.attempt import Attempt
+from identframe.engine.program.lanes import Program, choose, largest, push, when
+from identframe.engine.program.state import Leg, State, Vector
+from identframe.engine.program.system import System
 
 # The first step, as a share of the fastest time scale and of the whole run.
 FIRST_STEP, FIRST_SHARE = 0.05, 7.3e-5
@@ -30,12 +25,11 @@ def integrator(system: System, tangent: bool) -> Program:
 
     A lane is (*parameters, *floors), and a stop is a `Tolerance` and a `Stop`. A tangent
     is the derivative by parameter number `direction`, and its error counts as that of a
-    change by `seed`. The readings are the outputs; the last words are the failure, the
-    steps taken, the dip and each state's peak.
+    change by `seed`. The readings are the outputs, and at the end come the `Diagnostics`.
     """
     equations = system.equations
     size, count = len(equations.states), len(equations.parameters)
-    head = len(Tolerance._fields) + len(Stop._fields) - 1
+    head = len(Tolerance._fields) + len(Stop._fields) - 1  # the numbers before settings
     attempt = Attempt(system)
 
     def advance(along: Vector, lane: Vector, row: Vector, state: State) -> Any:
@@ -51,11 +45,7 @@ def integrator(system: System, tangent: bool) -> Program:
         )
         leg = Leg(stop, tolerance, *coefficients)
         if size:
-            state = _travel(system, attempt, leg, state, floors)
-            context = state.context(state.floors)
-            for value, floor in system.depths(state.x, leg.coefficients, context):
-                lower = (value > 0) & (value < state.dip * floor)
-                state = state._replace(dip=choose(lower, value / floor, state.dip))
+            state = _note_dip(system, leg, _travel(system, attempt, leg, state, floors))
         else:
             state = state._replace(t=stop.time)
         outputs, tangents = leg.evaluate(system.outputs, state)
@@ -83,7 +73,7 @@ def integrator(system: System, tangent: bool) -> Program:
         lane_size=count + size,
         stop_size=head + len(equations.settings),
         readings=len(equations.outputs),
-        words=3 + size,
+        diagnostics=3 + size,
         advance=advance,
         finish=lambda state: [state.failure, state.steps, state.dip, *state.peaks],
     )
@@ -106,6 +96,15 @@ def _travel(
     state = state.fail(~state.done & (stop.until_goal > 0), Failure.NO_CYCLE)
     state = state.fail(~state.done & (stop.time == math.inf), Failure.NO_REST)
     return state.fail(~state.done, Failure.STEP_BUDGET)
+
+
+def _note_dip(system: System, leg: Leg, state: State) -> State:
+    """Note if an output takes the logarithm of, or divides by, what is under its floor."""
+    context = state.context(state.floors)
+    for value, floor in system.depths(state.x, leg.coefficients, context):
+        lower = (value > 0) & (value < state.dip * floor)
+        state = state._replace(dip=choose(lower, value / floor, state.dip))
+    return state
 
 
 def _begin(system: System, leg: Leg, state: State, floors: Vector) -> State:

@@ -1,18 +1,34 @@
-"""Runs that differ only in what they read, such as their scale factors, are made once."""
+"""What each run stops at and reads, and how runs that differ only in that are merged."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from identframe.engine.equations import Begin, Equations, Stop
-from identframe.engine.layout import Schedule
 
 COLUMN = Stop._make(range(len(Stop._fields)))  # the settings go on from the last
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Schedule:
+    """One run. Observation `observations[i]` is the reading of `output[i]` at `stop[i]`."""
+
+    stops: np.ndarray  # a `Stop` in each row
+    observations: np.ndarray
+    stop: np.ndarray
+    output: np.ndarray
+    earlier: np.ndarray  # the stop whose reading is subtracted, or -1
+    moving: np.ndarray  # the parameters that its states depend on
+    passive: np.ndarray  # and those that only its outputs do
+
+
 def merged(schedules: Sequence[Schedule], equations: Equations) -> list[Schedule]:
-    """Schedules that give the same observations in fewer runs."""
+    """Schedules that give the same observations in fewer runs.
+
+    Conditions often differ only in settings that move no state, such as scale factors.
+    """
     steering = equations.steering()
     dynamic = [setting in steering for setting in equations.settings]
     groups = defaultdict(list)

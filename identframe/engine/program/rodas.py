@@ -11,9 +11,9 @@ from typing import Any
 import jax
 from jax import lax
 
-from identframe.engine.lu import Column, Entries, SparseLU
-from identframe.engine.state import Vector
-from identframe.engine.system import System
+from identframe.engine.program.lu import Column, Entries, SparseLU
+from identframe.engine.program.state import Vector
+from identframe.engine.program.system import System
 from identframe.symbolic.arithmetic import Scalar, finite_or_zero
 
 # fmt: off
@@ -101,10 +101,10 @@ def rodas_step(system: System) -> Callable[..., tuple[Vector, Column, Column]]:
 
     def step(x: Vector, coefficients: Vector, context: Any, h: Scalar) -> Any:
         t, *rest = context
-        jacobian, drift = system.slopes(x, coefficients, context)
+        jacobian, by_time = system.slopes(x, coefficients, context)
         if not system.polynomial:
             # sqrt(x) has no slope at 0. Without it, one short step is of lower order.
-            jacobian, drift = jax.tree.map(finite_or_zero, (jacobian, drift))
+            jacobian, by_time = jax.tree.map(finite_or_zero, (jacobian, by_time))
         rate = 1 / h
         jacobian = _apart(jacobian)
         lu = _apart(factor(lax.stop_gradient(jacobian), rate * (1 / GAMMA)))
@@ -115,8 +115,8 @@ def rodas_step(system: System) -> Callable[..., tuple[Vector, Column, Column]]:
             for i in flowing if stage else ():
                 earlier = [k[i] for k in ks]
                 point[i], extra[i] = _combine(stage, x[i], point[i], earlier, rate)
-            for i in drift if d else ():
-                extra[i] = extra[i] + d * h * drift[i]
+            for i in by_time if d else ():
+                extra[i] = extra[i] + d * h * by_time[i]
             f = system.rates(point, coefficients, (t + node * h, *rest))
             ks.append(_apart(stage_slope(lu, jacobian, _apart(f), extra)))
         for i in flowing:

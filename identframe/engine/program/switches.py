@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from jax import lax
 
 from identframe.engine.equations import Failure
-from identframe.engine.lanes import NO, any_of, choose, push, when
-from identframe.engine.state import Leg, State, Switching, Vector
-from identframe.engine.system import System
+from identframe.engine.program.lanes import NO, any_of, choose, push, when
+from identframe.engine.program.state import Leg, State, Switching, Vector
+from identframe.engine.program.system import System
 from identframe.symbolic.arithmetic import Scalar, finite_or_zero
 
 # A crossing is located once the step ends this little past it, relative to the size of
@@ -24,10 +24,12 @@ MAX_CASCADE = 1000
 
 
 class Edge(NamedTuple):
+    """How far a frozen switch is from flipping."""
+
     crossed: Scalar
-    margin: Scalar
-    rate: Scalar
-    size: Scalar
+    margin: Scalar  # positive until it flips
+    rate: Scalar  # the margin's
+    size: Scalar  # of the margin's terms
 
 
 class Review(NamedTuple):
@@ -57,12 +59,12 @@ def _context(state: State) -> Any:
 
 
 def _edges(system: System, leg: Leg, state: State) -> list[Edge]:
-    return [
-        Edge(*e) for e in system.margins(state.x, leg.coefficients, _context(state))
-    ]
+    edges = system.margins(state.x, leg.coefficients, _context(state))
+    return list(map(Edge._make, edges))
 
 
 def review(system: System, leg: Leg, before: State, after: State, h: Scalar) -> Review:
+    """Look at every margin at both ends of a step of length `h`."""
     crossed, hidden, waiting, cap, longest = NO, NO, NO, math.inf, math.inf
     pairs = zip(_edges(system, leg, before), _edges(system, leg, after), strict=True)
     for timed, wavy, (start, end) in zip(system.timed, system.wavy, pairs, strict=True):
@@ -173,12 +175,13 @@ def open_leg(system: System, leg: Leg, state: State) -> State:
 
 
 def _truths(system: System, leg: Leg, state: State) -> Vector:
-    return [
-        c != 0 for c in system.conditions(state.x, leg.coefficients, state.context())
-    ]
+    """Whether each jump's condition holds."""
+    conditions = system.conditions(state.x, leg.coefficients, state.context())
+    return [condition != 0 for condition in conditions]
 
 
 def _follow(system: System, leg: Leg, state: State, d_time: Scalar) -> State:
+    """Move the tangent along the flow, by the tangent of a time."""
     assert state.dx is not None
     rates = system.rates(state.x, leg.coefficients, state.context())
     moved = [d + f * d_time for d, f in zip(state.dx, rates, strict=True)]
@@ -187,7 +190,7 @@ def _follow(system: System, leg: Leg, state: State, d_time: Scalar) -> State:
 
 class _Queue(NamedTuple):
     state: State
-    pending: Vector
+    pending: Vector  # whether each jump is yet to be made
     values: Any  # each jump's new values, and their tangents
     rounds: Scalar
     again: Scalar
@@ -234,6 +237,8 @@ def _cascade(system: System, leg: Leg, state: State, d_time: Scalar) -> State:
 
 
 def _apply(system: System, jump: int, due: Scalar, values: Any, state: State) -> State:
+    """Make one jump where it is due, and fail if it comes ever sooner."""
+
     def assign(old: Vector, new: Vector) -> Vector:
         changed = dict(zip(system.targets[jump], new, strict=True))
         return choose(due, [changed.get(i, v) for i, v in enumerate(old)], old)

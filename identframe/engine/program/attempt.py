@@ -4,13 +4,13 @@ import math
 
 from jax import lax
 
-from identframe.engine import endings, switches
-from identframe.engine.accuracy import ROUNDING, excess_of, peaks_of
 from identframe.engine.equations import Failure
-from identframe.engine.lanes import NO, choose, when
-from identframe.engine.rodas import rodas_step
-from identframe.engine.state import Leg, State
-from identframe.engine.system import System
+from identframe.engine.program import endings, switches
+from identframe.engine.program.accuracy import ROUNDING, excess_of, peaks_of
+from identframe.engine.program.lanes import NO, choose, when
+from identframe.engine.program.rodas import rodas_step
+from identframe.engine.program.state import Leg, State
+from identframe.engine.program.system import System
 from identframe.symbolic.arithmetic import Scalar
 
 SAFETY, MOST_GROWTH, MOST_SHRINKAGE = 0.9, 6.0, 0.1
@@ -22,7 +22,7 @@ CORNER, CORNER_ERROR = 2e-13, 1e-7
 
 
 class Attempt:
-    """Try one step; take it or not, and size the next."""
+    """The body of the integrator's loop. What a model has no use for is not traced."""
 
     def __init__(self, system: System) -> None:
         self.system = system
@@ -30,6 +30,7 @@ class Attempt:
 
     def __call__(self, leg: Leg, state: State) -> State:
         system, stop = self.system, leg.stop
+        # Step towards the stop, and no further.
         wanted = lax.min(state.h, state.switching.cap) if state.switching else state.h
         lands = stop.time - state.t <= wanted
         t = choose(lands, stop.time, state.t + wanted)
@@ -40,6 +41,7 @@ class Attempt:
         dx, d_error, _ = tangents or (None,) * 3
         after = state._replace(t=t, x=x, dx=dx, done=lands)
 
+        # Judge it by its error.
         peaks = peaks_of(system, state.peaks, x, dx)
         rtol = leg.tolerance.rtol
         before = _eased(leg, state, h) if dx and system.has_roots else state
@@ -49,6 +51,7 @@ class Attempt:
             longest = lax.min(next_h, FORCED_SHARE * stop.horizon)
             next_h = choose((stop.time < math.inf) & (longest > 0), longest, next_h)
 
+        # Refuse it too if it went far past a switch, or may have passed one twice.
         waiting = NO
         if state.switching:
             review = switches.review(system, leg, state, after, h)
@@ -58,6 +61,8 @@ class Attempt:
             waiting = review.waiting | review.crossed
         if system.equations.steady:
             after = endings.rest(system, leg, state, after, turnover, waiting)
+
+        # Take it or not, and then cross any switch that it has just reached.
         after = after._replace(peaks=peaks)
         state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
         if state.switching:

@@ -5,12 +5,12 @@ from typing import Any
 
 from jax import lax
 
-from identframe.engine.accuracy import ROUNDING, excess_of
 from identframe.engine.equations import Failure
-from identframe.engine.lanes import any_of, choose, largest, strictest
-from identframe.engine.lu import Column
-from identframe.engine.state import Leg, State, Vector
-from identframe.engine.system import System
+from identframe.engine.program.accuracy import ROUNDING, excess_of
+from identframe.engine.program.lanes import any_of, choose, largest, strictest
+from identframe.engine.program.lu import Column
+from identframe.engine.program.state import Leg, State, Vector
+from identframe.engine.program.system import System
 from identframe.symbolic.arithmetic import Scalar
 
 # Rest is never judged more finely than rounding lets conserved totals stay put.

@@ -2,19 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from identframe.engine.batch import Tolerance
 from identframe.engine.equations import Failure, Stop
-from identframe.engine.lanes import choose, push
+from identframe.engine.program.lanes import choose, push
 from identframe.symbolic.arithmetic import Scalar
 
 Vector = list[Scalar]
-
-
-class Tolerance(NamedTuple):
-    """Shared by all lanes. A state's absolute tolerance is `rtol` times its floor."""
-
-    rtol: Scalar
-    depth: Scalar  # a floor is at most this share of the state's initial value
-    max_steps: Scalar
 
 
 class Leg(NamedTuple):
@@ -36,6 +29,8 @@ class Leg(NamedTuple):
 
 
 class Switching(NamedTuple):
+    """What a lane remembers of its switches and jumps."""
+
     modes: Vector
     held: Vector  # each jump's condition, when it was last looked at
     fired: Vector  # when each jump last happened
@@ -46,17 +41,19 @@ class Switching(NamedTuple):
 
 
 class State(NamedTuple):
+    """A lane's carry from step to step. See `Diagnostics` for what it reports."""
+
     t: Scalar
     x: Vector
-    dx: Vector | None
-    h: Scalar
+    dx: Vector | None  # the tangent of x
+    h: Scalar  # the next step
     tick: Scalar  # the first step: the shortest time that the model cares about
     floors: Vector
     peaks: Vector
-    dip: Scalar  # the least that a magnified quantity was read at, over its floor
+    dip: Scalar
     drift: Scalar  # how far from rest the last step was
     steps: Scalar
-    done: Scalar
+    done: Scalar  # with this leg
     failure: Scalar
     switching: Switching | None
 

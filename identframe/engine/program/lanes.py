@@ -17,7 +17,7 @@ TANGENTS = "tangents"  # the axis that JAX maps a lane's tangents over
 # In a jitted function of this name, exp, log and pow may be some ulps off. That is fine
 # for a rate, but not for a switch that asks whether 2**3 is 8.
 ROUGH = "rough"
-NO: Scalar = np.False_  # ~False is -1
+NO: Scalar = np.False_  # Python's ~False is -1
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Program:
     """One lane's work: a carry that advances from stop to stop, with readings at each.
 
     `advance(tangent, lane, stop, carry)` returns the carry, the readings and their
-    tangents, and `finish(carry)` the lane's last words. `lane` and `stop` are flat lists.
+    tangents, and `finish(carry)` the lane's diagnostics. `lane` and `stop` are flat lists.
 
     A lane may have several tangents, each a (direction, seed). The program is written
     for one of them, and takes `strictest` of whatever steers them all.
@@ -36,7 +36,7 @@ class Program:
     lane_size: int
     stop_size: int
     readings: int
-    words: int
+    diagnostics: int
     advance: Callable[..., tuple[Any, list[Scalar], list[Scalar]]]
     finish: Callable[[Any], list[Scalar]]
 

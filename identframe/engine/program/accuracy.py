@@ -6,10 +6,10 @@ from typing import Any
 import jax
 from jax import lax
 
-from identframe.engine.lanes import choose, strictest
-from identframe.engine.lu import Column
-from identframe.engine.state import State, Vector
-from identframe.engine.system import System
+from identframe.engine.program.lanes import choose, strictest
+from identframe.engine.program.lu import Column
+from identframe.engine.program.state import State, Vector
+from identframe.engine.program.system import System
 from identframe.symbolic.arithmetic import Scalar
 
 # A tangent smaller than this share of its state is held to that share's tolerance.
