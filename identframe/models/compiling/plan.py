@@ -22,6 +22,7 @@ from identframe.symbolic.text import symbol
 
 
 def solver_for(model: SymbolicModel) -> Solver:
+    """The engine, set up to give the model's observations. Nothing is compiled yet."""
     plan = _Plan(model)
     timelines = list(plan.timelines())
     equations = plan.equations(timelines)
@@ -38,6 +39,12 @@ def solver_for(model: SymbolicModel) -> Solver:
 
 
 class _Plan:
+    """Works in three steps: `timelines`, then `equations`, then a `schedule` for each.
+
+    The equations come second because the timelines say which formulas each constant and
+    initial value may take, and the equations must be able to choose among them all.
+    """
+
     def __init__(self, model: SymbolicModel) -> None:
         self.model = model
         self.conditions = model.conditions or {DEFAULT_CONDITION: Condition()}
@@ -46,6 +53,7 @@ class _Plan:
         self.choices = {s: Choice(s) for s in (*self.constants, *self.states)}
         self.outputs = list(model.outputs)
 
+        # During pre-equilibration the model's own clock stands still.
         resting = any(c.preequilibrate is not None for c in self.conditions.values())
         clock = Select(setting("resting"), setting("start"), TIME) if resting else TIME
         declared = {*model.rates, *model.parameters, *model.constants, *model.inputs}
@@ -65,6 +73,7 @@ class _Plan:
         }
 
     def prepare(self, expression: sp.Basic) -> sp.Expr:
+        """A declared expression in the engine's terms."""
         powers = {
             p: p.base ** p.exp.xreplace(self.exponents)
             for p in expression.atoms(sp.Pow)
@@ -73,6 +82,7 @@ class _Plan:
         return canonical(expression.xreplace(powers)).xreplace(self.meanings)
 
     def timelines(self) -> Iterator[Timeline]:
+        """One for each condition, and another for its periods, which run until found."""
         table = self.model.observations
         for column, known in (("output", self.outputs), ("condition", self.conditions)):
             for name in set(table[column]) - set(known):
@@ -91,6 +101,7 @@ class _Plan:
             )
 
     def _jumps(self, index: int, event: Event) -> Iterator[Jump]:
+        """An event's jumps. Known times are stops, where a setting sets it off."""
         first = min(condition.start for condition in self.conditions.values())
         for time in (t for t in event.at or () if t.is_number and t < first):
             raise ModelError(
@@ -118,18 +129,16 @@ class _Plan:
             )
 
     def _trigger(self, event: Event) -> sp.Expr:
+        """The condition of an event that has `when`."""
         when, time = event.when, symbol("t")
-        moving = [
-            time,
-            *(symbol(k) for k, rate in self.model.rates.items() if rate != 0),
-        ]
+        moving = [symbol(k) for k, rate in self.model.rates.items() if rate != 0]
         for equality in when.atoms(sp.Eq):
-            if equality.has(*moving) and equality in sp.And.make_args(when):
+            if equality.has(time, *moving) and equality in sp.And.make_args(when):
                 raise ModelError(
                     f"An event waits for {equality.lhs} == {equality.rhs}, which a "
                     "moving value passes in no time. Use > or <, or at= for a time."
                 )
-        if not event.read_after:
+        if not event.read_after:  # at t = 5 a reading must come before t >= 5
             loose = (r for r in when.atoms(sp.Ge, sp.Le) if not r.has(*self.states))
             when = when.xreplace({r: r.strict for r in loose if r.has(time)})
         return self.prepare(when)
@@ -156,21 +165,7 @@ class _Plan:
     def schedule(self, timeline: Timeline, equations: Equations) -> Schedule:
         readings = timeline.readings
         output = readings["output"].map({k: i for i, k in enumerate(self.outputs)})
-        # A parameter that this run never meets needs no tangent.
-        constants = [(s, value) for s, value in timeline.used if s in self.constants]
-        starts = [value for s, value in timeline.used if s not in self.constants]
-        zeros = frozenset(self.constants) - {
-            s for s, v in constants if v not in (0, 0.0)
-        }
-        outputs = [equations.outputs[i] for i in set(output)]
-
-        def meets(expressions: list[sp.Expr], zeros: frozenset) -> np.ndarray:
-            found = set().union(*(_symbols(each, zeros) for each in expressions))
-            found.update(*(v.free_symbols for s, v in constants if s in found))
-            return np.array([s in found for s in equations.parameters])
-
-        dynamics, read = [*equations.dynamics(), *starts], meets(outputs, zeros)
-        moving = meets(dynamics, zeros) | read & meets(dynamics, frozenset())
+        moving, read = self._parameters_met(timeline, equations, set(output))
         stops = [
             [*head, *(values.get(s, 0.0) for s in equations.settings)]
             for head, values in timeline.rows
@@ -184,6 +179,27 @@ class _Plan:
             moving=np.flatnonzero(moving),
             passive=np.flatnonzero(read & ~moving),
         )
+
+    def _parameters_met(
+        self, timeline: Timeline, equations: Equations, outputs: set[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which parameters move a run's states, and which its outputs hold.
+
+        The others need no tangent. Among them are those that a constant switches off.
+        """
+        constants = [(s, value) for s, value in timeline.used if s in self.constants]
+        starts = [value for s, value in timeline.used if s not in self.constants]
+        ever_on = {s for s, value in constants if value not in (0, 0.0)}
+        zeros = frozenset(self.constants) - ever_on
+
+        def held(expressions: list[sp.Expr], zeros: frozenset) -> np.ndarray:
+            found = set().union(*(_symbols(each, zeros) for each in expressions))
+            found.update(*(v.free_symbols for s, v in constants if s in found))
+            return np.array([s in found for s in equations.parameters])
+
+        dynamics = [*equations.dynamics(), *starts]
+        read = held([equations.outputs[i] for i in outputs], zeros)
+        return held(dynamics, zeros) | (read & held(dynamics, frozenset())), read
 
 
 @functools.lru_cache(maxsize=4096)

@@ -44,17 +44,18 @@ class Choice:
         self.formulas: dict[sp.Expr, int] = {}
 
     def settings(self, value: sp.Expr) -> Settings:
+        """The settings that choose this value, which is remembered if it is a formula."""
         if value.is_number:
             real = float(value) if value.is_extended_real else math.nan
             return {self.number: real, self.which: 0}
         return {self.which: self.formulas.setdefault(value, len(self.formulas) + 1)}
 
     def expression(self, prepare: Any) -> sp.Expr:
+        """One expression that takes whichever value the settings choose."""
         result = self.number
         for formula, number in self.formulas.items():
-            result = Select(
-                Step(self.which - number + sp.S.Half), prepare(formula), result
-            )
+            chosen = Step(self.which - number + sp.S.Half)
+            result = Select(chosen, prepare(formula), result)
         return result
 
 
@@ -93,6 +94,7 @@ class Timeline:
                 f"A reading is at time {times.min():g}, but the model starts at "
                 f"{first:g}. Shift the times so that none comes before."
             )
+        # The run stops wherever something changes, and wherever an increment begins.
         knots = (time for table in model.inputs.values() for time in table.times)
         marks = {t for t in (*self._doses, *condition.changes, *knots) if t >= first}
         over = {k: o.over for k, o in model.outputs.items() if isinstance(o, Increment)}
@@ -142,6 +144,7 @@ class Timeline:
         flags: Iterable[sp.Symbol] = (),
         resting: bool = False,
     ) -> int:
+        """Add a stop at which the settings in `flags` are 1, and give its number."""
         start = self.condition.start
         now = start if resting else time
         settings = {setting("start"): start, setting("resting"): resting}

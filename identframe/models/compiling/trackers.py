@@ -44,6 +44,8 @@ def _larger(a: sp.Expr, b: sp.Expr) -> sp.Expr:
 
 
 class _Tracker:
+    """Adds states and jumps to the equations, for the output with this index."""
+
     def __init__(self, equations: Equations, index: int, opening: sp.Symbol) -> None:
         self.equations, self.index, self.opening = equations, index, opening
         self.signal = signal = equations.outputs[index]
@@ -54,6 +56,7 @@ class _Tracker:
         self.starts: dict[sp.Symbol, sp.Expr] = {}
 
     def state(self, label: Any, start: Any = 0) -> sp.Symbol:
+        """A new state, which only jumps."""
         name = sp.Symbol(f"output {self.index} {label}", extended_real=True)
         self.starts[name] = Select(self.opening, start, name)
         return name
@@ -71,6 +74,7 @@ class _Tracker:
         )
 
     def peak(self) -> Equations:
+        """Keep the best value so far, and look again wherever the signal starts to fall."""
         old = self.equations
         first = self.signal.xreplace(dict(zip(old.states, old.starts, strict=True)))
         best = self.state("peak", first)
@@ -89,10 +93,20 @@ class _Tracker:
         return self.finish(so_far, [*jumps, summit])
 
     def period(self, maxima: int) -> Equations:
-        names = "time period change gap lag since count low swing verdict"
-        time, period, change, gap, lag, since, count, low, swing, verdict = map(
-            self.state, names.split()
-        )
+        """Mark a maximum, and wait for one at which the states have come round again.
+
+        That one is marked in its turn, as is any that comes `maxima` after the mark. The
+        goal is met once two laps agree, and is hopeless if the laps stop converging.
+        """
+        time = self.state("time")  # of the mark
+        period = self.state("period")  # the last lap's length
+        change = self.state("change")  # in that, relative
+        gap = self.state("gap")  # between the states at the last two marks
+        lag = self.state("lag")  # whether that gap had failed to shrink
+        since, count = self.state("since"), self.state("count")  # maxima
+        low = self.state("low")  # the signal's last minimum
+        swing = self.state("swing")  # its largest rise
+        verdict = self.state("verdict")
         drivers = self._drivers()
         marks = {x: self.state(f"mark {x}") for x in drivers}
         height = self.signal - low
