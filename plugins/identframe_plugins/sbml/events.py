@@ -1,4 +1,4 @@
-"""Where SBML's events differ from the engine's."""
+"""Where SBML's events differ from the engine's: three steps that `network` takes."""
 
 import dataclasses
 import itertools
@@ -68,8 +68,7 @@ def refuse_random_order(events: Sequence[idf.Event]) -> None:
             continue
         read = [] if other.values_at_trigger else list(other.set.values())
         read += [] if other.persistent else [other.when]
-        touched = {s.name for part in read for s in part.free_symbols} | {*other.set}
-        if not touched.isdisjoint(one.set):
+        if sources(read).union(other.set).intersection(one.set):
             raise idf.ModelError(
                 f"Two events fire when {one.when} with the same priority, and random "
                 "event order is not supported. Give them different priorities."

@@ -1,4 +1,4 @@
-"""From what SBML states to states, constants and events.
+"""From what SBML states to a model's states, constants, events and conditions.
 
 An id keeps its name and its meaning. The exception is a concentration in a compartment
 that changes: its state is the amount, which is what reactions and events conserve.
@@ -19,10 +19,8 @@ from identframe_plugins.sbml.events import (
     with_values_noted,
 )
 from identframe_plugins.sbml.mathml import TIME, RateOf
-from identframe_plugins.sbml.statements import Statements
+from identframe_plugins.sbml.statements import Formulas, Statements
 from identframe_plugins.sbml.substitution import Substitution, sources
-
-Values = Mapping[sp.Symbol, sp.Expr]
 
 
 class Network:
@@ -30,43 +28,93 @@ class Network:
 
     `settable` are further quantities that must be states, since something other than
     the model changes them during a run.
+
+    Attributes
+    ----------
+    moving
+        For each id that changes during a run, its state.
+    amounts
+        Those of them whose state is an amount, though the id is a concentration.
+    starts
+        The first value of each id, state and constant. Loaders may change and add some.
+    meaning
+        Writes a formula in ids as one in states and constants.
+    dynamics
+        Every expression in the rates and the events.
     """
 
-    def __init__(
-        self, stated: Statements, settable: Collection[sp.Symbol] = ()
-    ) -> None:
+    def __init__(self, stated: Statements, settable: Collection[Any] = ()) -> None:
         self.stated = stated
-        self._events = list(with_values_noted(stated))
-        jumping = {*settable, *(s for event in self._events for s in event.set)}
-        for symbol in jumping:
-            self._check_settable(symbol)
-        moving = {*jumping, *stated.rate_rules, *stated.flows}
-        follows = stated.volumes | stated.rules
+        events = list(with_values_noted(stated))
+        jumping = {*settable, *(symbol for event in events for symbol in event.set)}
+        changing = {*jumping, *stated.rate_rules, *stated.flows}
         self.amounts = {
             species: stated.new_symbol(f"{species}_amount")
             for species, size in stated.volumes.items()
             if species not in stated.rules
             # A rate rule moves the concentration itself, so only jumps dilute it.
-            and sources([size], follows)
-            & (jumping if species in stated.rate_rules else {TIME, *moving})
+            and sources([size], stated.volumes | stated.rules)
+            & (jumping if species in stated.rate_rules else {TIME, *changing})
         }
-        order = dict.fromkeys([*stated.species, *stated.starts])
-        self._moving = [s for s in order if s in moving or s in self.amounts]
-        self.states = [self.amounts.get(s, s) for s in self._moving]
-        self._owners = dict(zip(self.states, self._moving, strict=True))
-        self.starts = dict(stated.starts)
-        self.starts |= {a: s * stated.volumes[s] for s, a in self.amounts.items()}
+        self.moving = {
+            symbol: self.amounts.get(symbol, symbol)
+            for symbol in (*stated.species, *stated.starts)
+            if symbol in changing or symbol in self.amounts
+        }
+        self._ids = {state: symbol for symbol, state in self.moving.items()}
+        self.states = list(self._ids)
+        self.starts = stated.starts | {
+            amount: species * stated.volumes[species]
+            for species, amount in self.amounts.items()
+        }
         self.meaning = Substitution(self._definition)
+
+        self._rates = {state.name: self.meaning(RateOf(state)) for state in self.states}
+        self._events = [self._event(event) for event in events]
+        refuse_random_order(self._events)
+        self.dynamics = [*self.states, *self._rates.values()]
+        for event in self._events:
+            self.dynamics += [event.when, *event.set.values()]
+
+    def model(
+        self,
+        outputs: Mapping[str, Any],
+        parameters: Mapping[str, Any],
+        conditions: Mapping[str, idf.Condition],
+        **fields: Any,
+    ) -> idf.Model:
+        """The model. `outputs` have been through `meaning`; `conditions` are on ids."""
+        usual = self.opening({})
+        conditions = {k: self._condition(c, usual) for k, c in conditions.items()}
+        used = self.dynamics + [getattr(o, "expression", o) for o in outputs.values()]
+        given = {s: value for s, value in usual.items() if s.name not in parameters}
+        for condition in conditions.values() or [idf.Condition()]:
+            _check_defined(used, given | (condition.preequilibrate or condition.set))
+        fields.update(
+            outputs=outputs,
+            # A model without a single number to vary can still be run.
+            parameters=parameters or {self.stated.new_symbol("unused").name: 1},
+            conditions=conditions,
+            constants={s: value for s, value in given.items() if s not in self._ids},
+        )
+        if not self.states:
+            for name in ("rtol", "atol", "max_steps"):
+                fields.pop(name, None)
+            return idf.AlgebraicModel(**fields)
+        events = [
+            dataclasses.replace(e, priority=e.priority or 0) for e in self._events
+        ]
+        events += fields.pop("events", ())
+        initial = {state: usual[state] for state in self.states}
+        return idf.ODEModel(self._rates, initial, events=events, **fields)
 
     @property
     def constants(self) -> list[sp.Symbol]:
-        changing = {*self._moving, *self.states}
-        return [symbol for symbol in self.starts if symbol not in changing]
+        return [s for s in self.starts if s not in self.moving and s not in self._ids]
 
     def release(self, symbol: sp.Symbol) -> sp.Symbol:
         """The constant that holds a quantity's value, or a state's first value."""
-        self._check_settable(symbol)
-        if symbol not in self._moving:
+        if symbol not in self.moving:
             return symbol
         start = self.stated.new_symbol(f"{symbol}_0")
         self.starts |= {start: self.starts[symbol], symbol: start}
@@ -74,15 +122,29 @@ class Network:
 
     def value(self, symbol: sp.Symbol) -> float:
         """A quantity's number at the start, or NaN if it has none."""
-        value = self._at_start({}, 0.0, keep=())(symbol)
+        value = self._at_start(self.starts, 0)(symbol)
         return float(value) if value.is_number and value.is_extended_real else math.nan
 
-    def _check_settable(self, symbol: sp.Symbol) -> None:
-        if symbol in self.stated.rules:
-            raise idf.ModelError(
-                f"{symbol} cannot be set, since a rule or a rate law gives its value "
-                "at all times. Set what that formula depends on."
-            )
+    def opening(self, overrides: Any, time: float = 0) -> Formulas:
+        """Every state and constant at the start, in terms of the constants.
+
+        Overrides replace the file's values before initial assignments are worked out.
+        """
+        starts = dict(self.starts)
+        for symbol, value in overrides.items():
+            # In x = 2*x, the second means the file's value.
+            starts[symbol] = value.xreplace({symbol: starts[symbol]})
+        resolve = self._at_start(
+            {s: starts[s] for s in (*self.moving, *self._ids)}, time
+        )
+        return {s: resolve(starts[s]) for s in (*self.states, *self.constants)}
+
+    def _at_start(self, starts: Formulas, time: float) -> Substitution:
+        """Writes out the rules, the time and these first values."""
+        known = starts | self.stated.rules | {TIME: sp.sympify(time or 0)}
+        return Substitution(
+            lambda x: self.meaning(x) if isinstance(x, RateOf) else known.get(x, x)
+        )
 
     def _definition(self, item: sp.Expr) -> sp.Expr:
         if isinstance(item, RateOf):
@@ -95,13 +157,12 @@ class Network:
         stated = self.stated
         if expression in stated.rate_rules:
             return stated.rate_rules[expression]
-        if expression not in self._owners:
+        if expression not in self._ids:  # by the chain rule
             written = self.meaning(expression)
-            states = written.free_symbols & self._owners.keys()
-            return sum(
-                (written.diff(s) * RateOf(s) for s in states), written.diff(TIME)
-            )
-        owner = self._owners[expression]
+            states = written.free_symbols & self._ids.keys()
+            terms = [written.diff(state) * RateOf(state) for state in states]
+            return sp.Add(written.diff(TIME), *terms)
+        owner = self._ids[expression]
         size = stated.volumes.get(owner, sp.S.One)
         if owner in stated.rate_rules:
             return stated.rate_rules[owner] * size + owner * RateOf(size)
@@ -109,46 +170,11 @@ class Network:
         divisor = 1 if owner in self.amounts else size
         return sp.Add(*(self.meaning(f) / divisor for f in stated.flows.get(owner, ())))
 
-    def _at_start(
-        self, overrides: Values, time: float, keep: Collection[sp.Symbol]
-    ) -> Substitution:
-        def define(item: sp.Expr) -> sp.Expr:
-            if item in keep:
-                return item
-            if isinstance(item, RateOf):
-                return self.meaning(item)
-            if item == TIME:
-                return sp.sympify(time or 0)
-            value = starts.get(item, item)
-            return sp.nan if value is None else value
-
-        starts = {**self.starts, **self.stated.rules, **overrides}
-        return Substitution(define)
-
-    def opening(self, overrides: Values, time: float = 0.0) -> dict[str, sp.Expr]:
-        """Every state and constant at the start, in terms of the constants.
-
-        Overrides replace the file's values before initial assignments are worked out.
-        """
-        given = {}
-        for symbol, value in overrides.items():
-            self._check_settable(symbol)
-            # In x = 2*x, the second means the file's value.
-            given[symbol] = value.xreplace({symbol: _or_nan(self.starts[symbol])})
-        constants = self.constants
-        resolve = self._at_start(given, time, keep=set(constants))
-        return {
-            symbol.name: resolve(given.get(symbol, _or_nan(self.starts[symbol])))
-            for symbol in (*self.states, *constants)
-        }
-
-    def _assignments(self, values: Values, dilute: bool) -> dict[str, sp.Expr]:
+    def _jump(self, values: Any, dilute: bool) -> Formulas:
         """New values for ids, as new values of states and constants.
 
         A compartment's new size dilutes its contents, or else keeps concentrations.
         """
-        for symbol in values:
-            self._check_settable(symbol)
         values = {symbol: self.meaning(value) for symbol, value in values.items()}
         result = {s: value for s, value in values.items() if s not in self.amounts}
         for species, amount in self.amounts.items():
@@ -156,88 +182,36 @@ class Network:
             size = before if dilute else before.xreplace(values)
             if species in values or size != before:
                 result[amount] = values.get(species, self.meaning(species)) * size
-        return {symbol.name: value for symbol, value in result.items()}
+        return result
 
-    def condition(
-        self, given: idf.Condition, usual: Mapping[str, Any]
-    ) -> idf.Condition:
+    def _event(self, event: idf.Event) -> idf.Event:
+        return dataclasses.replace(
+            event,
+            when=watchable(self.meaning(event.when), self.states, event.at_start),
+            set=self._jump(event.set, dilute=True),
+            priority=event.priority and self.meaning(event.priority),
+        )
+
+    def _condition(self, given: idf.Condition, usual: Formulas) -> idf.Condition:
         """A condition on ids as one on states and constants, which start as `usual`."""
 
-        def first(overrides: Any) -> dict[str, sp.Expr]:
-            values = self.opening(overrides, given.start).items()
-            return {name: value for name, value in values if value != usual[name]}
-
-        def later(overrides: Any) -> dict[str, sp.Expr]:
-            return self._assignments(overrides, dilute=False)
+        def first(overrides: Any) -> Formulas:
+            values = self.opening(overrides, given.start)
+            return {s: value for s, value in values.items() if value != usual[s]}
 
         rests = given.preequilibrate is not None
         return dataclasses.replace(
             given,
             preequilibrate=first(given.preequilibrate) if rests else None,
-            set=later(given.set) if rests else first(given.set),
-            changes={time: later(values) for time, values in given.changes.items()},
+            set=self._jump(given.set, dilute=False) if rests else first(given.set),
+            changes={t: self._jump(v, dilute=False) for t, v in given.changes.items()},
         )
 
-    def events(self) -> list[idf.Event]:
-        events = [
-            dataclasses.replace(
-                event,
-                when=watchable(self.meaning(event.when), self.states, event.at_start),
-                set=self._assignments(event.set, dilute=True),  # type: ignore[arg-type]
-                priority=event.priority and self.meaning(event.priority),
-            )
-            for event in self._events
-        ]
-        refuse_random_order(events)
-        return [dataclasses.replace(e, priority=e.priority or 0) for e in events]
 
-    def model(
-        self,
-        outputs: Mapping[str, Any],
-        parameters: Mapping[str, Any],
-        conditions: Mapping[str, idf.Condition],
-        **fields: Any,
-    ) -> idf.Model:
-        """The model. `outputs` have been through `meaning`; `conditions` are on ids."""
-        rates = {state.name: self.meaning(RateOf(state)) for state in self.states}
-        events, usual = self.events(), self.opening({})
-        conditions = {k: self.condition(c, usual) for k, c in conditions.items()}
-        used = [*rates.values(), *self.states]
-        used += [getattr(output, "expression", output) for output in outputs.values()]
-        used += [x for e in events for x in (e.when, *e.set.values())]
-        for condition in conditions.values() or [idf.Condition()]:
-            first = condition.preequilibrate or condition.set
-            self._check_defined(used, usual | dict(first), parameters)
-        fields |= {
-            "outputs": outputs,
-            # A model without a single number to vary can still be run.
-            "parameters": parameters or {self.stated.new_symbol("unused").name: 1},
-            "conditions": conditions,
-            "constants": {
-                s.name: usual[s.name]
-                for s in self.constants
-                if s.name not in parameters
-            },
-        }
-        if not rates:
-            for name in ("rtol", "atol", "max_steps"):
-                fields.pop(name, None)
-            return idf.AlgebraicModel(**fields)
-        initial = {name: usual[name] for name in rates}
-        events += fields.pop("events", ())
-        return idf.ODEModel(rates, initial, events=events, **fields)
-
-    def _check_defined(
-        self, used: list[sp.Expr], values: Mapping[str, Any], free: Collection[str]
-    ) -> None:
-        formulas = {idf.symbol(k): v for k, v in values.items() if k not in free}
-        needed = sources(used, formulas)
-        if missing := sorted(s.name for s in needed if formulas.get(s) is sp.nan):
-            raise idf.ModelError(
-                f"The model gives no value for {listing(missing)}. Add the value, "
-                "initial assignment or kinetic law that is missing."
-            )
-
-
-def _or_nan(value: sp.Expr | None) -> sp.Expr:
-    return sp.nan if value is None else value
+def _check_defined(used: list[sp.Expr], values: Formulas) -> None:
+    missing = {symbol for symbol, value in values.items() if value is sp.nan}
+    if missing and (needed := missing & sources(used, values)):
+        raise idf.ModelError(
+            f"The model gives no value for {listing(sorted(map(str, needed)))}. Add the "
+            "value, initial assignment or kinetic law that is missing."
+        )

@@ -1,28 +1,32 @@
-"""What an SBML model states, as sympy in which each id means what it does in SBML."""
+"""What an SBML file states, as sympy in which each id means what it does in SBML."""
 
+import re
 import warnings
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import libsbml
 import sympy as sp
 
 import identframe as idf
-from identframe_plugins.sbml.mathml import TIME, Formulas, as_number, as_truth, number
+from identframe.errors import suggest
+from identframe_plugins.sbml.document import open_sbml
+from identframe_plugins.sbml.mathml import TIME, MathReader, as_number, as_truth, number
+
+Formulas: TypeAlias = dict[sp.Symbol, sp.Expr]
 
 
 class Statements:
-    """The mathematical content of a model of Level 2 or 3.
+    """The mathematical content of an SBML file.
 
     Attributes
     ----------
     symbols
         The symbol of each id, and of the local parameters under new names.
-    outside
-        The symbols of those `other_ids` that the model does not have.
     starts
-        Each quantity's value at the start, or None where the file gives none.
+        Each quantity's value at the start, or NaN where the file gives none.
     rules, rate_rules
         Assignment rules, which include each reaction's rate, and rate rules.
     flows
@@ -31,36 +35,36 @@ class Statements:
         The compartment of each species whose id stands for a concentration.
     """
 
-    def __init__(self, model: libsbml.Model, other_ids: Iterable[str] = ()) -> None:
-        self._model, self._formulas = model, Formulas(model)
-        ids = [element.getId() for element in _quantities(model)]
-        for name, count in Counter(ids).items():
-            if count > 1:
-                raise idf.ModelError(f"The id {name!r} is used twice. Rename one.")
+    def __init__(self, path: Path) -> None:
+        document = open_sbml(path)  # which owns the model, so it must stay alive
+        model = document.getModel()
+        self._reader = MathReader(model)
+        ids = Counter(element.getId() for element in _quantities(model))
+        for name in (name for name, count in ids.items() if count > 1):
+            raise idf.ModelError(f"The id {name!r} is used twice. Rename one.")
         self._taken = {*ids, TIME.name}
         self.symbols = {
             name: self.new_symbol(name) if name == TIME.name else idf.symbol(name)
             for name in ids
         }
-        self.species = self._symbols_of(model.getListOfSpecies())
-        self.parameters = self._symbols_of(model.getListOfParameters())
-        self.starts: dict[sp.Symbol, sp.Expr | None] = {}
-        self.rules: dict[sp.Symbol, sp.Expr] = {}
-        self.rate_rules: dict[sp.Symbol, sp.Expr] = {}
+        self.species: list[sp.Symbol] = []
+        self.parameters: list[sp.Symbol] = []
+        self.starts: Formulas = {}
+        self.rules: Formulas = {}
+        self.rate_rules: Formulas = {}
+        self.volumes: Formulas = {}
         self.flows: dict[sp.Symbol, list[sp.Expr]] = {}
-        self.volumes: dict[sp.Symbol, sp.Symbol] = {}
-        self._local_symbols: dict[str, sp.Symbol] = {}
 
-        self._read_rules()
-        self._read_values()
+        self._read_rules(model)
+        for parameter in model.getListOfParameters():
+            self._read_parameter(self.symbols[parameter.getId()], parameter)
+        self._read_species(model)
+        local: Formulas = {}
         for reaction in model.getListOfReactions():
-            self._read_reaction(reaction)
+            local |= self._read_rate(reaction)
+            self._read_flows(reaction, model)
         self.events = [e for item in model.getListOfEvents() for e in self._event(item)]
-        self.symbols |= self._local_symbols
-        new = [name for name in dict.fromkeys(other_ids) if name not in self.symbols]
-        self.outside = {name: self.new_symbol(name) for name in new}
-        self.symbols |= self.outside
-        self.starts |= dict.fromkeys(self.outside.values())
+        self.symbols |= local
 
     def new_symbol(self, name: str) -> sp.Symbol:
         """A symbol of this name, with underscores added until no id has it."""
@@ -69,29 +73,61 @@ class Statements:
         self._taken.add(name)
         return idf.symbol(name)
 
-    def _symbols_of(self, elements: Iterable[libsbml.SBase]) -> list[sp.Symbol]:
-        return [self.symbols[element.getId()] for element in elements]
+    def add(self, ids: Iterable[str]) -> set[str]:
+        """Add those of the ids that the file lacks, without values. Returns them."""
+        new = [name for name in dict.fromkeys(ids) if name not in self.symbols]
+        for name in new:
+            self.symbols[name] = self.new_symbol(name)
+            self.starts[self.symbols[name]] = sp.nan
+        return set(new)
 
-    def _symbol(self, name: str, what: str) -> sp.Symbol:
+    def symbol(self, name: str, what: str) -> sp.Symbol:
         if name not in self.symbols:
-            raise idf.ModelError(f"{what} names {name!r}, which is not in the model.")
+            hint = suggest(name, self.symbols)
+            raise idf.ModelError(f"{what} names {name!r}, which is no id. {hint}")
         return self.symbols[name]
 
-    def _math(
-        self, element: Any, what: str, local: Mapping[str, sp.Symbol] | None = None
-    ) -> sp.Expr:
-        scope = ChainMap(dict(local or {}), self.symbols)
-        return as_number(self._formulas.read(element.getMath(), scope, what))
+    def target(self, name: Any, what: str) -> sp.Symbol:
+        """The symbol of an id that is to be given a value."""
+        if (symbol := self.symbol(str(name), what)) in self.rules:
+            raise idf.ModelError(
+                f"{name} cannot be set, since a rule or a rate law gives its value "
+                "at all times. Set what that formula depends on."
+            )
+        return symbol
 
-    def _read_rules(self) -> None:
-        for rule in _with_math(self._model.getListOfRules()):
-            target = self._symbol(rule.getVariable(), "A rule")
+    def parse(self, formula: Any, what: str, local: Any = ()) -> sp.Expr:
+        """A formula from outside the file, in its ids, the time and any local names."""
+        meanings = {"t": TIME, "time": TIME} | self.symbols | dict(local)
+        parsed = idf.parse(formula, meanings, what)
+        return parsed.xreplace({s: meanings[s.name] for s in parsed.free_symbols})
+
+    def assignments(self, given: Mapping[Any, Any], what: str) -> Formulas:
+        return {
+            self.target(name, what): self.parse(value, f"{what}: {name}")
+            for name, value in given.items()
+        }
+
+    def _math(self, element: Any, what: str, local: Any = ()) -> sp.Expr:
+        scope = ChainMap(dict(local), self.symbols)
+        return as_number(self._reader.read(element.getMath(), scope, what))
+
+    def _default(
+        self, symbol: sp.Symbol, value: sp.Expr | None, what: str = ""
+    ) -> None:
+        """An attribute gives a value unless an initial assignment or a rule does."""
+        if symbol not in self.rules and symbol not in self.starts:
+            self.starts[symbol] = _assume_one(what) if value is None else value
+
+    def _read_rules(self, model: libsbml.Model) -> None:
+        for rule in _with_math(model.getListOfRules()):
+            target = self.symbol(rule.getVariable(), "A rule")
             if target in self.rules or target in self.rate_rules:
                 raise idf.ModelError(f"{target} has two rules. Remove one.")
             table = self.rate_rules if rule.isRate() else self.rules
             table[target] = self._math(rule, f"The rule for {target}")
-        for item in _with_math(self._model.getListOfInitialAssignments()):
-            target = self._symbol(item.getSymbol(), "An initial assignment")
+        for item in _with_math(model.getListOfInitialAssignments()):
+            target = self.symbol(item.getSymbol(), "An initial assignment")
             if target in self.rules or target in self.starts:
                 raise idf.ModelError(
                     f"{target} has an initial assignment, and also a second one or an "
@@ -99,120 +135,100 @@ class Statements:
                 )
             self.starts[target] = self._math(item, f"The initial value of {target}")
 
-    def _default(self, symbol: sp.Symbol, value: sp.Expr | None) -> None:
-        """An attribute gives a value unless an initial assignment or a rule does."""
-        if symbol not in self.rules:
-            self.starts.setdefault(symbol, value)
+    def _read_parameter(self, symbol: sp.Symbol, item: libsbml.Parameter) -> None:
+        self.parameters.append(symbol)
+        self._default(symbol, number(item.getValue()) if item.isSetValue() else sp.nan)
 
-    def _read_values(self) -> None:
-        for item in self._model.getListOfParameters():
-            value = number(item.getValue()) if item.isSetValue() else None
-            self._default(self.symbols[item.getId()], value)
-        points = set()
-        for item in self._model.getListOfCompartments():
+    def _read_species(self, model: libsbml.Model) -> None:
+        points = set()  # compartments that have no size, and so no concentrations
+        for item in model.getListOfCompartments():
             size = self.symbols[item.getId()]
-            if item.isSetSize():
-                self._default(size, number(item.getSize()))
-            elif size not in self.starts and size not in self.rules:
-                if item.getSpatialDimensionsAsDouble() == 0:
-                    points.add(size)
-                    self._default(size, sp.S.One)
-                else:
-                    self._default(size, _assume_one(f"The size of {size}"))
-        for item in self._model.getListOfSpecies():
-            species, value = self.symbols[item.getId()], None
-            size = self._symbol(item.getCompartment(), f"The species {species}")
-            is_amount = item.getHasOnlySubstanceUnits() or size in points
-            if item.isSetInitialAmount():
-                value = number(item.getInitialAmount()) / (1 if is_amount else size)
-            elif item.isSetInitialConcentration():
-                value = number(item.getInitialConcentration()) * (
-                    size if is_amount else 1
-                )
-            self._default(species, value)
-            if not is_amount:
+            value = number(item.getSize()) if item.isSetSize() else None
+            given = value is not None or size in self.starts or size in self.rules
+            if not given and item.getSpatialDimensionsAsDouble() == 0:
+                points.add(size)
+                value = sp.S.One
+            self._default(size, value, f"The size of {size}")
+        for item in model.getListOfSpecies():
+            self.species.append(species := self.symbols[item.getId()])
+            size = self.symbol(item.getCompartment(), f"The species {species}")
+            if not item.getHasOnlySubstanceUnits() and size not in points:
                 self.volumes[species] = size
+            value = sp.nan
+            if item.isSetInitialAmount():
+                value = number(item.getInitialAmount())
+            elif item.isSetInitialConcentration():
+                value = number(item.getInitialConcentration()) * size
+            self._default(species, value / self.volumes.get(species, 1))
 
-    def _read_reaction(self, reaction: libsbml.Reaction) -> None:
+    def _read_rate(self, reaction: libsbml.Reaction) -> dict[str, sp.Symbol]:
+        """Returns the local parameters by their new names, and as PEtab names them."""
         name, law = reaction.getId(), reaction.getKineticLaw()
-        rate, what = self.symbols[name], f"The reaction {name}"
-        if law is None or not law.isSetMath():
-            self._default(rate, None)
-        else:
-            local = {}
-            for item in law.getListOfParameters():
-                symbol = local[item.getId()] = self.new_symbol(f"{name}_{item.getId()}")
-                self._default(
-                    symbol, number(item.getValue()) if item.isSetValue() else None
-                )
-                self.parameters.append(symbol)
-                # The second is how PEtab names it.
-                for alias in (symbol.name, f"{name}.{item.getId()}"):
-                    self._local_symbols[alias] = symbol
-            self.rules[rate] = self._math(law, f"The rate of {name}", local)
+        if not _with_math([law]):
+            self._default(self.symbols[name], sp.nan)
+            return {}
+        local, names = {}, {}
+        for item in law.getListOfParameters():
+            symbol = local[item.getId()] = self.new_symbol(f"{name}_{item.getId()}")
+            names[symbol.name] = names[f"{name}.{item.getId()}"] = symbol
+            self._read_parameter(symbol, item)
+        self.rules[self.symbols[name]] = self._math(law, f"The rate of {name}", local)
+        return names
 
-        ruled = ChainMap(self.rules, self.rate_rules)
+    def _read_flows(self, reaction: libsbml.Reaction, model: libsbml.Model) -> None:
+        what = f"The reaction {reaction.getId()}"
         sides = (-1, reaction.getListOfReactants()), (1, reaction.getListOfProducts())
-        for sign, references in sides:
-            for reference in references:
-                target = self._symbol(reference.getSpecies(), what)
-                species = self._model.getSpecies(reference.getSpecies())
-                share = sign * self._stoichiometry(reference, name)
-                if species is None:
-                    raise idf.ModelError(f"{what} changes {target}, not a species.")
-                if species.getBoundaryCondition():
-                    continue
-                if species.getConstant() or target in ruled:
-                    raise idf.ModelError(
-                        f"{what} changes {target}, which is constant or has a rule. "
-                        "Mark that species as a boundary condition."
-                    )
-                factor = species.getConversionFactor()
-                if factor := factor or self._model.getConversionFactor():
-                    share *= self._symbol(factor, "A conversion factor")
-                self.flows.setdefault(target, []).append(share * rate)
+        for sign, item in ((sign, item) for sign, side in sides for item in side):
+            target = self.symbol(item.getSpecies(), what)
+            flow = sign * self._stoichiometry(item) * self.symbols[reaction.getId()]
+            if (species := model.getSpecies(item.getSpecies())) is None:
+                raise idf.ModelError(f"{what} changes {target}, not a species.")
+            if species.getBoundaryCondition():
+                continue
+            if species.getConstant() or target in ChainMap(self.rules, self.rate_rules):
+                raise idf.ModelError(
+                    f"{what} changes {target}, which is constant or has a rule. "
+                    "Mark that species as a boundary condition."
+                )
+            if factor := species.getConversionFactor() or model.getConversionFactor():
+                flow *= self.symbol(factor, "A conversion factor")
+            self.flows.setdefault(target, []).append(flow)
 
-    def _stoichiometry(self, reference: Any, reaction: str) -> sp.Expr:
-        what = f"The stoichiometry of {reference.getSpecies()} in {reaction}"
+    def _stoichiometry(self, reference: libsbml.SpeciesReference) -> sp.Expr:
+        what = f"A stoichiometry of {reference.getSpecies()}"
         if reference.isSetStoichiometryMath():
             return self._math(reference.getStoichiometryMath(), what)
         value = None
         if reference.getLevel() < 3 or reference.isSetStoichiometry():
             value = number(reference.getStoichiometry()) / reference.getDenominator()
-        symbol = self.symbols.get(reference.getId())
-        if value is None and symbol not in self.starts and symbol not in self.rules:
-            value = _assume_one(what)
-        if symbol is None:
-            return value
-        self._default(symbol, value)
-        return symbol
+        if not reference.isSetId():
+            return _assume_one(what) if value is None else value
+        self._default(self.symbols[reference.getId()], value, what)
+        return self.symbols[reference.getId()]
 
     def _event(self, event: libsbml.Event) -> Iterator[idf.Event]:
-        what = f"the event {event.getId() or 'without an id'}"
+        what = f"The event {event.getId() or 'without an id'}"
         trigger, priority = event.getTrigger(), event.getPriority()
         values = {
-            self._symbol(item.getVariable(), f"An assignment in {what}"): self._math(
-                item, f"An assignment in {what}"
-            )
+            self.target(item.getVariable(), what): self._math(item, what)
             for item in _with_math(event.getListOfEventAssignments())
         }
-        if not values or not _with_math([trigger]):
-            return
-        when = self._formulas.read(
-            trigger.getMath(), self.symbols, f"The trigger of {what}"
-        )
-        yield idf.Event(
-            when=as_truth(when),
-            set=values,
-            read_after=True,
-            may_pile_up=True,
-            at_start=not trigger.getInitialValue(),
-            persistent=trigger.getPersistent(),
-            values_at_trigger=event.getUseValuesFromTriggerTime(),
-            priority=self._math(priority, f"The priority of {what}")
-            if _with_math([priority])
-            else None,
-        )
+        if values and _with_math([trigger]):
+            yield idf.Event(
+                when=as_truth(self._reader.read(trigger.getMath(), self.symbols, what)),
+                set=values,
+                read_after=True,
+                may_pile_up=True,
+                at_start=not trigger.getInitialValue(),
+                persistent=trigger.getPersistent(),
+                values_at_trigger=event.getUseValuesFromTriggerTime(),
+                priority=self._math(priority, what) if _with_math([priority]) else None,
+            )
+
+
+def words(formulas: Any) -> set[str]:
+    """Every name that appears in a text, or in any nesting of texts."""
+    return set(re.findall(r"\w+", str(formulas)))
 
 
 def _quantities(model: libsbml.Model) -> Iterator[libsbml.SBase]:

@@ -284,7 +284,7 @@ def test_naming_parameters_fixes_the_others(load):
         ({"observable": observable("k", "S")}, "depends on S other than through"),
         ({"observable": observable("observableParameter1_y")}, "gives 0 values"),
         ({"measurement": [reading(condition="c")]}, "no condition 'c'"),
-        ({"measurement": [reading(observableId="z")]}, "lacks 'z'"),
+        ({"measurement": [reading(observableId="z")]}, "no observable 'z'"),
         ({"measurement": [reading(), reading(measurement="<1")]}, "'<1'"),
         ({"measurement": [reading(), reading(measurement=None)]}, "measurement"),
         ({"condition": [{"conditionId": "a", "fed": 1}]}, "Did you mean 'feed'"),

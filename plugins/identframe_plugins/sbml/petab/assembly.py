@@ -1,101 +1,162 @@
 """A problem's SBML model, experiments and measurements as one model with data."""
 
+import contextlib
 import dataclasses
 import functools
 import math
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 import sympy as sp
 
 import identframe as idf
 from identframe.errors import listing, suggest
-from identframe_plugins.sbml.mathml import TIME, number
+from identframe_plugins.sbml.mathml import number
 from identframe_plugins.sbml.network import Network
-from identframe_plugins.sbml.petab.problem import Measurement, Period, Problem
-from identframe_plugins.sbml.statements import Statements
-from identframe_plugins.sbml.substitution import Substitution, sources
+from identframe_plugins.sbml.petab.tables import Experiment, Measurement, Problem
+from identframe_plugins.sbml.statements import Formulas, Statements, words
+from identframe_plugins.sbml.substitution import sources
+
+# What `idf.parse` would refuse, or read otherwise than PEtab does.
+OWN_GRAMMAR = re.compile(
+    r"[^\w\s.,+\-*/^()]|\b(piecewise|arc[a-z]+|true|false|inf)\b", re.IGNORECASE
+)
 
 
-def assemble(problem: Problem, name: str) -> idf.Model:
-    if not problem.measurements:
-        raise idf.InputError(f"The problem {name} has no measurements.")
-    return _Assembly(problem).model(name)
+class Assembly:
+    """Adds a problem's tables to its SBML model, one after the other."""
 
-
-class _Assembly:
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.periods = [p for each in problem.experiments.values() for p in each]
-        tabled = [*problem.parameters, *(k for p in self.periods for k in p.changes)]
-        self.stated = Statements(problem.document.getModel(), tabled)
-        self.network = Network(self.stated, self._changed_in_mid_run())
-        self.parameters = dict(self._declare_parameters())
+        self.problem, self.stated = problem, Statements(problem.sbml)
+        self.cell = functools.cache(self._parse)
+        self._add_ids()
+        # Format 2 makes later changes without working out initial assignments again.
+        later = [
+            self.stated.target(name, "A condition")
+            for experiment in problem.experiments.values()
+            for changes in list(experiment.values())[1:]
+            for name in changes
+        ]
+        self.network = Network(self.stated, later if problem.version > 1 else ())
+        self.parameters = dict(self._estimated_parameters())
         self.conditions = {
-            name: self._condition(periods)
-            for name, periods in problem.experiments.items()
+            name: self._condition(experiment)
+            for name, experiment in problem.experiments.items()
         }
         self.outputs: dict[str, sp.Expr] = {}
-        self.output_of: dict[tuple[str, tuple[sp.Expr, ...]], str] = {}
-        self.noise = functools.cache(self._noise)
-        self._overrides: dict[sp.Expr, sp.Expr] = {}
 
-    def _changed_in_mid_run(self) -> set[sp.Symbol]:
-        """Format 2 changes these without working out initial assignments again."""
-        if self.problem.format == 1:
-            return set()
-        later = (p for each in self.problem.experiments.values() for p in each[1:])
-        return {
-            self.stated.symbols[name] for period in later for name in period.changes
+    def model(self, name: str) -> idf.Model:
+        rows, by_observable = self.problem.measurements, defaultdict(list)
+        for row in rows:
+            by_observable[row.observable].append(row)
+        labels = {k: self._add_outputs(k, own) for k, own in by_observable.items()}
+        noise = functools.cache(self._noise)
+        data = []
+        for row in rows:
+            output = labels[row.observable][row.overrides]
+            width = noise(row.observable, output, row.overrides, row.noise_overrides)
+            data.append((output, row.experiment, row.time, row.value, width))
+
+        nuisance = self._only_in({n.sd for *_, n in data if isinstance(n.sd, sp.Expr)})
+        parameters = {
+            symbol.name: dataclasses.replace(given, nuisance=symbol in nuisance)
+            for symbol, given in self.parameters.items()
         }
+        table = pd.DataFrame(
+            data, columns=["output", "condition", "time", "value", "noise"]
+        )
+        model = self.network.model(
+            self.outputs, parameters, self.conditions, name=name, data=table
+        )
+        model.likelihood  # noqa: B018  (raises now if the noise is impossible)
+        return model
 
-    def _declare_parameters(self) -> Iterator[tuple[str, idf.Parameter]]:
+    def _parse(self, text: str, local: Any = ()) -> sp.Expr:
+        """A cell of a table. `local` has the values of any placeholders."""
+        with contextlib.suppress(ValueError):
+            return number(float(text))
+        formula: Any = text
+        if OWN_GRAMMAR.search(text):
+            grammar = idf.require("petab.v1.math", extra="sbml")
+            try:
+                # Format 1 predates the grammar, and also writes powers as **.
+                formula = grammar.sympify_petab(text.replace("**", "^"))
+            except (ValueError, TypeError) as error:
+                raise idf.ModelError(
+                    f"{text[:200]!r} cannot be read: {error}"
+                ) from None
+        parsed = self.stated.parse(formula, f"The formula {text[:60]!r}", local)
+        return parsed.xreplace({x: number(float(x)) for x in parsed.atoms(sp.Float)})
+
+    def _add_ids(self) -> None:
+        """Add the ids that the tables bring. A misspelt one must not pass for new."""
+        problem, stated = self.problem, self.stated
+        for alias, name in problem.aliases.items():
+            if name in stated.symbols:
+                stated.symbols[alias] = stated.symbols[name]
+        changes = [c for each in problem.experiments.values() for c in each.values()]
+        known = list(stated.symbols)
+        new = stated.add([*problem.parameters, *(name for c in changes for name in c)])
+        used = words(
+            [
+                [observable[:2] for observable in problem.observables.values()],
+                {
+                    (m.observable, m.overrides, m.noise_overrides)
+                    for m in problem.measurements
+                },
+                [c.values() for c in changes],
+            ]
+        )
+        unused = sorted(new - used)
+        for name in (name for name in unused if name not in problem.parameters):
+            raise idf.ModelError(
+                f"A condition sets {name!r}, which neither the model nor an "
+                f"observable uses. {suggest(name, known)}"
+            )
+        if unused:  # not an error, since a parameter table may serve several problems
+            warnings.warn(
+                f"Nothing in the problem uses {listing(unused)}, from the parameter "
+                f"table. {suggest(unused[0], known)}",
+                idf.IdentframeWarning,
+                stacklevel=2,
+            )
+
+        # An observable that other formulas can name is like an assignment rule.
+        self.named = {
+            name: stated.new_symbol(name)
+            for name, observable in problem.observables.items()
+            if name in used
+            and name not in stated.symbols
+            and not observable.placeholders
+        }
+        stated.symbols |= self.named
+        for name, symbol in self.named.items():
+            stated.rules[symbol] = self.cell(problem.observables[name].formula)
+
+    def _estimated_parameters(self) -> Iterator[tuple[sp.Symbol, idf.Parameter]]:
+        """The other rows of the table replace the values of constants."""
         for name, given in self.problem.parameters.items():
-            symbol = self.network.release(self.stated.symbols[name])
+            symbol = self.network.release(self.stated.target(name, "A parameter"))
             if isinstance(given, idf.Parameter):
-                yield symbol.name, given
+                yield symbol, given
             elif not math.isnan(given):
                 self.network.starts[symbol] = number(given)
 
-    def _translated(
-        self, formula: sp.Expr, what: str, own: dict[sp.Symbol, sp.Expr] | None = None
-    ) -> sp.Expr:
-        """With each id checked and given its symbol, or its meaning in `own`."""
-        meanings = dict(own or {})
-
-        def observed(item: sp.Symbol) -> sp.Expr:
-            is_taken = item in meanings or item.name in self.stated.symbols
-            observable = self.problem.observables.get(item.name)
-            return item if is_taken or observable is None else observable.formula
-
-        formula = Substitution(observed)(formula)
-        for symbol in formula.free_symbols - meanings.keys():
-            if symbol.name in self.stated.symbols:
-                meanings[symbol] = self.stated.symbols[symbol.name]
-            elif symbol.name in ("time", "t"):
-                meanings[symbol] = TIME
-            else:
-                raise idf.ModelError(
-                    f"{what} uses {symbol.name!r}, which is in neither the model nor "
-                    f"the parameter table. {suggest(symbol.name, self.stated.symbols)}"
-                )
-        return formula.xreplace(meanings)
-
-    def _condition(self, periods: list[Period]) -> idf.Condition:
-        changes: dict[float, dict] = {
-            period.time: {
-                self.stated.symbols[k]: self._translated(v, f"A condition's {k}")
-                for k, v in period.changes.items()
+    def _condition(self, experiment: Experiment) -> idf.Condition:
+        changes = {
+            time: {
+                self.stated.target(name, "A condition"): self.cell(text)
+                for name, text in values.items()
             }
-            for period in periods
+            for time, values in experiment.items()
         }
-        table = self.problem.parameters.items()
-        estimated = {name for name, given in table if isinstance(given, idf.Parameter)}
-        if both := {k for p in periods for k in p.changes} & estimated:
+        for symbol in self.parameters.keys() & set().union(*changes.values()):
             raise idf.ModelError(
-                f"{listing(sorted(both))} is both estimated and set by a condition. "
+                f"{symbol} is both estimated and set by a condition. "
                 "Remove it from one of the two tables."
             )
         rest = changes.pop(-math.inf, None)
@@ -110,186 +171,79 @@ class _Assembly:
             first, preequilibrate=rest, changes=changes, start=start, read_after=True
         )
 
-    def _outlasting(self, rest: dict, start: float) -> dict[sp.Symbol, sp.Expr]:
+    def _outlasting(self, rest: Formulas, start: float) -> Formulas:
         """The constants that keep their values from a pre-equilibration.
 
         In format 2 all do. In format 1 species do, and the rest go back to the model's.
         """
         usual, rested = self.network.opening({}), self.network.opening(rest, start)
         return {
-            symbol: rested[symbol.name]
+            symbol: rested[symbol]
             for symbol in self.network.constants
-            if rested[symbol.name] != usual[symbol.name]
-            and (self.problem.format == 2 or symbol in self.stated.species)
+            if rested[symbol] != usual[symbol]
+            and (self.problem.version > 1 or symbol in self.stated.species)
         }
 
-    def _formula(self, name: str, overrides: tuple[sp.Expr, ...]) -> sp.Expr:
-        """An observable in the model's symbols, with its placeholders filled."""
+    def _add_outputs(self, name: str, rows: list[Measurement]) -> dict[Any, str]:
+        """Add an observable, and return the output that reads each set of overrides.
+
+        There is one output if its placeholders can be constants of each condition.
+        """
         observable = self.problem.observables[name]
-        own = dict(zip(observable.placeholders, overrides, strict=True))
-        formula = self._translated(observable.formula, f"The observable {name}", own)
-        return self.network.meaning(formula)
 
-    def _filled(
-        self, row: Measurement, placeholders: tuple, given: tuple
-    ) -> tuple[sp.Expr, ...]:
-        what = f"A measurement of {row.observable} at time {row.time:g}"
-        if len(given) != len(placeholders):
-            raise idf.ModelError(
-                f"{what} gives {len(given)} values for the placeholders "
-                f"({listing(map(str, placeholders))}). Give one for each."
-            )
-        for value in given:
-            if value not in self._overrides:
-                self._overrides[value] = self._translated(value, what)
-        return tuple(self._overrides[value] for value in given)
+        def add(label: str, values: Any) -> str:
+            local = zip(observable.placeholders, values, strict=True)
+            formula = self._parse(observable.formula, local)
+            self.outputs[label] = self.network.meaning(formula)
+            return label
 
-    def _checked(self, row: Measurement) -> Measurement:
-        observable = self.problem.observables.get(row.observable)
-        if observable is None:
-            raise idf.ModelError(
-                f"The observable table lacks {row.observable!r}, which is measured. "
-                f"{suggest(row.observable, self.problem.observables)}"
-            )
-        if observable.distribution.startswith("log") and not row.value > 0:
-            raise idf.ModelError(
-                f"{row.observable} is {row.value:g} at time {row.time:g}, but its noise "
-                "is on a log scale. Leave the measurement out, or use a linear scale."
-            )
-        return row._replace(
-            overrides=self._filled(row, observable.placeholders, row.overrides),
-            noise_overrides=self._filled(
-                row, observable.noise_placeholders, row.noise_overrides
-            ),
-        )
-
-    def _add_output(self, name: str, rows: list[Measurement]) -> None:
-        """One output if its placeholders can be constants of each condition."""
-        variants = list(dict.fromkeys(row.overrides for row in rows))
-        by_experiment = {row.experiment: row.overrides for row in rows}
-        steady = all(row.overrides == by_experiment[row.experiment] for row in rows)
-        constants = set(self.network.constants)
-        fixed = all(x.free_symbols <= constants for each in variants for x in each)
-        if len(variants) > 1 and not (steady and fixed):
-            for overrides in variants:
-                label = f"{name} ({'; '.join(map(idf.to_text, overrides))})"
-                self.output_of[name, overrides] = label
-                self.outputs[label] = self._formula(name, overrides)
-            return
-        filling = list(variants[0])
-        for i, placeholder in enumerate(self.problem.observables[name].placeholders):
-            if len({overrides[i] for overrides in variants}) > 1:
-                filling[i] = constant = self.stated.new_symbol(placeholder.name)
-                self.network.starts[constant] = variants[0][i]
-                for experiment, overrides in by_experiment.items():
-                    self.conditions[experiment].set[constant] = overrides[i]  # type: ignore[index]
-        self.output_of |= {(name, overrides): name for overrides in variants}
-        self.outputs[name] = self._formula(name, tuple(filling))
+        variants = {r.overrides: tuple(map(self.cell, r.overrides)) for r in rows}
+        by_experiment = {row.experiment: variants[row.overrides] for row in rows}
+        steady = all(variants[r.overrides] == by_experiment[r.experiment] for r in rows)
+        needed = sources(value for values in variants.values() for value in values)
+        if not steady or not needed <= set(self.network.constants):
+            return {
+                texts: add(f"{name} ({'; '.join(map(idf.to_text, values))})", values)
+                for texts, values in variants.items()
+            }
+        filling = list(variants[rows[0].overrides])
+        for i, placeholder in enumerate(observable.placeholders):
+            if len({values[i] for values in variants.values()}) > 1:
+                constant = self.stated.new_symbol(placeholder)
+                self.network.starts[constant], filling[i] = filling[i], constant
+                for experiment, values in by_experiment.items():
+                    self.conditions[experiment].set[constant] = values[i]  # type: ignore[index]
+        return dict.fromkeys(variants, add(name, filling))
 
     def _noise(
-        self, name: str, overrides: tuple[sp.Expr, ...], noise_overrides: tuple
+        self, name: str, output: str, overrides: tuple, noise_overrides: tuple
     ) -> idf.Noise:
-        observable, what = self.problem.observables[name], f"The noise of {name}"
-        prediction = sp.Dummy(real=True)
-        own = {idf.symbol(name): prediction} if name not in self.stated.symbols else {}
-        own |= zip(observable.placeholders, overrides, strict=True)
-        own |= zip(observable.noise_placeholders, noise_overrides, strict=True)
-        width = self.network.meaning(self._translated(observable.noise, what, own))
+        """A row's noise, in terms of the constants and of its output's name."""
+        observable, prediction = self.problem.observables[name], sp.Dummy(real=True)
+        placeholders = observable.placeholders + observable.noise_placeholders
+        values = map(self.cell, overrides + noise_overrides)
+        local = dict(zip(placeholders, values, strict=True))
+        if name in self.named or name not in self.stated.symbols:
+            local[name] = prediction
+        width = self.network.meaning(self._parse(observable.noise, local))
         if width.free_symbols & (states := set(self.network.states)):
-            formula = self._formula(name, overrides)
-            width = _in_terms_of(prediction, width, formula, states, what)
-        width = width.xreplace(
-            {prediction: idf.symbol(self.output_of[name, overrides])}
-        )
+            formula = self.network.meaning(self._parse(observable.formula, local))
+            width = _in_terms_of(prediction, width, formula, states, name)
+        width = width.xreplace({prediction: idf.symbol(output)})
         return idf.Noise(
             float(width) if width.is_number else width, observable.distribution
         )
 
-    def model(self, name: str) -> idf.Model:
-        rows = [self._checked(row) for row in self.problem.measurements]
-        by_observable = defaultdict(list)
-        for row in rows:
-            by_observable[row.observable].append(row)
-        for observable, own in by_observable.items():
-            self._add_output(observable, own)
-        noises = [
-            self.noise(r.observable, r.overrides, r.noise_overrides) for r in rows
-        ]
-        data = pd.DataFrame(
-            {
-                "output": [self.output_of[r.observable, r.overrides] for r in rows],
-                "condition": [row.experiment for row in rows],
-                "time": [row.time for row in rows],
-                "value": [row.value for row in rows],
-                "noise": noises,
-            }
-        )
-        widths = {n.sd for n in noises if isinstance(n.sd, sp.Expr)}
-        self._check_new_ids()
-        nuisance = self._only_in(widths)
-        parameters = {
-            key: dataclasses.replace(given, nuisance=idf.symbol(key) in nuisance)
-            for key, given in self.parameters.items()
-        }
-        model = self.network.model(
-            self.outputs, parameters, self.conditions, name=name, data=data
-        )
-        model.likelihood  # noqa: B018  (raises now if the noise is impossible)
-        return model
-
-    def _only_in(self, widths: set[sp.Expr]) -> set[sp.Symbol]:
+    def _only_in(self, widths: set[Any]) -> set[sp.Symbol]:
         """The symbols that the noise depends on and no prediction can."""
-        stated = self.stated
-        values: dict[sp.Symbol, list[sp.Expr]] = defaultdict(list)
-        tables = [o for c in self.conditions.values() for o in c.overrides()]
-        tables += [self.network.starts, stated.rules, stated.rate_rules]
-        for symbol, value in (item for table in tables for item in table.items()):
-            values[symbol] += [] if value is None else [value]
-        formulas = {symbol: sp.Tuple(*each) for symbol, each in values.items()}
-        used = [*self.outputs.values(), *self.network.states]
-        used += [term for terms in stated.flows.values() for term in terms]
-        used += [
-            x for event in stated.events for x in (event.when, *event.set.values())
-        ]
-        return sources(widths, formulas) - sources(used, formulas)
-
-    def _check_new_ids(self) -> None:
-        """A misspelt id in a table must not pass for a new parameter."""
-        problem = self.problem
-        formulas = [
-            f for o in problem.observables.values() for f in (o.formula, o.noise)
-        ]
-        formulas += {
-            x for m in problem.measurements for x in m.overrides + m.noise_overrides
-        }
-        formulas += [
-            value for period in self.periods for value in period.changes.values()
-        ]
-        used = {s.name for formula in formulas for s in formula.free_symbols}
-        unused = [name for name in self.stated.outside if name not in used]
-        known = self.stated.symbols.keys() - unused
-        for name in unused:
-            if name not in problem.parameters:
-                raise idf.ModelError(
-                    f"A condition sets {name!r}, which neither the model nor an "
-                    f"observable uses. {suggest(name, known)}"
-                )
-        # Not an error, since a parameter table may serve several problems.
-        if unused:
-            warnings.warn(
-                f"Nothing in the problem uses {listing(unused)}, from the parameter "
-                f"table. {suggest(unused[0], known)}",
-                idf.IdentframeWarning,
-                stacklevel=2,
-            )
+        tables = [self.network.starts, self.stated.rules]
+        tables += [each for c in self.conditions.values() for each in c.overrides()]
+        predicting = sources([*self.outputs.values(), *self.network.dynamics], *tables)
+        return sources(widths, *tables) - predicting
 
 
 def _in_terms_of(
-    prediction: sp.Symbol,
-    width: sp.Expr,
-    formula: sp.Expr,
-    states: set[sp.Symbol],
-    what: str,
+    prediction: sp.Symbol, width: sp.Expr, formula: sp.Expr, states: set, name: str
 ) -> sp.Expr:
     """A noise formula that repeats its observable's, in terms of the prediction."""
 
@@ -307,6 +261,6 @@ def _in_terms_of(
             return attempt
     names = sorted(state.name for state in width.free_symbols & states)
     raise idf.ModelError(
-        f"{what} depends on {listing(names)} other than through "
+        f"The noise of {name} depends on {listing(names)} other than through "
         "the observable itself, which is not supported. Write it in terms of that."
     )

@@ -1,0 +1,274 @@
+"""The files of a PEtab problem of format 1 or 2, as one `Problem`.
+
+Formulas stay text. A fault raises KeyError or ValueError, which `load_petab` words.
+The petab library would take longer to import than most models take to compile.
+"""
+
+import math
+import re
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import pandas as pd
+import yaml
+
+import identframe as idf
+from identframe.errors import suggest
+from identframe_plugins.sbml.petab.priors import read_prior
+
+T = TypeVar("T")
+Row = dict[str, str]
+# The changes at each time, as formulas by id. Pre-equilibration is at minus infinity.
+Experiment = dict[float, Row]
+
+NO_EXPERIMENT = "default"
+LOG_BASES = {"lin": None, "log": math.e, "log10": 10.0}
+ESTIMATED = {"1": 1, "1.0": 1, "true": 1, "0": 0, "0.0": 0, "false": 0}
+# A nominal value of 0 has no size of its own, so its range reaches this share of the
+# way to each bound, and no further than 1.
+SHARE_OF_BOUND = 0.1
+
+
+class Observable(NamedTuple):
+    formula: str
+    noise: str
+    distribution: str
+    placeholders: tuple[str, ...]
+    noise_placeholders: tuple[str, ...]
+
+
+class Measurement(NamedTuple):
+    observable: str
+    experiment: str
+    time: float
+    value: float
+    overrides: tuple[str, ...]
+    noise_overrides: tuple[str, ...]
+
+
+class Problem(NamedTuple):
+    version: int
+    sbml: Path
+    aliases: dict[str, str]  # the model's ids, by the names that the tables use
+    parameters: dict[str, idf.Parameter | float]
+    observables: dict[str, Observable]
+    experiments: dict[str, Experiment]
+    measurements: list[Measurement]
+
+
+def read_problem(path: Path) -> Problem:
+    config = yaml.safe_load(path.read_bytes())
+    if not isinstance(config, dict):
+        raise ValueError("it has no format_version")
+    if extensions := config.get("extensions"):
+        raise ValueError(f"extensions are not supported ({', '.join(extensions)})")
+    version = int(str(config["format_version"]).split(".")[0])
+    if version == 1:
+        models = [name for part in config["problems"] for name in part["sbml_files"]]
+        config = config["problems"][0] | {"parameter_files": config["parameter_file"]}
+    else:
+        files = config["model_files"].values()
+        models = [file["language"] == "sbml" and file["location"] for file in files]
+    if len(models) != 1 or not models[0]:
+        raise ValueError("only problems with exactly one SBML model are supported")
+
+    def rows(kind: str) -> list[Row]:
+        names = config.get(f"{kind}_files") or []
+        names = [names] if isinstance(names, str) else names
+        return [row for name in names for row in _rows(path.parent / name)]
+
+    if not (measured := rows("measurement")):
+        raise ValueError("it has no measurements")
+    if version == 1:
+        names, experiments = _experiments_1(measured, rows("condition"))
+    else:
+        for model in {row["modelId"] for row in measured if "modelId" in row}:
+            _look_up(config["model_files"], model, "model")
+        names, experiments = _experiments_2(
+            measured, rows("condition"), rows("experiment")
+        )
+    observables = {
+        name: _observable(name, row, version)
+        for name, row in _by_id(rows("observable"), "observable").items()
+    }
+    return Problem(
+        version,
+        (path.parent / models[0]).resolve(strict=True),
+        {row["petabEntityId"]: row.get("modelEntityId", "") for row in rows("mapping")},
+        {
+            name: _parameter(name, row, version)
+            for name, row in _by_id(rows("parameter"), "parameter").items()
+        },
+        observables,
+        {name: _look_up(experiments, name, "experiment") for name in names},
+        [
+            _measurement(*pair, observables)
+            for pair in zip(measured, names, strict=True)
+        ],
+    )
+
+
+def _experiments_1(
+    measured: list[Row], conditions: list[Row]
+) -> tuple[list[str], dict[str, Experiment]]:
+    """Each measurement's experiment, and what these are: a pair of conditions."""
+    changes = _by_id(conditions, "condition")
+    for row in changes.values():
+        row.pop("conditionName", None)
+    pairs = [
+        (row.get("preequilibrationConditionId"), row["simulationConditionId"])
+        for row in measured
+    ]
+    uses = Counter(main for _, main in set(pairs))
+    names, experiments = [], {}
+    for rest, main in pairs:
+        names.append(f"{main} after {rest}" if rest and uses[main] > 1 else main)
+        experiments[names[-1]] = {
+            time: _look_up(changes, condition, "condition")
+            for time, condition in ((-math.inf, rest), (0.0, main))
+            if condition
+        }
+    return names, experiments
+
+
+def _experiments_2(
+    measured: list[Row], conditions: list[Row], periods: list[Row]
+) -> tuple[list[str], dict[str, Experiment]]:
+    """Each measurement's experiment, and what these are: conditions at given times."""
+    changes = defaultdict(list)
+    for row in conditions:
+        changes[row["conditionId"]].append((row["targetId"], row["targetValue"]))
+    experiments: dict[str, Experiment] = defaultdict(dict)
+    for row in sorted(periods, key=lambda row: float(row["time"])):
+        period = experiments[row["experimentId"]].setdefault(float(row["time"]), {})
+        if "conditionId" in row:
+            new = _look_up(changes, row["conditionId"], "condition")
+            period |= _unique([*period.items(), *new], "simultaneous change of")
+    plain = NO_EXPERIMENT
+    while plain in experiments:
+        plain += "_"
+    return [row.get("experimentId", plain) for row in measured], experiments | {
+        plain: {}
+    }
+
+
+def _observable(name: str, row: Row, version: int) -> Observable:
+    formula, noise = row["observableFormula"], row["noiseFormula"]
+
+    def placeholders(kind: str) -> tuple[str, ...]:
+        if version > 1:
+            return _listed(row, f"{kind}Placeholders")
+        pattern = rf"\b{kind}Parameter(\d{{1,3}})_{re.escape(name)}\b"
+        count = max(map(int, re.findall(pattern, f"{formula} {noise}")), default=0)
+        return tuple(f"{kind}Parameter{i + 1}_{name}" for i in range(count))
+
+    scale = row.get("observableTransformation", "lin").removeprefix("lin")
+    distribution = scale + row.get("noiseDistribution", "normal")
+    return Observable(
+        formula, noise, distribution, placeholders("observable"), placeholders("noise")
+    )
+
+
+def _measurement(
+    row: Row, experiment: str, observables: dict[str, Observable]
+) -> Measurement:
+    name, time, value = row["observableId"], row["time"], float(row["measurement"])
+    observable = _look_up(observables, name, "observable")
+    if observable.distribution.startswith("log") and not value > 0:
+        raise ValueError(
+            f"{name} is {value:g} at time {time}, but its noise is on a log scale"
+        )
+
+    def overrides(column: str, placeholders: tuple[str, ...]) -> tuple[str, ...]:
+        if len(given := _listed(row, column)) != len(placeholders):
+            raise ValueError(
+                f"a measurement of {name} at time {time} gives {len(given)} values for "
+                f"the placeholders ({', '.join(placeholders)})"
+            )
+        return given
+
+    return Measurement(
+        name,
+        experiment,
+        float(time),
+        value,
+        overrides("observableParameters", observable.placeholders),
+        overrides("noiseParameters", observable.noise_placeholders),
+    )
+
+
+def _parameter(name: str, row: Row, version: int) -> idf.Parameter | float:
+    """A parameter explored around its nominal value, or a number if it cannot move."""
+    value = float(row.get("nominalValue", math.nan))
+    if not _look_up(ESTIMATED, row["estimate"].lower(), "value of estimate"):
+        return value
+    lower, upper = bounds = float(row["lowerBound"]), float(row["upperBound"])
+    if lower == upper:
+        return lower
+    if version == 1:
+        base = _look_up(LOG_BASES, row.get("parameterScale", "lin"), "parameter scale")
+        kind = row.get("objectivePriorType", "parameterScaleUniform")
+        numbers = _listed(row, "objectivePriorParameters")
+    else:
+        # Format 2 has no scales. Only a positive lower bound can be reached on a log one.
+        base = math.e if lower > 0 else None
+        kind = row.get("priorDistribution", "uniform")
+        numbers = _listed(row, "priorParameters")
+    prior = read_prior(kind, [*map(float, numbers)], bounds, base)
+    scale: Any = "log" if base else "linear"
+    if math.isnan(value):
+        return idf.Parameter(range=bounds, bounds=bounds, scale=scale, prior=prior)
+
+    if not lower <= value <= upper:
+        warnings.warn(
+            f"The nominal value of {name}, {value:g}, is outside its bounds "
+            f"({lower:g}, {upper:g}), which are widened to hold it.",
+            idf.IdentframeWarning,
+            stacklevel=2,
+        )
+        lower, upper = min(lower, value), max(upper, value)
+    elif prior and prior.support[0] <= value <= prior.support[1]:
+        lower, upper = prior.support
+    around = None
+    if value == 0:
+        around = max(SHARE_OF_BOUND * lower, -1), min(SHARE_OF_BOUND * upper, 1)
+        scale = "linear"
+    return idf.Parameter(value, around, (lower, upper), scale, prior=prior)
+
+
+def _rows(path: Path) -> list[Row]:
+    """Each row's cells that are not empty, by column."""
+    # Read as a row, the header keeps a repeated name and sets the width of the rest.
+    table = pd.read_csv(path, sep="\t", header=None, dtype=str).fillna("")
+    header, *lines = ([cell.strip() for cell in line] for line in table.values)
+    _unique(
+        ((name, i) for i, name in enumerate(header) if name), f"column of {path.name}"
+    )
+    rows = ({k: v for k, v in zip(header, line, strict=True) if v} for line in lines)
+    return [row for row in rows if row]
+
+
+def _listed(row: Row, column: str) -> tuple[str, ...]:
+    return tuple(map(str.strip, row[column].split(";"))) if column in row else ()
+
+
+def _by_id(rows: list[Row], kind: str) -> dict[str, Row]:
+    return _unique(((row.pop(f"{kind}Id"), row) for row in rows), kind)
+
+
+def _unique(pairs: Iterable[tuple[str, T]], kind: str) -> dict[str, T]:
+    """Files that are shared between problems may repeat an entry, but not change it."""
+    table: dict[str, T] = {}
+    for name, item in pairs:
+        if table.setdefault(name, item) != item:
+            raise ValueError(f"the {kind} {name!r} is given twice")
+    return table
+
+
+def _look_up(table: Mapping[str, T], name: str, kind: str) -> T:
+    if name not in table:
+        raise ValueError(f"there is no {kind} {name!r}. {suggest(name, table)}")
+    return table[name]
