@@ -21,13 +21,14 @@ if TYPE_CHECKING:  # at run time, `__getattr__` makes each of these imports on f
     )
     from identframe.interfaces import INTERFACE, Interpreter, Reducer, Sampler, hookimpl
     from identframe.loading import load
-    from identframe.models.base import Model, Runs
+    from identframe.models.base import Model
     from identframe.models.experiment import Condition, Event, Table
     from identframe.models.features import Increment, Peak, Period
     from identframe.models.measurements.cost import Cost
     from identframe.models.measurements.noise import Noise
     from identframe.models.ode import ODEModel
     from identframe.models.parameters import Parameter
+    from identframe.models.runs import Runs
     from identframe.models.simulators.function import FunctionModel
     from identframe.models.symbolic import AlgebraicModel
     from identframe.pipeline import interpret, reduce

@@ -10,7 +10,8 @@ import xarray as xr
 from identframe import registry
 from identframe.errors import InputError
 from identframe.interfaces import Sampler
-from identframe.models.base import Model, check_memory
+from identframe.models.base import Model
+from identframe.models.runs import check_memory
 from identframe.numerics.information import information
 from identframe.running.assembling import samples_at
 from identframe.running.average import averaged

@@ -41,9 +41,14 @@ def centred(model: Model, fitted: xr.Dataset) -> tuple[Model, str]:
     nearer the declared values is preferred.
     """
     values, note = fitted["best"].values, "The ranges explored lie around the best fit."
-    least, most = np.array([p.bounds for p in model.parameters.values()]).T
-    crossed = fitted["parameter"].values[(values < least) | (values > most)]
-    model = model.unsigned(crossed.tolist(), values)
+    # The fit may have changed the sign of an offset.
+    crossed = {
+        name: Parameter(p.value, (-abs(value), abs(value)), nuisance=p.nuisance)
+        for (name, p), value in zip(model.parameters.items(), values, strict=True)
+        if not p.bounds[0] <= value <= p.bounds[1]
+    }
+    if crossed:
+        model = model.replace(parameters={**model.parameters, **crossed})
     nearer = _nearer(model, values)
     as_good = model.log_likelihood(nearer) >= model.log_likelihood(values) - AS_GOOD
     if as_good and not np.allclose(nearer, values, rtol=NOTABLE_MOVE, atol=0):

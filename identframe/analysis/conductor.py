@@ -157,7 +157,11 @@ class Conductor:
         """Around the fit if there is one, and narrower where nobody chose them."""
         assert self.model is not None
         declared = declare(self.model.parameters)
-        ours = [name for name, p in declared.items() if p.range_is_default]
+        ours = [
+            name
+            for name, p in declared.items()
+            if p.stated & {"value", "range"} == {"value"}
+        ]
         if (fits := self._fits()) and self.model.data is not None:
             self.model, note = centred(self.model, self.done[fits[-1]])
             self.notes.append(note)

@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 from identframe.errors import InputError
-from identframe.models.declared import MAX_READINGS
+from identframe.models.observations import MAX_READINGS
 
 MODEL, DATA, RUNS = "Choosing from a model or table", "Data", "Expensive simulators"
 

@@ -1,38 +1,30 @@
-"""The interface of a model, and all that follows from `evaluate` alone."""
+"""`Model`: parameters in, readings out. All else in identframe works through it."""
 
-import dataclasses
-import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from identframe.errors import InputError, ModelError, listing, suggest
+from identframe.models.observations import observation_table
 from identframe.models.parameters import Parameter, declare
+from identframe.models.runs import Runs, finished
 from identframe.models.simulators.differences import Differences
 
 if TYPE_CHECKING:
     from identframe.models.measurements.likelihood import Likelihood
 
-MAX_BYTES = 4 * 2**30
-DEFAULT_CONDITION = "default"
-NOT_FINITE = "an output is not finite"
+# The error of exact derivatives shows against those at this many times the tolerance.
+ROUGHER = 3
 
 Theta = np.typing.ArrayLike | Mapping[str, Any] | None
 
 
-class Runs(NamedTuple):
-    """A batch of runs. `failure` maps the row of each that failed to the reason."""
-
-    y: np.ndarray
-    jacobian: np.ndarray | None
-    failure: dict[int, str]
-
-
 class Model:
-    """Parameters in, readings out.
+    """A map from P parameters to M readings. It is never changed in place.
 
     A subclass needs `parameters` and either `evaluate`, which is called with an (N, P)
     array and returns (N, M), or `run`. Without its own `jacobian` it gets differences,
@@ -47,23 +39,33 @@ class Model:
     noise: Any = None
     data: pd.DataFrame | None = None
 
-    @functools.cached_property
+    @cached_property
     def nominal(self) -> np.ndarray:
         """The parameters' values, in declared order."""
+        # A subclass may give plain numbers and pairs, and need not call any __init__.
         vars(self)["parameters"] = declare(self.parameters)
         values = np.array([parameter.value for parameter in self.parameters.values()])
         values.flags.writeable = False
         return values
 
-    @functools.cached_property
+    @cached_property
     def observations(self) -> pd.DataFrame:
         """One row per reading: its output, condition and time."""
         return observation_table("y", length=self.run(self.nominal[None]).y.shape[1])
 
-    @functools.cached_property
+    @cached_property
     def accuracy(self) -> float:
         """The relative error of the readings."""
         return self._differences.accuracy
+
+    @cached_property
+    def likelihood(self) -> "Likelihood":
+        """The readings with their noise."""
+        from identframe.models.measurements.likelihood import Likelihood
+
+        return Likelihood(self)
+
+    # Running it
 
     def evaluate(self, theta: Theta = None) -> np.ndarray:
         """The readings, (M,) or (N, M). A failed run is a row of NaN.
@@ -71,21 +73,37 @@ class Model:
         `theta` is (P,) or (N, P) in declared order, or a mapping by name. Whatever is
         left out takes its nominal value.
         """
-        batch, shape = self.batch(theta)
-        y = self.run(batch).y
-        return y.reshape(*shape, y.shape[1])
+        points, shape = self.batch(theta)
+        return _unbatched(self.run(points).y, shape)
 
     def jacobian(self, theta: Theta = None) -> np.ndarray:
         """The readings' derivatives, (M, P) or (N, M, P), in the user's own units."""
-        batch, shape = self.batch(theta)
-        own = type(self).run is not Model.run
-        runs = self.run(batch, jacobian=own)
-        slopes = runs.jacobian if own else self._differences.jacobian(batch, runs.y)
-        assert slopes is not None
-        return slopes.reshape(*shape, *slopes.shape[1:])
+        points, shape = self.batch(theta)
+        if type(self).run is Model.run:
+            slopes = self._differences.jacobian(points, self.run(points).y)
+            return _unbatched(slopes, shape)
+        return _unbatched(self.run(points, jacobian=True).jacobian, shape)
+
+    def log_likelihood(self, theta: Theta = None, gradient: bool = False) -> Any:
+        """The log-likelihood of the data, for one set of parameters or for each.
+
+        With `gradient`, a pair of it and its derivatives by the parameters.
+        """
+        points, shape = self.batch(theta)
+        y, jacobian, _ = self.run(points, gradient)
+        if jacobian is None:
+            return _unbatched(self.likelihood.terms(points, y).sum(axis=1), shape)
+        score = self.likelihood.score_runs(points, y, jacobian, information=False)
+        return _unbatched(score.log_likelihood, shape), _unbatched(
+            score.gradient, shape
+        )
 
     def run(self, theta: np.ndarray, jacobian: bool = False) -> Runs:
-        """Readings for an (N, P) array, with derivatives if asked, and why any failed."""
+        """Readings for an (N, P) array, with derivatives if asked, and why any failed.
+
+        The methods above are conveniences around this one, which is what identframe
+        itself calls. Here it is derived from a subclass's `evaluate` and `jacobian`.
+        """
         if type(self).evaluate is Model.evaluate:
             raise ModelError(f"{type(self).__name__} must define evaluate(theta).")
         y = np.array(self.evaluate(theta), float)
@@ -101,21 +119,76 @@ class Model:
             slopes = np.array(self.jacobian(theta), float).reshape(*y.shape, -1)
         return finished(y, slopes, {})
 
-    def jacobian_error(self, theta: np.ndarray, runs: Runs) -> np.ndarray:
-        """The absolute error of each entry of `runs.jacobian`, measured."""
-        assert runs.jacobian is not None
-        if self.differenced:
-            return self._differences.error(theta, runs.y, runs.jacobian)
-        # The last digits of the parameters stir up whatever rounding there is.
-        stirred = np.random.default_rng(0).choice([-3, -2, 2, 3], theta.shape)
-        other = self._rougher().run(theta + stirred * np.spacing(theta), True).jacobian
-        error = np.nan_to_num(np.abs(other - runs.jacobian))  # type: ignore[operator]
-        return error + self.accuracy * np.abs(runs.jacobian)
+    def batch(self, theta: Any) -> tuple[np.ndarray, tuple[int, ...]]:
+        """Any form of `theta` as an (N, P) array, and the shape that N stands for."""
+        nominal = self.nominal
+        if "parameter" in getattr(theta, "indexes", ()):  # an xarray.DataArray
+            theta = {k: theta.sel(parameter=k) for k in theta["parameter"].values}
+        by_name = isinstance(theta, Mapping | pd.DataFrame | pd.Series)
+        given = {str(name): v for name, v in theta.items()} if by_name else {}
+        self._check_names(*given)
+        try:
+            if by_name:
+                columns: Any = map(given.get, self.parameters, nominal)
+                theta = np.stack(np.broadcast_arrays(*columns), axis=-1)
+            array = np.asarray(nominal if theta is None else theta, float)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"theta must hold numbers of one shape: {error}") from None
+        if array.shape[-1:] != nominal.shape:
+            raise InputError(
+                f"theta has shape {array.shape}, but its last axis must hold the "
+                f"{len(nominal)} parameters: {listing(self.parameters)}."
+            )
+        return array.reshape(-1, len(nominal)), array.shape[:-1]
+
+    # Making other models from it. Each of those is a Model, hence the late imports.
+
+    def replace(self, **fields: Any) -> "Model":
+        """A new model with some of the declaration changed."""
+        from identframe.models.simulators.view import View
+
+        return View.of(self).replace(**fields)
+
+    def fix(self, /, *names: str, **values: float) -> "Model":
+        """A new model in which these parameters are constants, by default nominal."""
+        self._check_names(*names, *values)
+        declared = declare(self.parameters)
+        fixed = {name: declared[name].value for name in names} | values
+        free = {name: p for name, p in declared.items() if name not in fixed}
+        if not free:
+            raise ModelError("That fixes every parameter. Leave at least one free.")
+        return self.replace(parameters=free, constants={**self.constants, **fixed})
+
+    def with_data(self, table: Any, **options: Any) -> "Model":
+        """A new model whose observations are the rows of a DataFrame or file."""
+        from identframe.models.measurements.data import with_data
+
+        return with_data(self, table, **options)
+
+    def cost(self) -> "Model":
+        """A new model with the misfit as its one output."""
+        from identframe.models.measurements.cost import Cost
+
+        return Cost(self)
+
+    # What a method may ask about accuracy and expense. A subclass need not override any.
 
     @property
     def differenced(self) -> bool:
         """Whether a Jacobian takes two more runs per parameter."""
         return type(self).jacobian is Model.jacobian and type(self).run is Model.run
+
+    def jacobian_error(self, theta: np.ndarray, runs: Runs) -> np.ndarray:
+        """The absolute error of each entry of `runs.jacobian`, measured."""
+        assert runs.jacobian is not None
+        if self.differenced:
+            return self._differences.error(theta, runs.y, runs.jacobian)
+        # Changing the parameters' last digits stirs up whatever rounding there is.
+        digits = np.random.default_rng(0).choice([-3, -2, 2, 3], theta.shape)
+        rougher = self.coarsened(ROUGHER * self.accuracy)
+        other = rougher.run(theta + digits * np.spacing(theta), jacobian=True).jacobian
+        error = np.nan_to_num(np.abs(other - runs.jacobian))  # type: ignore[operator]
+        return error + self.accuracy * np.abs(runs.jacobian)
 
     def refined(self) -> "Model":
         """The same model, solved as accurately as is worthwhile."""
@@ -129,180 +202,42 @@ class Model:
         """The cost of one run in steps of one state, or 0 if that is unknown."""
         return 0
 
-    def least_batch(self, count: int, jacobian: bool) -> int:
-        """How many of `count` runs to make at once, so that a GPU is worth using."""
-        return 1
-
-    def _rougher(self) -> "Model":
-        return self
-
     def describe(self) -> dict[str, list[str]]:
         """The model's equations as text under headings, to be kept with its results."""
         return {}
 
-    def replace(self, **fields: Any) -> "Model":
-        """A new model with some of the declaration changed."""
-        model = self if dataclasses.is_dataclass(self) else self._view()
-        known = [field.name for field in dataclasses.fields(model)]  # type: ignore[arg-type]
-        for name in fields.keys() - set(known):
-            raise ModelError(f"A model has no field {name!r}. {suggest(name, known)}")
-        return dataclasses.replace(model, **fields)  # type: ignore[type-var]
-
-    def fix(self, /, *names: str, **values: float) -> "Model":
-        """A new model in which these parameters are constants, by default nominal."""
-        nominal = dict(zip(self.parameters, self.nominal.tolist(), strict=True))
-        self._check_names([*names, *values])
-        fixed = {name: nominal[name] for name in names} | values
-        free = {name: p for name, p in self.parameters.items() if name not in fixed}
-        if not free:
-            raise ModelError("That fixes every parameter. Leave at least one free.")
-        model = self._editable()
-        return model.replace(parameters=free, constants={**model.constants, **fixed})
-
-    def unsigned(self, names: Iterable[str], theta: np.ndarray) -> "Model":
-        """A model in which these parameters may have either sign, if that is harmless.
-
-        It is so where the outputs are linear in them, with the others at `theta`. If
-        that holds for none, the model itself comes back.
-        """
-        from identframe.models.offsets import of_either_sign
-
-        freed = of_either_sign(self, names, theta)
-        return self.replace(parameters={**self.parameters, **freed}) if freed else self
-
-    def with_data(self, table: Any, **options: Any) -> "Model":
-        """A new model whose observations are the rows of a DataFrame or file."""
-        from identframe.models.measurements.data import with_data
-
-        return with_data(self._editable(), table, **options)
-
-    @functools.cached_property
-    def likelihood(self) -> "Likelihood":
-        from identframe.models.measurements.likelihood import Likelihood
-
-        return Likelihood(self)
-
-    def log_likelihood(self, theta: Theta = None, gradient: bool = False) -> Any:
-        """The log-likelihood of the data, for one set of parameters or for each.
-
-        With `gradient`, a pair of it and its slopes by the parameters.
-        """
-        return self.likelihood.log_likelihood(theta, gradient)
-
-    def cost(self) -> "Model":
-        """A new model with the misfit as its one output."""
-        from identframe.models.measurements.cost import Cost
-
-        return Cost(self)
-
-    def batch(self, theta: Theta) -> tuple[np.ndarray, tuple[int, ...]]:
-        """Any form of `theta` as an (N, P) array, and the shape that N stands for."""
-        nominal = self.nominal
-        try:
-            if "parameter" in getattr(theta, "indexes", ()):  # an xarray.DataArray
-                theta = dict(
-                    zip(
-                        theta["parameter"].values,
-                        theta.transpose("parameter", ...).values,
-                        strict=True,
-                    )
-                )
-            if isinstance(theta, Mapping | pd.DataFrame | pd.Series):
-                given = {str(name): column for name, column in theta.items()}
-                self._check_names(list(given))
-                columns: Any = map(given.get, self.parameters, nominal)
-                theta = np.stack(np.broadcast_arrays(*columns), axis=-1)
-            array = np.asarray(nominal if theta is None else theta, float)
-        except InputError:
-            raise
-        except (ValueError, TypeError) as error:
-            raise InputError(f"theta must hold numbers of one shape: {error}") from None
-        if array.shape[-1:] != nominal.shape:
-            raise InputError(
-                f"theta has shape {array.shape}, but its last axis must hold the "
-                f"{len(nominal)} parameters: {listing(self.parameters)}."
-            )
-        return array.reshape(-1, len(nominal)), array.shape[:-1]
-
-    def _check_names(self, names: list[str]) -> None:
-        for name in names:
-            if not isinstance(name, str) or name not in self.parameters:
-                hint = suggest(name, self.parameters)
-                raise ModelError(f"The model has no parameter {name!r}. {hint}")
-
-    def _editable(self) -> "Model":
-        """This model in a form that takes constants, further parameters and data."""
-        return self._view()
-
-    def _view(self) -> "Model":
-        from identframe.models.simulators.view import View
-
-        kept = {
-            name: getattr(self, name) for name in ("name", "noise", "derived", "data")
-        }
-        return View(
-            base=self, parameters=self.parameters, constants=self.constants, **kept
-        )
-
-    @functools.cached_property
-    def _differences(self) -> Differences:
-        return Differences(lambda theta: self.run(theta).y, declare(self.parameters))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A model travels as its declaration, and compiles again where it arrives."""
-        local = ("_solver", "_differences", "likelihood", "_compiled")
-        return {name: value for name, value in vars(self).items() if name not in local}
+    def __repr__(self) -> str:
+        parameters = [
+            f"{name} = {p.value:.6g}, {p.range[0]:.4g} to {p.range[1]:.4g}"
+            for name, p in declare(self.parameters).items()
+        ]
+        lines = [f"{type(self).__name__} {self.name!r}"]
+        for heading, rows in (self.describe() | {"Parameters": parameters}).items():
+            lines += [f"  {heading}", *(f"    {row}" for row in rows)]
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         from identframe.report import model_html
 
         return model_html(self)
 
-    def __repr__(self) -> str:
-        lines = [f"{type(self).__name__} {self.name!r}"]
-        for heading, rows in self.describe().items():
-            lines += [f"  {heading}", *(f"    {row}" for row in rows)]
-        lines.append("  Parameters")
-        for name, p in declare(self.parameters).items():
-            lines.append(
-                f"    {name} = {p.value:.6g}, {p.range[0]:.4g} to {p.range[1]:.4g}"
-            )
-        return "\n".join(lines)
+    def __getstate__(self) -> dict[str, Any]:
+        """A model travels as its declaration, and compiles again where it arrives."""
+        local = ("_solver", "_differences", "likelihood", "_compiled")
+        return {name: value for name, value in vars(self).items() if name not in local}
+
+    @cached_property
+    def _differences(self) -> Differences:
+        return Differences(lambda theta: self.run(theta).y, declare(self.parameters))
+
+    def _check_names(self, *names: str) -> None:
+        for name in names:
+            if not isinstance(name, str) or name not in self.parameters:
+                hint = suggest(name, self.parameters)
+                raise ModelError(f"The model has no parameter {name!r}. {hint}")
 
 
-def observation_table(
-    output: Any, condition: Any = DEFAULT_CONDITION, time: Any = np.nan, *, length: int
-) -> pd.DataFrame:
-    columns = {"output": output, "condition": condition, "time": time}
-    return pd.DataFrame(columns, index=range(length)).astype({"time": float})
-
-
-def finished(
-    y: np.ndarray, jacobian: np.ndarray | None, failure: dict[int, str]
-) -> Runs:
-    """Runs in which anything not finite has a reason, and fails its whole row."""
-    for array, reason in ((y, NOT_FINITE), (jacobian, "a derivative is not finite")):
-        if array is not None:
-            broken = ~np.isfinite(array).all(tuple(range(1, array.ndim)))
-            failure = dict.fromkeys(np.flatnonzero(broken).tolist(), reason) | failure
-    return blanked(y, jacobian, failure)
-
-
-def blanked(
-    y: np.ndarray, jacobian: np.ndarray | None, failure: dict[int, str]
-) -> Runs:
-    for array in (y, jacobian) if failure else ():
-        if array is not None:
-            array[list(failure)] = np.nan
-    return Runs(y, jacobian, failure)
-
-
-def check_memory(runs: int, readings: int, parameters: int, jacobian: bool) -> None:
-    """Refuse, before it starts, work whose results would not fit."""
-    each = 8 * (parameters + readings + jacobian * readings * parameters)
-    if runs * each > MAX_BYTES:
-        raise InputError(
-            f"{runs:,} runs{' with Jacobians' * jacobian} would take "
-            f"{runs * each / 2**30:,.1f} GB, and the limit is {MAX_BYTES // 2**30} GB. "
-            f"Use at most {MAX_BYTES // each:,} samples, or fewer readings."
-        )
+def _unbatched(results: Any, shape: tuple[int, ...]) -> Any:
+    """A result for each run, in the shape in which the runs were given."""
+    results = results.reshape(shape + results.shape[1:])
+    return results if results.ndim else float(results)

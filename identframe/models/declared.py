@@ -1,5 +1,9 @@
-"""What the models that users declare have in common."""
+"""What the models that users declare have in common, and checks for their fields.
 
+`Declared` is the parent of `ODEModel`, `AlgebraicModel` and `FunctionModel`.
+"""
+
+import dataclasses
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,11 +13,10 @@ import pandas as pd
 import sympy as sp
 
 from identframe.errors import ModelError, suggest
-from identframe.models.base import DEFAULT_CONDITION, Model, observation_table
+from identframe.models.base import Model
 from identframe.models.parameters import declare
 from identframe.symbolic.text import Expression, parse, symbol
 
-MAX_READINGS = 1_000_000
 Times = Iterable[float] | float | Mapping[str, Iterable[float] | float] | None
 
 
@@ -55,21 +58,40 @@ class Declared(Model):
         }
         return resolve(expression, formulas)
 
-    def _editable(self) -> Model:
-        return self
+    def replace(self, **fields: Any) -> Model:
+        known = [field.name for field in dataclasses.fields(self)]
+        for name in fields.keys() - set(known):
+            raise ModelError(f"A model has no field {name!r}. {suggest(name, known)}")
+        return dataclasses.replace(self, **fields)
 
     def _set(self, **fields: Any) -> None:
+        """Write fields although the model is frozen: only while it is being made."""
         vars(self).update(fields)
 
 
 class Scope(NamedTuple):
-    """The names that expressions may use. The `shorthands` among them are written out."""
+    """The names that expressions may use. The `shorthands` among them are written out.
+
+    `results` are the names of outputs and derived quantities, which they may not use.
+    """
 
     names: set[str]
     shorthands: Mapping[sp.Symbol, sp.Expr]
+    results: Collection[str] = ()
 
     def read(self, source: Any, what: str, condition: bool = False) -> sp.Expr:
-        expression = parse(source, self.names, what, condition=condition)
+        try:
+            expression = parse(source, self.names, what, condition=condition)
+        except ModelError:
+            wider = parse(
+                source, {*self.names, *self.results}, what, condition=condition
+            )
+            name = min({s.name for s in wider.free_symbols} - self.names)
+            raise ModelError(
+                f"{what} uses {name!r}, which is only a result of the model. To use it "
+                f"in the equations, put its formula in constants={{{name!r}: …}}; it can "
+                "still be listed in outputs=."
+            ) from None
         return expression.xreplace(self.shorthands)
 
 
@@ -146,26 +168,3 @@ def time_list(given: Any, what: str) -> np.ndarray:
             f"{times[back[0]]:g}. Sort it."
         )
     return times
-
-
-def planned(times: Mapping[str, np.ndarray], conditions: Iterable[str]) -> pd.DataFrame:
-    """Observations ordered by condition, then output, then time."""
-    names = list(conditions) or [DEFAULT_CONDITION]
-    outputs = np.repeat(list(times), [len(each) for each in times.values()])
-    if (length := len(names) * len(outputs)) > MAX_READINGS:
-        raise ModelError(
-            f"The model has {length:,} readings and the limit is {MAX_READINGS:,}. "
-            "Read it at fewer times."
-        )
-    return observation_table(
-        np.tile(outputs, len(names)),
-        np.repeat(names, len(outputs)),
-        np.tile(np.concatenate(list(times.values())), len(names)),
-        length=length,
-    )
-
-
-def measured(data: pd.DataFrame) -> pd.DataFrame:
-    """The observations of a model with data."""
-    table = data[["output", "condition", "time"]].reset_index(drop=True)
-    return table.astype({"time": float})

@@ -20,7 +20,6 @@ MAX_STATES = 500
 # Enough to part null from weak in most models, at a few times the default cost.
 FINE_RTOL = 1e-11
 FINE_WORK = 3e6  # no model is refined until a Jacobian takes more: a tenth of a second
-ROUGHER = 3
 _DERIVATIVE = re.compile(r"d\(?(\w+)\)? ?/ ?dt|(\w+)'")
 
 
@@ -137,9 +136,6 @@ class ODEModel(SymbolicModel):
 
     def coarsened(self, rtol: float, max_steps: int | None = None) -> Model:
         return self._at(max(rtol, self.rtol), max_steps)
-
-    def _rougher(self) -> Model:
-        return self._at(ROUGHER * self.rtol)
 
     def _at(self, rtol: float, max_steps: int | None = None) -> Model:
         """The same at another tolerance, without reading the declaration again."""

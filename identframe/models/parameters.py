@@ -1,5 +1,6 @@
 """Parameters: a value, the range to explore, and the bounds of a fit."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,10 @@ import numpy as np
 from identframe.errors import ModelError
 
 MAX_PARAMETERS = 2_000
+# By default, the range and the bounds reach this factor to each side of the value.
 RANGE_FACTOR, BOUNDS_FACTOR = 2.0, 1e6
+
+Pair = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -35,37 +39,35 @@ class Parameter:
         Anything with `logpdf(value)`, such as a frozen `scipy.stats` distribution. A
         fit honours it; `log_likelihood` leaves it out.
 
+    Attributes
+    ----------
+    stated
+        The fields that were not left out. What nobody chose may give way: `analyze`
+        may narrow such a range, and a fit may change the sign of a value given alone.
+
     Examples
     --------
     >>> Parameter(4).range, Parameter(range=(1, 100)).value
     ((2.0, 8.0), 10.0)
     """
 
-    #: Whether only a value was given, so that its sign too may be no more than a guess.
-    bare = False
-
     value: float = None  # type: ignore[assignment]
-    range: tuple[float, float] = None  # type: ignore[assignment]
-    bounds: tuple[float, float] = None  # type: ignore[assignment]
+    range: Pair = None  # type: ignore[assignment]
+    bounds: Pair = None  # type: ignore[assignment]
     scale: str = None  # type: ignore[assignment]
     nuisance: bool = False
     prior: Any = None
-    #: Whether the range follows from the value alone, so that `analyze` may narrow it.
-    range_is_default: bool = field(init=False, repr=False, compare=False)
+    stated: set[str] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        vars(self)["range_is_default"] = self.range is None and self.value is not None
-        # What cannot be filled in is left for the model, which knows the name.
-        try:
-            vars(self).update(_complete(self))
-        except (ValueError, TypeError):
-            return
+        optional = ("value", "range", "bounds", "scale", "prior")
+        vars(self)["stated"] = {k for k in optional if getattr(self, k) is not None}
+        # `declare` raises any error again, since it knows the parameter's name.
+        with contextlib.suppress(ValueError):
+            vars(self).update(_completed(self))
 
 
-Declaration = Parameter | float | tuple[float, float]
-
-
-def declare(parameters: Mapping[Any, Declaration] | None) -> dict[str, Parameter]:
+def declare(parameters: Mapping[Any, Any] | None) -> dict[str, Parameter]:
     """Checked parameters by name, from numbers, pairs or `Parameter`s."""
     if not isinstance(parameters, Mapping) or not parameters:
         raise ModelError(
@@ -84,8 +86,8 @@ def declare(parameters: Mapping[Any, Declaration] | None) -> dict[str, Parameter
         elif not isinstance(given, Parameter):
             given = Parameter(given)
         try:
-            _complete(given)
-        except (ValueError, TypeError) as error:
+            _completed(given)
+        except ValueError as error:
             raise ModelError(f"The parameter {str(name)!r}: {error}.") from None
         declared[str(name)] = given
     return declared
@@ -107,7 +109,69 @@ def around(parameter: Parameter, value: float) -> Parameter:
     )
 
 
-def _pair(given: Any, what: str) -> tuple[float, float]:
+def _completed(given: Parameter) -> dict[str, Any]:
+    """The fields, checked and with none left out. Errors read on from the name."""
+    value = given.value
+    if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
+        raise ValueError(
+            f"{value!r} is no finite number. Give a value or (lower, upper)"
+        )
+    explored, bounds = _pair(given.range, "range"), _pair(given.bounds, "bounds")
+    lower, upper = explored or _default_range(value, bounds)
+    if not math.isfinite(upper - lower):
+        raise ValueError("its range is not finite. Give the region to explore")
+
+    scale = given.scale or ("log" if lower > 0 else "linear")
+    if scale not in ("log", "linear"):
+        raise ValueError(f"its scale is {scale!r}. Choose 'log' or 'linear'")
+    if scale == "log" and lower <= 0:
+        raise ValueError(
+            f"its range ({lower:g}, {upper:g}) is not positive, so it has no log scale. "
+            "Raise the lower end or use scale='linear'"
+        )
+    if value is None:
+        geometric = scale == "log"
+        value = (
+            math.sqrt(lower) * math.sqrt(upper) if geometric else (lower + upper) / 2
+        )
+
+    least, most = bounds or _default_bounds(value, lower, upper)
+    inside = least <= value <= most and least <= lower <= upper <= most
+    if not inside or (scale == "log" and value <= 0 and not bounds):
+        raise ValueError(
+            f"its value {value:g} and range ({lower:g}, {upper:g}) do not lie within "
+            f"its bounds ({least:g}, {most:g}). Widen the bounds"
+        )
+    return {
+        "value": float(value),
+        "range": (lower, upper),
+        "bounds": (least, most),
+        "scale": scale,
+    }
+
+
+def _default_range(value: float | None, bounds: Pair | None) -> Pair:
+    if value:
+        lower, upper = sorted((value / RANGE_FACTOR, value * RANGE_FACTOR))
+        least, most = bounds or (lower, upper)
+        return max(lower, least), min(upper, most)
+    if bounds:
+        return bounds
+    raise ValueError("with no value or a value of 0 it needs a range, such as (-1, 1)")
+
+
+def _default_bounds(value: float, lower: float, upper: float) -> Pair:
+    """Far beyond the range, but not across zero unless the range is."""
+    size = max(abs(value), upper - lower if lower <= 0 <= upper else 0)
+    near, far = abs(value) / BOUNDS_FACTOR, size * BOUNDS_FACTOR
+    return min(lower, near if lower >= 0 else -far), max(
+        upper, -near if upper <= 0 else far
+    )
+
+
+def _pair(given: Any, what: str) -> Pair | None:
+    if given is None:
+        return None
     if np.shape(given) != (2,) or not all(isinstance(end, Real) for end in given):
         raise ValueError(
             f"its {what} must be two numbers (lower, upper), not {given!r}"
@@ -119,69 +183,3 @@ def _pair(given: Any, what: str) -> tuple[float, float]:
             "or, if the value is known, make it a constant"
         )
     return lower, upper
-
-
-def _complete(given: Parameter) -> dict[str, Any]:
-    value, scale = given.value, given.scale
-    if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
-        raise ValueError(
-            f"{value!r} is no finite number. Give a value or (lower, upper)"
-        )
-    if scale not in (None, "log", "linear"):
-        raise ValueError(f"its scale is {scale!r}. Choose 'log' or 'linear'")
-    limits = None if given.bounds is None or given.range is not None else given.bounds
-    if given.range is not None:
-        lower, upper = _pair(given.range, "range")
-    elif value:
-        least, most = (
-            (-math.inf, math.inf) if limits is None else _pair(limits, "bounds")
-        )
-        lower, upper = sorted((value / RANGE_FACTOR, value * RANGE_FACTOR))
-        lower, upper = max(lower, least), min(upper, most)
-    elif limits is not None:
-        lower, upper = _pair(limits, "bounds")
-    else:
-        raise ValueError(
-            "with no value or a value of 0 it needs a range, such as (-1, 1)"
-        )
-    if not math.isfinite(upper - lower):
-        raise ValueError("its range is not finite. Give the region to explore")
-
-    scale = scale or ("log" if lower > 0 else "linear")
-    if scale == "log" and lower <= 0:
-        raise ValueError(
-            f"its range ({lower:g}, {upper:g}) is not positive, so it has no log scale. "
-            "Raise the lower end or use scale='linear'"
-        )
-    if value is None:
-        value = (
-            math.sqrt(lower) * math.sqrt(upper)
-            if scale == "log"
-            else (lower + upper) / 2
-        )
-
-    if given.bounds is not None:
-        bounds = _pair(given.bounds, "bounds")
-    else:
-        reach = BOUNDS_FACTOR * max(
-            abs(value), upper - lower if lower <= 0 <= upper else 0
-        )
-        near = value / BOUNDS_FACTOR
-        bounds = (
-            min(lower, max(near, 0)) if lower >= 0 else min(lower, -reach),
-            max(upper, min(near, 0)) if upper <= 0 else max(upper, reach),
-        )
-    if not (bounds[0] <= min(value, lower) and max(value, upper) <= bounds[1]) or (
-        given.bounds is None and scale == "log" and value <= 0
-    ):
-        raise ValueError(
-            f"its value {value:g} and range ({lower:g}, {upper:g}) do not lie within "
-            f"its bounds ({bounds[0]:g}, {bounds[1]:g}). Widen the bounds"
-        )
-    return {
-        "value": float(value),
-        "range": (lower, upper),
-        "bounds": bounds,
-        "scale": scale,
-        "bare": given.range is given.bounds is given.scale is given.prior is None,
-    }

@@ -15,7 +15,7 @@ import sympy as sp
 from identframe.engine.equations import REASONS, Failure
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError
-from identframe.models.base import Model, Runs, blanked, check_memory
+from identframe.models.base import Model
 from identframe.models.declared import (
     Declared,
     Scope,
@@ -23,13 +23,13 @@ from identframe.models.declared import (
     by_name,
     check_distinct,
     checked_times,
-    measured,
-    planned,
     resolve,
 )
 from identframe.models.describing import describe
 from identframe.models.experiment import Condition, Table
 from identframe.models.features import Feature, Peak, Period
+from identframe.models.observations import measured, planned
+from identframe.models.runs import Runs, blanked, check_memory
 from identframe.models.simulators.differences import EPSILON
 from identframe.symbolic.canonical import canonical
 from identframe.symbolic.text import parse, symbol
@@ -112,7 +112,7 @@ class SymbolicModel(Declared, _Dynamics):
         self._set(constants=still, _moving=moving)
         shorthands = {symbol(name): value for name, value in moving.items()}
         written = {name: resolve(name, shorthands) for name in shorthands}
-        return Scope(names, written)
+        return Scope(names, written, [*_named_outputs(self.outputs), *self.derived])
 
     def _read_equations(self, scope: Scope) -> None:
         def output(name: str, given: Any) -> Any:

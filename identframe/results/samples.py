@@ -9,8 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from identframe.errors import InputError
-from identframe.models.base import Model, Runs, finished, observation_table
+from identframe.models.base import Model
+from identframe.models.observations import observation_table
 from identframe.models.parameters import Parameter, declare
+from identframe.models.runs import Runs, finished
 from identframe.results import record
 
 HELD_OUT_ONE_IN = 4

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from identframe.models.base import Model, Runs
+from identframe.models.base import Model
+from identframe.models.runs import Runs
 from identframe.numerics.sensitivity import CLEAR
 from identframe.progress_bars import progress
 from identframe.results.samples import assemble
@@ -47,7 +48,7 @@ def _jacobian_error(study: Study, samples: xr.Dataset) -> xr.DataArray:
     )
     model = study.model
     own_way = type(model).jacobian_error is not Model.jacobian_error
-    own_way |= model._rougher() is not model
+    own_way |= model.coarsened(1) is not model
     measuring = model if own_way and model is study.simulator else study.routed
     with progress("Measuring the error"):
         error = measuring.jacobian_error(theta, Runs(y, slopes, {}))

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from identframe.models.base import Model, Runs, check_memory
+from identframe.models.base import Model
+from identframe.models.runs import Runs, check_memory
 from identframe.numerics.ranges import unit_slopes
 from identframe.numerics.sensitivity import Scaling
 from identframe.progress_bars import progress

@@ -11,6 +11,7 @@ import numpy as np
 
 from identframe.errors import InputError
 from identframe.models.simulators.blocks import Block
+from identframe.models.symbolic import SymbolicModel
 from identframe.running.executors import dask_client, width
 from identframe.running.tasks import Parcel, run_task
 
@@ -54,7 +55,11 @@ class Dispatcher:
             return self._share(self.executor, theta, rows, jacobian, receive)
         model = self.parcel.model
         while len(rows):
-            least = model.least_batch(len(rows), jacobian) if model else 1
+            least = (
+                model.least_batch(len(rows), jacobian)
+                if isinstance(model, SymbolicModel)
+                else 1
+            )
             batch, rows = np.split(rows, [max(least, self._batch[jacobian])])
             blocks = run_task(self.parcel, batch, theta[batch], jacobian)
             receive(blocks)

@@ -10,14 +10,10 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import InputError, ModelError
-from identframe.models.base import (
-    Model,
-    Runs,
-    check_memory,
-    finished,
-    observation_table,
-)
+from identframe.models.base import Model
 from identframe.models.measurements.cost import Cost
+from identframe.models.observations import observation_table
+from identframe.models.runs import Runs, check_memory, finished
 from identframe.models.simulators.blocks import Block, Layout, commonest, merge
 from identframe.models.simulators.function import FunctionModel
 from identframe.models.simulators.view import View

@@ -207,3 +207,10 @@ def test_jacobians_that_would_not_fit_are_refused_before_the_work():
     model = idf.ODEModel(**DECAY | {"times": np.arange(100_000)})
     with pytest.raises(idf.InputError, match="limit is 4 GB"):
         idf.sample(model, n=10_000, jacobian=True)
+
+
+@pytest.mark.parametrize("field", ["outputs", "derived"])
+def test_a_result_used_in_a_rate_names_the_remedy(field):
+    fields = {"outputs": ["A"], field: {"C": "A/V" if field == "outputs" else "1/V"}}
+    with pytest.raises(idf.ModelError, match=r"rate of 'A' uses 'C'.*constants="):
+        idf.ODEModel({"A": "-C"}, {"A": 1}, parameters={"V": 2}, times=[1], **fields)

@@ -11,11 +11,11 @@ from identframe.engine.equations import TIME, Equations, Jump
 from identframe.engine.schedules import Schedule, merged
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError, suggest
-from identframe.models.base import DEFAULT_CONDITION
 from identframe.models.compiling.timeline import LINE, Choice, Timeline, setting
 from identframe.models.compiling.trackers import track
 from identframe.models.experiment import Condition, Event
 from identframe.models.features import Period
+from identframe.models.observations import DEFAULT_CONDITION
 from identframe.models.symbolic import SymbolicModel
 from identframe.symbolic.canonical import Select, Step, canonical
 from identframe.symbolic.text import symbol

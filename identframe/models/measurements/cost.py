@@ -5,8 +5,10 @@ import functools
 
 import numpy as np
 
-from identframe.models.base import Model, Runs, finished, observation_table
+from identframe.models.base import Model
 from identframe.models.measurements.noise import Noise
+from identframe.models.observations import observation_table
+from identframe.models.runs import Runs, finished
 from identframe.models.simulators.differences import EPSILON
 
 IMPOSSIBLE = "the data are impossible under the predictions"

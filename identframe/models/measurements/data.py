@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import InputError, ModelError, listing, suggest
-from identframe.models.base import DEFAULT_CONDITION, Model
+from identframe.models.base import Model
 from identframe.models.features import Increment
 from identframe.models.measurements import clock
 from identframe.models.measurements.distributions import (
@@ -24,6 +24,7 @@ from identframe.models.measurements.readings import (
     labels,
     values_and_sides,
 )
+from identframe.models.observations import DEFAULT_CONDITION
 from identframe.models.parameters import Parameter
 from identframe.models.symbolic import SymbolicModel
 from identframe.symbolic.text import symbol

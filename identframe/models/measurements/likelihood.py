@@ -87,15 +87,6 @@ class Likelihood:
             return self._model.run(self._model.nominal[None]).y[0]
         return self._model.data["value"].to_numpy(float)
 
-    def log_likelihood(self, theta: Any = None, gradient: bool = False) -> Any:
-        """A number for one point, ``(N,)`` for a batch; or that and its gradient."""
-        points, shape = self._model.batch(theta)
-        y, jacobian, _ = self._model.run(points, gradient)
-        if jacobian is None:
-            return _shaped(self.terms(points, y).sum(axis=1), shape)
-        score = self.score_runs(points, y, jacobian, information=False)
-        return _shaped(score.log_likelihood, shape), _shaped(score.gradient, shape)
-
     def score(self, theta: Any = None) -> Score:
         """Likelihood, gradient and information from one solve; always batched."""
         points, _ = self._model.batch(theta)
@@ -238,12 +229,6 @@ class Likelihood:
         y = self.values[None]
         sd = self.widths(self._model.nominal[None], y)
         return np.nan_to_num(-self._scores(y, sd)[1] * sd), sd
-
-
-def _shaped(array: np.ndarray, shape: tuple[int, ...]) -> Any:
-    """A batch's results in the shape that it was given; a float for one number."""
-    result = array.reshape(shape + array.shape[1:])
-    return result if result.ndim else float(result)
 
 
 def _noise_by_row(model: "Model") -> list[Noise]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from identframe.models.base import Runs
+from identframe.models.runs import Runs
 
 Layout = tuple[tuple[str, int], ...]  # each output's name and number of readings
 LONGEST_REASON = 500  # some exceptions quote a whole log

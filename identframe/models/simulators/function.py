@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import ModelError
-from identframe.models.base import NOT_FINITE, Model, Runs, finished
-from identframe.models.declared import Declared, Times, by_name, checked_times, planned
+from identframe.models.base import Model
+from identframe.models.declared import Declared, Times, by_name, checked_times
+from identframe.models.observations import planned
+from identframe.models.runs import NOT_FINITE, Runs, finished
 from identframe.models.simulators.blocks import (
     Block,
     Layout,
@@ -21,6 +23,7 @@ from identframe.models.simulators.blocks import (
     merge,
 )
 from identframe.models.simulators.differences import EPSILON
+from identframe.models.simulators.view import View
 
 # Points tried, at most, for one run that succeeds and so shows the output's shape.
 SHAPE_TRIES = 20
@@ -111,7 +114,7 @@ class FunctionModel(Declared):
         return not self.jax
 
     def with_data(self, table: Any, **options: Any) -> Model:
-        return self._view().with_data(table, **options)
+        return View.of(self).with_data(table, **options)
 
     def run(self, theta: np.ndarray, jacobian: bool = False) -> Runs:
         if self.jax:

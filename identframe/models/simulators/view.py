@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import ModelError
-from identframe.models.base import Model, Runs, finished
-from identframe.models.declared import Declared, measured
+from identframe.models.base import Model
+from identframe.models.declared import Declared
+from identframe.models.observations import COLUMNS, measured
+from identframe.models.runs import Runs, finished
 from identframe.models.simulators.differences import Differences
 
 
@@ -20,6 +22,12 @@ class View(Declared):
 
     base: Model
     parameters: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, base: Model) -> "View":
+        """A view that changes nothing yet."""
+        kept = ("parameters", "constants", "name", "noise", "derived", "data")
+        return cls(base=base, **{name: getattr(base, name) for name in kept})
 
     def _read(self) -> None:
         super()._read()
@@ -80,9 +88,10 @@ class View(Declared):
     def _rows(self) -> Any:
         if self.data is None:
             return slice(None)
-        keys = ["output", "condition", "time"]
         offered = self.base.observations.assign(row=lambda table: range(len(table)))
-        found = self.observations.merge(offered.drop_duplicates(keys), "left", on=keys)
+        found = self.observations.merge(
+            offered.drop_duplicates(COLUMNS), "left", on=COLUMNS
+        )
         for row in found[found["row"].isna()].itertuples():
             raise ModelError(
                 f"The data read {row.output!r} at time {row.time:g}, which the model "

@@ -93,9 +93,9 @@ class Fit:
             drawn = drawn_starts(misfit, starts, self.starts_in, self.seed)
             fits = multistart(misfit, drawn, self.iterations, deadline)
             best = misfit.coordinates.theta(fits.optima[0].x)
-            model = model.unsigned(signs.pulls(model, best), best)
-            if model is misfit.model:
+            if not (freed := signs.freed(model, best)):
                 return misfit, fits
+            model = model.replace(parameters={**model.parameters, **freed})
             # A wrong sign may have led the other parameters astray.
             starts = misfit.coordinates.theta(fits.starts)
             starts[0] = best
@@ -150,7 +150,7 @@ def described(misfit: Misfit, fits: Fits, samples: Sequence[Optimum]) -> xr.Data
             "best_log_likelihood": log_likelihood[0],
             "best_converged": best.converged,
             "on_bound": ("parameter", np.equal(best.x, misfit.box).any(0)),
-            "held_to_sign": ("parameter", signs.held_back(model, theta[0])),
+            "held_to_sign": ("parameter", signs.pulls(model, theta[0]) > 1),
             "scattered": ("parameter", np.ptp(tied, axis=0) > SCATTERED),
             "has_prior": ("parameter", np.isin(range(x.shape[1]), list(misfit.priors))),
             "observed": ("observation", misfit.likelihood.values),
