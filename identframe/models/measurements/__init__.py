@@ -1,1 +1,11 @@
-"""Noise, data and their likelihood."""
+"""Noise, data and their likelihood. In reading order:
+
+noise, distributions
+    `Noise`, as users state it, and the mathematics of each kind.
+likelihood, widths
+    The log-likelihood, its gradient and the Fisher information; each reading's width.
+cost
+    The misfit as a model of its own.
+data, layout, cells
+    `with_data`: what each column of a table is, and what each cell says.
+"""

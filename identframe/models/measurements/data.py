@@ -12,11 +12,7 @@ from identframe.errors import InputError, ModelError, listing, suggest
 from identframe.models.base import Model
 from identframe.models.features import Increment
 from identframe.models.measurements import clock
-from identframe.models.measurements.distributions import (
-    DISTRIBUTIONS,
-    Continuous,
-    Count,
-)
+from identframe.models.measurements.distributions import COUNTS, LOG_BASES
 from identframe.models.measurements.layout import HEADINGS, Layout, find_layout
 from identframe.models.measurements.noise import Noise, noise_by_output
 from identframe.models.measurements.readings import (
@@ -151,8 +147,7 @@ def _with_noise(
     noises = noise_by_output(noise, data["output"].unique())
     kinds = [noises[name].distribution for name in data["output"]]
     # For a count, at most 5 is below 6.
-    counts = [isinstance(DISTRIBUTIONS[kind], Count) for kind in kinds]
-    data["value"] -= data["censored"] * (data["closed"] & np.array(counts))
+    data["value"] -= data["censored"] * (data["closed"] & np.isin(kinds, list(COUNTS)))
     for name, readings in data.groupby("output"):
         _check_possible(readings, noises[name].distribution, layout)
 
@@ -282,13 +277,13 @@ def _settle_times(
 
 def _check_possible(readings: pd.DataFrame, kind: str, layout: Layout) -> None:
     """Refuse the first reading that its distribution cannot give."""
-    family, values = DISTRIBUTIONS[kind], readings["value"]
-    if isinstance(family, Continuous):
-        wrong = (values <= 0) & (family.log_base is not None)
-        remedy = "If it lies below a detection limit, write that, like <0.05."
-    else:
+    values = readings["value"]
+    if kind in COUNTS:
         wrong = (values < 0) | (values != values.round())
         remedy = "It needs whole counts; for rates or averages, choose another."
+    else:
+        wrong = (values <= 0) & (kind in LOG_BASES)
+        remedy = "If it lies below a detection limit, write that, like <0.05."
     for row, place in readings.loc[wrong, ["row", "place"]].to_numpy():
         column = layout.values[place].column
         refuse(column, row, f"cannot occur under {kind} noise. {remedy}")
@@ -309,8 +304,8 @@ def _estimated(
     estimated = {}
     for name, readings in data.groupby("output", sort=False)["value"]:
         if noises[name].lacks_width:
-            family, spread = DISTRIBUTIONS[noises[name].distribution], 1.0
-            if isinstance(family, Continuous) and family.log_base is None:
+            spread = 1.0
+            if noises[name].distribution not in COUNTS | LOG_BASES:
                 spread = readings.std(ddof=0) or readings.abs().max() or 1.0
             parameter = f"sd_{name}"
             while parameter in taken:

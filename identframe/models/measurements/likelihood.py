@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from identframe.errors import ModelError
-from identframe.models.measurements.distributions import DISTRIBUTIONS, Distribution
+from identframe.models.base import Model, Theta
+from identframe.models.measurements.distributions import DISTRIBUTIONS, Censored
 from identframe.models.measurements.noise import Noise, noise_by_output
 from identframe.models.measurements.widths import Widths
 
-if TYPE_CHECKING:
-    from identframe.models.base import Model
+# Rows of readings, each with their distribution.
+Groups = list[tuple[Any, Any]]
 
 
 class Score(NamedTuple):
@@ -38,14 +39,6 @@ class Score(NamedTuple):
     sd: np.ndarray
 
 
-class _Group(NamedTuple):
-    """Readings of one distribution, all of them censored or none."""
-
-    family: Distribution
-    rows: np.ndarray | slice
-    censored: bool
-
-
 class Likelihood:
     """A model's readings and their noise; `Model.likelihood` keeps one.
 
@@ -62,7 +55,7 @@ class Likelihood:
         ``(M,)``: -1 where a reading is only known to lie below its value, +1 above.
     """
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self._model = model
         self.noises = _noise_by_row(model)
         self.stated = not any(noise.lacks_width for noise in self.noises)
@@ -71,14 +64,15 @@ class Likelihood:
             self.censored = model.data["censored"].to_numpy(int)
         self._widths = Widths(model, self.noises)
 
-        names = np.array([noise.distribution for noise in self.noises])
-        self._groups = []
-        for name in np.unique(names):
-            for censored in (False, True):
-                chosen = (names == name) & ((self.censored != 0) == censored)
-                if chosen.any():
-                    rows = slice(None) if chosen.all() else np.flatnonzero(chosen)
-                    self._groups.append(_Group(DISTRIBUTIONS[name], rows, censored))
+        # The rows of each distribution, with the censored ones apart.
+        self._groups: dict[tuple[str, bool], Any] = {}
+        for row, noise in enumerate(self.noises):
+            kind = noise.distribution, bool(self.censored[row])
+            self._groups.setdefault(kind, []).append(row)
+        for kind, rows in self._groups.items():
+            self._groups[kind] = (
+                np.array(rows) if len(self._groups) > 1 else slice(None)
+            )
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -87,37 +81,32 @@ class Likelihood:
             return self._model.run(self._model.nominal[None]).y[0]
         return self._model.data["value"].to_numpy(float)
 
-    def score(self, theta: Any = None) -> Score:
+    def score(self, theta: Theta = None) -> Score:
         """Likelihood, gradient and information from one solve; always batched."""
         points, _ = self._model.batch(theta)
-        runs = self._model.run(points, jacobian=True)
-        assert runs.jacobian is not None
-        return self.score_runs(points, runs.y, runs.jacobian)
+        y, jacobian, _ = self._model.run(points, jacobian=True)
+        assert jacobian is not None
+        return self.score_runs(points, y, jacobian)
 
-    def simulate(self, theta: Any = None, seed: Any = None) -> np.ndarray:
+    @np.errstate(all="ignore")
+    def simulate(self, theta: Theta = None, seed: Any = None) -> np.ndarray:
         """Noisy readings, ``(M,)`` or ``(N, M)``, none of them censored.
 
         ``seed`` is an integer or a NumPy generator. A failed run gives NaN.
         """
         points, shape = self._model.batch(theta)
         y, rng = self._model.run(points).y, np.random.default_rng(seed)
-        sd = self.widths(points, y)
+        sd, _ = self._widths(points, y)
         valid = np.isfinite(y) & (sd >= 0)
-        y, sd = np.where(valid, y, 1), np.where(valid, sd, 1)
-        for family, rows, _ in self._groups:
-            y[:, rows] = family.draw(y[:, rows], sd[:, rows], rng)
-        y[~valid] = np.nan
-        return y.reshape(*shape, y.shape[1])
-
-    @np.errstate(all="ignore")
-    def widths(self, theta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """``(N, M)``: the `Noise.sd` of each reading, for finished runs."""
-        return self._widths(theta, y)[0]
+        for rows, distribution in self.distributions(*np.where(valid, [y, sd], 1)):
+            y[:, rows] = distribution.draw(rng)
+        return np.where(valid, y, np.nan).reshape(*shape, y.shape[1])
 
     @np.errstate(all="ignore")
     def terms(self, theta: np.ndarray, y: np.ndarray) -> np.ndarray:
         """``(N, M)``: each reading's share of the log-likelihood, for finished runs."""
-        return self._terms(y, self.widths(theta, y))[0]
+        sd, _ = self._widths(theta, y)
+        return self._terms(self.distributions(y, sd), y, sd)[0]
 
     @np.errstate(all="ignore")
     def score_runs(
@@ -129,118 +118,94 @@ class Likelihood:
     ) -> Score:
         """`score` for finished runs. Without `information`, the root has no rows."""
         sd, sd_slopes = self._widths(theta, y, jacobian)
-        terms, certain = self._terms(y, sd)
-        scores = self._scores(y, sd)
+        groups = self.distributions(y, sd)
+        terms, certain = self._terms(groups, y, sd)
+        scores = _gathered(groups, "scores", (2, *y.shape))
         if self._model.data is None:
-            pull, nominal_sd = self._anchor
-            scores[1] += np.where(pull == 0, 0, pull * (nominal_sd / sd) ** 2 / sd)
+            scores[1] += self._anchor(sd) / sd
         # A reading that cannot scatter, or cannot move, says nothing.
         np.copyto(scores, 0, where=certain)
         by_mean, by_sd = scores[:, :, None]
         gradient = by_mean @ jacobian + by_sd.take(self._widths.varying, -1) @ sd_slopes
         root = jacobian[:, :0]
         if information:
-            weights = np.where(certain, 0, self._weights(y, sd))
-            weights[0, (y <= 0) & ~np.isfinite(weights[0])] = 0
+            weights = _gathered(groups, "weights", scores.shape)
+            weights[0, (y <= 0) & ~np.isfinite(weights[0])] = weights[:, certain] = 0
             root = self._root(weights, jacobian, sd_slopes)
         return Score(terms.sum(axis=1), gradient[:, 0], root, y, sd)
 
-    def _root(
-        self,
-        weights: np.ndarray,
-        jacobian: np.ndarray,
-        sd_slopes: np.ndarray,
-    ) -> np.ndarray:
-        on_mean, on_sd = weights[..., None]
-        varying, readings = self._widths.varying, jacobian.shape[1]
-        root = np.concatenate(
-            [on_mean * jacobian, on_sd[:, varying] * sd_slopes], axis=1
-        )
-        # A censored reading is one yes-or-no answer, so it is one row.
-        if len(joined := self.censored[varying].nonzero()[0]):
-            root[:, varying[joined]] += root[:, readings + joined]
-            root[:, readings + joined] = 0
-        return root
+    def distributions(self, y: np.ndarray, sd: np.ndarray) -> Groups:
+        """Each group of rows, with their distribution at these predictions and widths."""
+        groups = []
+        for (name, censored), rows in self._groups.items():
+            whole = DISTRIBUTIONS[name](self.values[rows], y[:, rows], sd[:, rows])
+            groups.append(
+                (rows, Censored(whole, self.censored[rows]) if censored else whole)
+            )
+        return groups
 
-    def _terms(self, y: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _terms(
+        self, groups: Groups, y: np.ndarray, sd: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The terms, and which readings are certain: zero, with relative noise."""
-        terms = np.empty_like(y)
-        for family, rows, censored in self._groups:
-            at = y[:, rows], sd[:, rows]
-            if censored:
-                terms[:, rows] = family.log_tail(
-                    self.values[rows], self.censored[rows], *at
-                )
-            else:
-                terms[:, rows] = family.log_density(self.values[rows], *at)
+        terms = _gathered(groups, "log_density", y.shape)
         if self._model.data is None:
-            pull, nominal_sd = self._anchor
-            terms -= np.where(pull == 0, 0, pull * ((nominal_sd / sd) ** 2 - 1) / 2)
-        undefined = np.isnan(terms)
-        if not (undefined | (sd < 0)).any():
+            terms -= (self._anchor(sd) - self._nominal_pull[0]) / 2
+        undefined = np.isnan(terms) | (sd < 0)
+        if not undefined.any():
             return terms, undefined
         certain = undefined & (y == self.values) & ((sd == 0) | (y == 0) & (sd > 0))
-        terms[(undefined | (sd < 0)) & ~np.isnan(y)] = -np.inf
+        terms[undefined & ~np.isnan(y)] = -np.inf
         terms[certain] = 0
         return terms, certain
 
-    def _scores(self, y: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """``(2, N, M)``: the terms' slopes by the prediction and by the width."""
-        scores = np.empty((2, *y.shape))
-        for family, rows, censored in self._groups:
-            values, at = self.values[rows], (y[:, rows], sd[:, rows])
-            if censored:
-                side = self.censored[rows]
-                sure = family.log_tail(values, side, *at) == 0
-                scores[:, :, rows] = np.where(
-                    sure, 0, family.tail_scores(values, side, *at)
-                )
-            else:
-                scores[0][:, rows], scores[1][:, rows] = family.scores(values, *at)
-        return scores
+    def _root(
+        self, weights: np.ndarray, jacobian: np.ndarray, sd_slopes: np.ndarray
+    ) -> np.ndarray:
+        varying = self._widths.varying
+        of_means = weights[0, ..., None] * jacobian
+        of_widths = weights[1][:, varying, None] * sd_slopes
+        # A censored reading is one yes-or-no answer, so it is one row.
+        if (joined := self.censored[varying] != 0).any():
+            of_means[:, varying[joined]] += of_widths[:, joined]
+            of_widths[:, joined] = 0
+        return np.concatenate([of_means, of_widths], axis=1)
 
-    def _weights(self, y: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """``(2, N, M)``: roots of the information on the prediction and on the width."""
-        weights = np.zeros((2, *y.shape))
-        for family, rows, censored in self._groups:
-            at = y[:, rows], sd[:, rows]
-            if censored:
-                at_limit = self.values[rows], self.censored[rows], *at
-                tail = family.log_tail(*at_limit)
-                # Information of a yes or no: slope of its chance p over sqrt(p(1-p)).
-                roots = np.array(family.tail_scores(*at_limit)) / np.sqrt(
-                    np.expm1(-tail)
-                )
-                weights[:, :, rows] = np.where(tail == 0, 0, roots)
-            else:
-                weights[0][:, rows] = family.mean_weight(*at)
-                if self._widths.varying.size:
-                    weights[1][:, rows] = family.sd_weight(*at)
-        return weights
+    def _anchor(self, sd: np.ndarray) -> np.ndarray:
+        """Without data: a pull on each log width that cancels that of the readings.
 
-    @cached_property
-    def _anchor(self) -> tuple[np.ndarray, np.ndarray]:
-        """How hard noise-free readings pull on each log width, and the nominal widths.
-
-        They would shrink a free width to nothing. Cancelling that pull keeps the
-        optimum at the nominal point, and for normal noise gives the log-likelihood
+        Noise-free readings would shrink a free width to nothing. With this the optimum
+        stays at the nominal point, and for normal noise the log-likelihood is that
         expected of readings taken there, up to a constant.
         """
+        pull, nominal_sd = self._nominal_pull
+        return np.where(pull == 0, 0, pull * (nominal_sd / sd) ** 2)
+
+    @cached_property
+    def _nominal_pull(self) -> tuple[np.ndarray, np.ndarray]:
         y = self.values[None]
-        sd = self.widths(self._model.nominal[None], y)
-        return np.nan_to_num(-self._scores(y, sd)[1] * sd), sd
+        sd, _ = self._widths(self._model.nominal[None], y)
+        scores = _gathered(self.distributions(y, sd), "scores", (2, *y.shape))
+        return np.nan_to_num(-scores[1] * sd), sd
 
 
-def _noise_by_row(model: "Model") -> list[Noise]:
+def _gathered(groups: Groups, method: str, shape: tuple[int, ...]) -> np.ndarray:
+    """What a method of the distributions gives, for all the readings."""
+    results = np.empty(shape)
+    for rows, distribution in groups:
+        results[..., rows] = getattr(distribution, method)()
+    return results
+
+
+def _noise_by_row(model: Model) -> list[Noise]:
     if model.data is not None and "noise" in model.data:
         return list(model.data["noise"])
     outputs = model.observations["output"]
     by_output = noise_by_output(model.noise, outputs.unique())
     if isinstance(model.noise, Mapping):
-        for output in by_output:
-            if output not in model.noise:
-                raise ModelError(
-                    f"noise= has no entry for the output {output!r} (it names "
-                    f"{', '.join(map(repr, model.noise))}). Add one."
-                )
+        for output in by_output.keys() - model.noise.keys():
+            raise ModelError(
+                f"noise= has no entry for the output {output!r} (it names "
+                f"{', '.join(map(repr, model.noise))}). Add one."
+            )
     return [by_output[output] for output in outputs]

@@ -16,7 +16,6 @@ PRIOR_STEP = 1e-5
 LEAST_STEADYING = 1e-13
 # A Laplace residual under this many widths is weighted as if it were this large.
 KINK = 1e-4
-_LAPLACE_BASES = {"laplace": None, "loglaplace": np.e, "log10laplace": 10.0}
 
 
 class Misfit:
@@ -41,13 +40,7 @@ class Misfit:
         self.tally = Counter[str]()
         priors = (getattr(p, "prior", None) for p in model.parameters.values())
         self.priors = {j: prior for j, prior in enumerate(priors) if prior is not None}
-        kinds = np.array([noise.distribution for noise in self.likelihood.noises])
-        kinds[self.likelihood.censored != 0] = ""
-        self._laplace = {
-            base: rows
-            for kind, base in _LAPLACE_BASES.items()
-            if len(rows := np.flatnonzero(kinds == kind))
-        }
+        self._kinked = any("laplace" in n.distribution for n in self.likelihood.noises)
 
     def rougher(self, rtol: float, max_steps: int | None = None) -> "Misfit":
         """The same misfit solved more quickly, where the model allows that."""
@@ -69,11 +62,11 @@ class Misfit:
         slopes = self.coordinates.slopes(x)
         root = score.root * slopes[:, None]
         # |z| lies under the parabola z²/(2|z₀|), whose curvature respects the kink.
-        for base, rows in self._laplace.items():
-            y, values = score.y[:, rows], self.likelihood.values[rows]
-            gaps = y - values if base is None else np.log(y / values) / np.log(base)
-            sizes = np.abs(gaps / score.sd[:, rows]).clip(min=KINK)
-            root[:, rows] /= np.sqrt(sizes)[..., None]
+        if self._kinked:
+            for rows, each in self.likelihood.distributions(score.y, score.sd):
+                if getattr(each, "laplace", False):
+                    sizes = np.abs(each.z).clip(min=KINK)
+                    root[:, : y.shape[1]][:, rows] /= np.sqrt(sizes)[..., None]
         local = Local(-score.log_likelihood, -score.gradient * slopes, root.mT @ root)
         diagonal = np.einsum("nii->ni", local.hessian)
         diagonal *= 1 + max(self.model.accuracy**2, LEAST_STEADYING)
