@@ -1,7 +1,8 @@
-"""The errors that users meet, and help with wording them."""
+"""The errors that users meet, and help with wording these and other messages."""
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -40,6 +41,12 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     items = list(names)
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters with which a name could drive a terminal."""
+    control = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(control, lambda match: ascii(match[0])[1:-1], text)
 
 
 def require(module: str, *, extra: str) -> ModuleType:

@@ -1,4 +1,7 @@
-"""From samples to a reduction, and from that to an interpretation."""
+"""The verbs `reduce` and `interpret`.
+
+Each makes its plugin, gives it what it needs, calls it, and merges what it returns.
+"""
 
 from typing import Any
 
@@ -15,7 +18,7 @@ from identframe.results import record
 from identframe.running.assembling import samples_at
 from identframe.running.options import RunOptions
 from identframe.running.study import Study
-from identframe.steps import check_needs, extend, returned
+from identframe.steps import check_needs, extend, returned, rewind
 
 DEFAULT_REDUCER = "sfim"
 
@@ -47,7 +50,7 @@ def reduce(
     1
     """
     plugin = registry.make("reducer", method, options)
-    samples = _prepared(plugin, record.before(samples, "reducer"), None)
+    samples = _prepared(plugin, rewind(samples, "reducer"), None)
     if not samples["ok"].any():
         raise InputError("None of these runs succeeded, so there is nothing to reduce.")
     good = samples if samples["ok"].all() else samples.isel(sample=samples["ok"].values)
@@ -85,10 +88,8 @@ def interpret(
     """
     plugin = registry.make("interpreter", method, options)
     reads = getattr(plugin, "reads", None)
-    reduction = record.before(reduction, "interpreter", keep=reads)
-    reduction = _prepared(plugin, reduction, model)
-    reduced = any(step["kind"] == "reducer" for step in record.steps(reduction))
-    if not reduced and ("reducer", reads) in registry.installed().entries:
+    reduction = _prepared(plugin, rewind(reduction, "interpreter", reads), model)
+    if "dimension" not in reduction and reads in registry.installed().names("reducer"):
         reduction = reduce(reduction, str(reads))
     with progress(f"Running {plugin.name}"), one_blas_thread():
         new = returned(plugin, plugin(reduction.copy(), model))
@@ -121,8 +122,9 @@ def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Datas
             again = samples_at(study, model.batch(samples["theta"])[0], jacobian=True)
         if np.array_equal(again["ok"], samples["ok"]):
             labels = samples["sample"].values
-            probes = labels[again["probe"].values]
-            again = again.assign_coords(sample=labels, probe=probes)
+            again = again.assign_coords(
+                sample=labels, probe=labels[again["probe"].values]
+            )
             return samples.assign(again[["jacobian", "jacobian_error"]].data_vars)
     if record.read(samples)["model"]["derivatives"] == "exact":
         raise InputError(
@@ -134,7 +136,7 @@ def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Datas
 def _realigned(
     plugin: Any, new: xr.Dataset, good: xr.Dataset, every: xr.Dataset
 ) -> xr.Dataset:
-    """Put a gap wherever a run failed."""
+    """What a reducer made of the good runs, with a gap wherever a run failed."""
     if "sample" not in new.dims or good is every:
         return new
     if new.sizes["sample"] != good.sizes["sample"]:

@@ -1,17 +1,18 @@
 """One look for every plot, without pyplot and its global state."""
 
+import functools
 import io
+import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with any common colour blindness tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
-    *("#0072B2", "#E69F00", "#009E73", "#D55E00"),
-    *("#CC79A7", "#56B4E9", "#777777"),
-)
-PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
+PALETTE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#777777"
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = PALETTE
+DOTS_PER_INCH = 170  # sharp on a phone and on paper
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def figure(
@@ -25,16 +26,33 @@ def figure(
     for each in axes:
         each.set_prop_cycle(color=PALETTE)
         each.spines[["top", "right"]].set_visible(False)
-
-    def png() -> bytes:
-        made.savefig(buffer := io.BytesIO(), format="png")
-        return buffer.getvalue()
-
     # Notebooks show a figure of their own accord only once pyplot has been used.
-    vars(made)["_repr_png_"] = png
+    vars(made)["_repr_png_"] = functools.partial(png, made, 100)
     return made, axes
 
 
 def label(text: object) -> str:
     """A user's text, which matplotlib will not take for mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def png(figure: "Figure", dpi: int = DOTS_PER_INCH) -> bytes:
+    """The figure as an image, in about half the time that `savefig` takes."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.ticker import LogFormatterSciNotation
+
+    class Powers(LogFormatterSciNotation):
+        """The usual labels as plain text: matplotlib's mathematics is slow to set."""
+
+        def __call__(self, value: float, position: int | None = None) -> str:
+            text = super().__call__(value, position).replace(r"\times", "×")
+            text = re.sub(r"\^\{(.*?)}", lambda m: m[1].translate(SUPERSCRIPTS), text)
+            return re.sub(r"\\mathdefault|[${}]", "", text)
+
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        for ticks in axis.major, axis.minor:
+            if type(ticks.formatter) is LogFormatterSciNotation:
+                ticks.formatter.__class__ = Powers  # keeps its base and thresholds
+    figure.set_dpi(dpi)
+    FigureCanvasAgg(figure).print_png(image := io.BytesIO())  # savefig draws it twice
+    return image.getvalue()

@@ -1,17 +1,24 @@
-"""What every verb does around its plugin: check the needs, then merge the result."""
+"""What every verb does around its plugin.
+
+Before the call it checks the plugin's needs and drops what an earlier call left. After
+it, it checks what was returned, merges that in, and adds the step to the record.
+"""
 
 from typing import Any
 
+import sympy as sp
 import xarray as xr
 
+from identframe import registry
 from identframe.errors import InputError, PluginError
+from identframe.interfaces import ACTIONS, METHODS
 from identframe.models.base import Model
 from identframe.models.symbolic import SymbolicModel
-from identframe.results import record
+from identframe.results import record, summary
 
 
 def check_needs(plugin: Any, model: Model | None) -> None:
-    needs = set(getattr(plugin, "needs", ())) - {"jacobian"}
+    needs = needs_of_model(plugin)
     if needs and model is None:
         raise InputError(f"{plugin.name} needs the model. Pass it as model=.")
     if "symbolic" in needs and not isinstance(model, SymbolicModel):
@@ -24,31 +31,92 @@ def check_needs(plugin: Any, model: Model | None) -> None:
         )
 
 
-def returned(plugin: Any, new: Any, *required: str) -> xr.Dataset:
-    if not isinstance(new, xr.Dataset) or any(name not in new for name in required):
-        got = (
-            f"one with {list(new)}"
-            if isinstance(new, xr.Dataset)
-            else type(new).__name__
+def needs_of_model(plugin: Any) -> set[str]:
+    """Those of a plugin's needs that samples cannot meet."""
+    return set(getattr(plugin, "needs", ())) - {"jacobian"}
+
+
+def rewind(result: record.Result, kind: str, keep: str | None = None) -> xr.Dataset:
+    """Drop what this kind of step and later ones left, back to any step named `keep`."""
+    dataset, *others = record.parts(result)
+    if others:
+        raise InputError(
+            "Choose one method's part of the result, as in "
+            f"result[{next(iter(result))!r}]."
         )
-        wanted = " with " + " and ".join(required) if required else ""
-        raise PluginError(f"{plugin.name!r} must return a Dataset{wanted}, not {got}.")
+    about = record.read(dataset)
+    if dataset["y"].dims != ("sample", "observation") or dataset["ok"].dtype != bool:
+        raise InputError(
+            "These samples have lost their shape. Choose some with lists or masks, as in "
+            "samples.isel(sample=mask) or samples.isel(observation=[0])."
+        )
+    steps, later, attrs = about["steps"], METHODS[METHODS.index(kind) :], dataset.attrs
+    while steps and steps[-1]["kind"] in later and steps[-1]["plugin"] != keep:
+        step = steps.pop()
+        dataset = dataset.drop_vars(step["variables"], errors="ignore")
+        attrs = {name: attrs[name] for name in attrs if name not in step["attributes"]}
+    return dataset.drop_attrs(deep=False).assign_attrs(attrs | record.attributes(about))
+
+
+def returned(plugin: Any, new: Any, *required: str) -> xr.Dataset:
+    """What a plugin returned, if that is a Dataset with the required variables."""
+    if not isinstance(new, xr.Dataset):
+        raise PluginError(
+            f"{plugin.name!r} must return a Dataset, not {type(new).__name__}."
+        )
+    for name in set(required) - set(new):
+        raise PluginError(f"{plugin.name!r} must return a Dataset with {name}.")
     return new
 
 
 def extend(kind: str, plugin: Any, old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
-    """Add a plugin's variables, and its step to the record."""
-    if taken := [name for name in new.data_vars if name in old.variables]:
-        raise PluginError(
-            f"{plugin.name!r} returned {taken[0]!r}, which is already there."
-        )
+    """`old` with a plugin's variables, and with its step in the record."""
+    for name in set(new) & set(old.variables):
+        raise PluginError(f"{plugin.name!r} returned {name!r}, which is already there.")
     try:
-        merged = xr.merge(
-            [old, new], join="exact", compat="equals", combine_attrs="override"
-        )
+        result = xr.merge([old, new], join="exact", compat="equals")
     except ValueError as error:
         raise PluginError(
             f"What {plugin.name!r} returned does not fit the samples: {error}"
         ) from None
-    added = [str(name) for name in merged.variables if name not in old.variables]
-    return record.add_step(merged, kind, plugin, added, new.attrs)
+
+    entry = registry.identify(plugin)
+    step: record.Step = {
+        "kind": kind,
+        "plugin": plugin.name,
+        "package": entry.package,
+        "version": entry.version,
+        "options": _recordable_options(plugin),
+        "variables": [name for name in result.variables if name not in old.variables],
+        "attributes": list(new.attrs),
+        "space_filling": getattr(plugin, "space_filling", kind == "sampler"),
+        "headline": getattr(plugin, "headline", False),
+        "actions": [action for action in ACTIONS if hasattr(plugin, action)],
+        "summary": "",
+        "facts": {},
+    }
+    about = record.read(old)
+    about["steps"].append(step)
+    # The plugin describes the finished Dataset, whose record names it already.
+    result.attrs = old.attrs | new.attrs | record.attributes(about)
+    if kind == "reducer":
+        step["facts"]["dimension"] = dimension = int(result["dimension"])
+        step["summary"] = f"{summary.count(dimension, result)}, by {plugin.name}."
+    if hasattr(plugin, "summary"):
+        step["summary"] = str(plugin.summary(result))
+    if hasattr(plugin, "to_dict"):
+        step["facts"] |= plugin.to_dict(result)
+    return result.assign_attrs(record.attributes(about))
+
+
+def _recordable_options(plugin: Any) -> dict[str, Any]:
+    """All but functions and results, which JSON cannot hold. A formula becomes text."""
+    options = {
+        name: getattr(plugin, name) for name in registry.options_of(type(plugin))
+    }
+    return {
+        name: value
+        for name, value in options.items()
+        if isinstance(value, sp.Basic)
+        or not (callable(value) or isinstance(value, xr.Dataset))
+    }

@@ -73,6 +73,12 @@ def test_an_error_names_the_flag_that_mends_it(run, tmp_path):
     assert run(*arguments, "--marks", "BLQ=<0.05").exit_code == 0
 
 
+def test_check_reads_data_as_analyze_does(run, tmp_path):
+    (tmp_path / "data.csv").write_text("Hour,Left,Right\n1,0.1353,1\n2,BLQ,BLQ\n")
+    layout = "--time Hour --columns Left=y --marks BLQ=<0.05 --noise 0.01".split()
+    assert run("check", "decay.py", "a*b", "--data", "data.csv", *layout).exit_code == 0
+
+
 @pytest.mark.parametrize(("formula", "code"), [("a*b", 0), ("a + b", 1), ("a*c", 2)])
 def test_check_exits_with_its_verdict(run, formula, code):
     assert run("check", "decay.py", formula).exit_code == code

@@ -18,7 +18,7 @@ def run(program):
     ("program", "unwanted"),
     [
         ("import identframe", {"numpy"}),
-        (COMMAND.format("--help"), set()),
+        (COMMAND.format("--help"), {"numpy"}),
         (COMMAND.format("plugins"), {"scipy"}),
         ("import identframe; identframe.load('msp')", {"scipy", "xarray"}),
     ],

@@ -1,7 +1,8 @@
-"""`analyze`: choose the methods that fit what was given, and run them by name.
+"""The verb `analyze`: choose the methods that fit what was given, and run them by name.
 
-`defaults` says which methods run unasked, and `conductor` runs any. `planning` chooses
-the samples, `centring` and `narrowing` their ranges, and `agreement` compares the counts.
+In reading order: `defaults` is what runs when no method is named, and `runner` gives any
+method what it works on. The samples that all methods share are drawn over `ranges`, in the
+number that `planning` chooses. `agreement` says why two methods count differently.
 """
 
 from collections.abc import Sequence
@@ -11,14 +12,16 @@ from typing import Any
 
 import xarray as xr
 
+from identframe import registry
 from identframe.analysis import agreement
-from identframe.analysis.conductor import Conductor, Method
 from identframe.analysis.defaults import run_defaults
+from identframe.analysis.runner import Runner, is_design
 from identframe.errors import InputError
 from identframe.loading import load
 from identframe.models.base import Model
 from identframe.results import record
 from identframe.running.options import RunOptions
+from identframe.running.store import Store
 
 
 def analyze(
@@ -28,7 +31,7 @@ def analyze(
     seed: int = 0,
     *,
     executor: Executor | None = None,
-    store: str | Path | None = None,
+    store: str | Path | Store | None = None,
     timeout: float | None = None,
     max_runs: int | None = None,
 ) -> xr.DataTree:
@@ -60,33 +63,37 @@ def analyze(
     """
     given = model_or_samples
     given = load(given) if isinstance(given, str | Path) else given
-    chosen = [methods] if isinstance(methods, str) else methods or ()
-    named = [Method.of(method) for method in chosen]
+    named = _identified([methods] if isinstance(methods, str) else methods or ())
+    design = next(filter(is_design, named), None)
+    runner = Runner(
+        given, design, n, seed, RunOptions(executor, store, timeout, max_runs)
+    )
+
+    if all(map(is_design, named)):
+        run_defaults(runner)
+    # A fit goes first, since it moves the ranges that the rest explore.
+    for method in sorted(named, key=lambda m: m.kind != "sampler" or is_design(m)):
+        runner.run(method)
+
+    about = {
+        "methods": list(runner.results),
+        "brief": runner.brief,
+        "caveats": runner.caveats,
+        "notes": agreement.explain(runner.results, runner.brief) + runner.notes,
+        "arguments": {"methods": [m.name for m in named] or None, "n": n, "seed": seed},
+    }
+    root = xr.Dataset(attrs=record.attributes(about))
+    return xr.DataTree.from_dict({"/": root, **runner.results})
+
+
+def _identified(methods: Sequence[Any]) -> list[registry.Entry]:
+    named = [registry.identify(method) for method in methods]
     if len({method.name for method in named}) < len(named):
         raise InputError(
             "A method is named twice. Run the second with reduce or interpret."
         )
-    designs = [method for method in named if method.is_design]
-    if len(designs) > 1:
+    if len(designs := [method.name for method in named if is_design(method)]) > 1:
         raise InputError(
-            f"{designs[0].name} and {designs[1].name} both choose the samples. Name one."
+            f"{' and '.join(designs[:2])} both choose the samples. Name one."
         )
-    running = RunOptions(executor, store, timeout, max_runs)
-    conductor = Conductor(given, designs[0] if designs else None, n, seed, running)
-    if named == designs:
-        run_defaults(conductor)
-    # A fit goes first, since it moves the region that the rest explore.
-    for method in sorted(named, key=lambda m: m.kind != "sampler" or m.is_design):
-        conductor.run(method)
-
-    done, brief = conductor.done, conductor.brief
-    silent = [name for name, lines in brief.items() if not lines]
-    about = {
-        "methods": list(done),
-        "brief": brief,
-        "caveats": conductor.caveats,
-        "notes": agreement.explain(done, silent) + conductor.notes,
-        "arguments": {"methods": [m.name for m in named] or None, "n": n, "seed": seed},
-    }
-    root = xr.Dataset(attrs=record.attributes(about))
-    return xr.DataTree.from_dict({"/": root, **done})
+    return named

@@ -3,7 +3,7 @@
 import logging
 import math
 import statistics
-from typing import Any, NamedTuple
+from typing import Any
 
 import xarray as xr
 
@@ -41,39 +41,28 @@ NOTABLE_SECONDS = 60.0  # a study this long is announced even to those who did n
 log = logging.getLogger("identframe")
 
 
-class _Plan(NamedTuple):
-    samples: int
-    jacobian: bool = True
-    notes: tuple[str, ...] = ()
-
-
 def explore(
-    model: Model, n: int | None, seed: int, running: RunOptions
-) -> tuple[xr.Dataset, list[str]]:
-    """Sobol samples of a model, with Jacobians if they can be afforded, and notes.
+    model: Model, n: int | None, seed: int, running: RunOptions, notes: list[str]
+) -> xr.Dataset:
+    """Sobol samples of a model, with Jacobians if they can be afforded.
 
     A black box is timed on the first few points, which then count among the samples.
-    The number of workers has no say in the choice.
+    The number of workers has no say in the choice. What the user should know of it is
+    added to `notes`.
     """
     model = model.refined()
-    samples, notes = _explore(model, n, seed, running)
-    may_repeat = running.store is None and running.max_runs is None
-    if isinstance(model, ODEModel) and may_repeat:
+    samples = _sampled(model, n, seed, running, notes)
+    if isinstance(model, ODEModel) and not (running.store or running.max_runs):
         finer = model.refined(FINEST_RTOL)
         if finer.accuracy < model.accuracy / 2 and _null_in_doubt(samples):
-            closer, _ = _explore(finer, n, seed, running)
-            samples = closer if closer["ok"].mean() >= samples["ok"].mean() else samples
-    return samples, notes
+            closer = _sampled(finer, n, seed, running, notes)
+            return closer if closer["ok"].mean() >= samples["ok"].mean() else samples
+    return samples
 
 
-def _null_in_doubt(samples: xr.Dataset) -> bool:
-    null = null_analysis(samples.isel(sample=samples["ok"].values))
-    return null.rank < null.effect.sum() and null.margin < CLEAR_GAP
-
-
-def _explore(
-    model: Model, n: int | None, seed: int, running: RunOptions
-) -> tuple[xr.Dataset, list[str]]:
+def _sampled(
+    model: Model, n: int | None, seed: int, running: RunOptions, notes: list[str]
+) -> xr.Dataset:
     with Study(model, running) as study:
         if study.left < 1:
             raise InputError(
@@ -82,54 +71,59 @@ def _explore(
             )
         if n is not None:
             _sobol(n, seed)  # refuses a bad one
-        planner = _plan_black_box if model.differenced else _plan_exact
-        plan = planner(study, n, seed)
-        notes = list(plan.notes)
-        if n is not None and plan.samples < n:
-            notes.append(
-                f"max_runs allows {plan.samples:,} of the {n:,} samples asked for."
-            )
-        return collect(study, _sobol(plan.samples, seed), plan.jacobian), notes
+        if model.differenced:
+            count, jacobian = _plan_black_box(study, n, seed, notes)
+        else:
+            count, jacobian = _plan_exact(study, n, seed), True
+        samples = collect(study, _sobol(count, seed), jacobian)
+    if n is not None and count < n:
+        notes.append(f"max_runs allows {count:,} of the {n:,} samples asked for.")
+    return samples
 
 
-def _plan_exact(study: Study, n: int | None, seed: int) -> _Plan:
+def _null_in_doubt(samples: xr.Dataset) -> bool:
+    null = null_analysis(samples.isel(sample=samples["ok"].values))
+    return null.rank < null.effect.sum() and null.margin < CLEAR_GAP
+
+
+def _plan_exact(study: Study, n: int | None, seed: int) -> int:
     wanted = n or (_by_size(study.model) if study.compiled else SAMPLES)
     count = max(1, affordable(study, wanted, True))
     if not study.compiled and cost(study, count, True) <= study.left:
-        seconds = _timed(study, count, seed, True)
-        _announce(study, seconds, cost(study, count, True))
-    return _Plan(count)
+        _announce(study, _timed(study, count, seed, True), cost(study, count, True))
+    return count
 
 
-def _plan_black_box(study: Study, n: int | None, seed: int) -> _Plan:
-    """Differences where they are cheap and clean; else plain runs, for a surrogate."""
+def _plan_black_box(
+    study: Study, n: int | None, seed: int, notes: list[str]
+) -> tuple[int, bool]:
+    """The number of samples, and whether to take differences: if cheap and clean."""
     counts = [n] if n else DIFFERENCED_SAMPLES
     plain = int(min(n or _surrogate_runs(study), study.left))
     if plain < _fewest_for_surrogate(study):
-        return _plan_few_differences(study, min(counts), seed)
+        return _plan_few_differences(study, min(counts), seed), True
 
-    allowed = [count for count in counts if cost(study, count, True) <= study.left]
+    runs = {count: cost(study, count, True) for count in counts}
+    allowed = [count for count in counts if runs[count] <= study.left]
     seconds = _timed(study, min([*allowed, plain]), seed, False)
-    cheap = [c for c in allowed if seconds * cost(study, c, True) <= CHEAP_SECONDS]
-    least = cost(study, min(counts), True)
+    cheap = [count for count in allowed if seconds * runs[count] <= CHEAP_SECONDS]
     if not allowed:
-        why = f"would take {least * study.calls_per_run:,} calls"
+        why = f"take {runs[min(counts)] * study.calls_per_run:,} calls"
     elif not cheap:
-        why = f"would take {duration(seconds * least)} of the simulator's time"
+        why = f"take {duration(seconds * runs[min(counts)])} of the simulator's time"
     else:
-        needed, differences = cost(study, cheap[0], True), study.differences
-        differences.spare = study.left - needed
-        if differences.floor.step <= LONGEST_GOOD_STEP:
-            _announce(study, seconds, needed)
-            return _Plan(cheap[0])
-        why = "would be lost in the noise or rounding of the outputs"
+        study.differences.spare = study.left - runs[cheap[0]]
+        if study.differences.floor.step <= LONGEST_GOOD_STEP:
+            _announce(study, seconds, runs[cheap[0]])
+            return cheap[0], True
+        why = "be lost in the noise or rounding of the outputs"
         plain = int(min(n or max(plain, SAMPLES), study.left))
     _announce(study, seconds, plain)
-    note = f"Gradients are a surrogate's, since differences {why}."
-    return _Plan(plain, jacobian=False, notes=(note,))
+    notes.append(f"Gradients are a surrogate's, since differences would {why}.")
+    return plain, False
 
 
-def _plan_few_differences(study: Study, most: int, seed: int) -> _Plan:
+def _plan_few_differences(study: Study, most: int, seed: int) -> int:
     if not (count := affordable(study, most, True)):
         least = min(cost(study, 1, True), _fewest_for_surrogate(study))
         raise InputError(
@@ -138,7 +132,7 @@ def _plan_few_differences(study: Study, most: int, seed: int) -> _Plan:
             f"{least * study.calls_per_run:,}, or fix some of them with model.fix."
         )
     _announce(study, _timed(study, count, seed, False), cost(study, count, True))
-    return _Plan(count)
+    return count
 
 
 def _fewest_for_surrogate(study: Study) -> float:

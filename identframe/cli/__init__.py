@@ -1,39 +1,49 @@
-"""The command line."""
+"""The command line: one function for each command.
 
-import dataclasses
+`source` has the options that say what to study, and `terminal` shows progress and errors.
+Only the verdict goes to stdout. Whatever is slow to import is imported by the command
+that needs it, so that help and completion are quick.
+"""
+
 import enum
+import functools
 import gc
+import json
 import re
 import shlex
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 import identframe as idf
 from identframe import registry
-from identframe.cli import options as opt
-from identframe.cli.terminal import show, tell, working
+from identframe.cli.source import items, option, takes_source
+from identframe.cli.terminal import tell, working
+from identframe.errors import printable
 from identframe.interfaces import KINDS
-from identframe.results import record
-from identframe.results.summary import printable
 
 RESULTS = Path("identframe-results")
 COLLECT_AFTER = 100_000  # new objects; Python's default is a few hundred
 
-app = typer.Typer(
-    help="Which combinations of a model's parameters matter, and which do not.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
+Samples = Annotated[int | None, Option(help="How many runs to make.")]
+Seed = Annotated[int, Option(help="The seed of the sampling.", min=0)]
+AsJSON = Annotated[bool, Option("--json", help="Print the verdict as JSON.")]
+if TYPE_CHECKING:
+    Kind = str
+else:
+    Kind = enum.StrEnum("Kind", KINDS)
+_runs = functools.partial(option, "Expensive simulators")
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 def main() -> None:
     # Libraries leave a million lasting objects, which the collector would else search
     # again and again while more are imported, and at the exit: a fifth of a short run.
-    gc.freeze()
     gc.set_threshold(COLLECT_AFTER)
     try:
         app(prog_name="identframe")
@@ -41,136 +51,93 @@ def main() -> None:
         gc.freeze()
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+@app.callback(invoke_without_command=True)
+def _root(
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Which combinations of a model's parameters matter, and which do not."""
+    if version:
         print(f"identframe {idf.__version__}")
         raise typer.Exit
 
 
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", help="Print the version.", callback=_print_version),
-    ] = False,
-) -> None:
-    pass
-
-
 @app.command()
+@takes_source
 def analyze(
-    source: opt.Source,
-    methods: opt.Methods = None,
-    samples: opt.Samples = None,
-    seed: opt.Seed = 0,
+    loaded: Any,
+    methods: Annotated[str | None, Option(help="To run, as sfim,formulas.")] = None,
+    samples: Samples = None,
+    seed: Seed = 0,
     out: Annotated[
-        Path | None, opt.option(f"The folder for results; by default {RESULTS}/NAME.")
+        Path | None, Option(help=f"The folder for results; by default {RESULTS}/NAME.")
     ] = None,
-    as_json: opt.AsJSON = False,
-    parameters: opt.Parameters = None,
-    outputs: opt.Outputs = None,
-    times: opt.Times = None,
-    data: opt.Data = None,
-    noise: opt.Noise = None,
-    censored: opt.Censored = False,
-    marks: opt.Marks = None,
-    columns: opt.Columns = None,
-    time_column: opt.TimeColumn = None,
-    start: opt.Start = None,
-    unit: opt.Unit = None,
-    dayfirst: opt.DayFirst = None,
-    sheet: opt.Sheet = None,
-    decimal: opt.Decimal = None,
-    encoding: opt.Encoding = None,
-    missing: opt.Missing = None,
-    workers: opt.Workers = None,
-    scheduler: opt.Scheduler = None,
-    store: opt.Store = None,
-    trust_store: opt.TrustStore = False,
-    timeout: opt.Timeout = None,
-    max_runs: opt.MaxRuns = None,
+    as_json: AsJSON = False,
+    workers: Annotated[int | None, _runs("Run in this many processes.", min=1)] = None,
+    scheduler: Annotated[str | None, _runs("The address of a Dask scheduler.")] = None,
+    store: Annotated[Path | None, _runs("Keep each run here, and resume.")] = None,
+    trust_store: Annotated[
+        bool, _runs("Resume although the model's code has changed.", "--trust-store")
+    ] = False,
+    timeout: Annotated[float | None, _runs("End a run after so many seconds.")] = None,
+    max_runs: Annotated[int | None, _runs("Never make more runs.", min=1)] = None,
 ) -> None:
     """Say which combinations of the parameters matter."""
-    with working():
+    from identframe.results import record
+
+    with working(), idf.workers(scheduler, workers) as executor:
         if out is not None and out.is_file():
             raise idf.InputError(f"--out names the file {str(out)!r}. Give a folder.")
-        reading = opt.given(
-            sheet=sheet, decimal=decimal, encoding=encoding, missing=opt.items(missing)
+        result = idf.analyze(
+            loaded,
+            items(methods),
+            samples,
+            seed,
+            executor=executor,
+            store=idf.Store(store, trust=trust_store) if store else None,
+            timeout=timeout,
+            max_runs=max_runs,
         )
-        layout = opt.given(
-            censored=opt.pairs(marks, "--marks") or censored or None,
-            columns=opt.pairs(columns, "--columns"),
-            time=time_column,
-            start=start,
-            unit=unit,
-            dayfirst=dayfirst,
-        )
-        if layout and not data:
-            raise idf.InputError("Those options describe a table of data. Give --data.")
-        declared = opt.declaration(parameters, outputs, times)
-        if data:
-            loaded = _model(source, declared)
-            loaded = loaded.with_data(data, noise=noise, **layout, **reading)
-        elif noise:
-            loaded = _model(source, declared | reading).replace(noise=noise)
-        else:
-            loaded = idf.load(source, **declared, **reading)
-        with idf.workers(scheduler, workers) as executor:
-            running = opt.given(store=store and idf.Store(store, trust=trust_store))
-            running |= opt.given(timeout=timeout, max_runs=max_runs)
-            chosen = opt.items(methods)
-            result = idf.analyze(
-                loaded, chosen, samples, seed, executor=executor, **running
-            )
-        command = shlex.join(["identframe", *sys.argv[1:]])
-        result.attrs |= record.attributes(record.read(result) | {"command": command})
-    show(result, as_json)
+    _show(result, result.idf.summary(), as_json)
+
+    command = shlex.join(["identframe", *sys.argv[1:]])
+    result.attrs |= record.attributes(record.read(result) | {"command": command})
+    name = record.read(record.explored(result))["model"]["name"]
+    folder = out or RESULTS / re.sub(r"[^\w-]+", "_", name)[:80]
     with working():
-        name = record.read(record.explored(result))["model"]["name"]
-        folder = out or RESULTS / re.sub(r"[^\w-]+", "_", name)[:80]
         result.idf.save(folder / "result.nc")
         result.idf.report(folder / "report.html")
     tell(f"Wrote report.html and result.nc in {folder}")
 
 
-def _model(source: str, options: dict[str, Any]) -> idf.Model:
-    loaded = idf.load(source, **options)
-    if not isinstance(loaded, idf.Model):
-        raise idf.InputError("--data and --noise need a model, not finished runs.")
-    return loaded
-
-
 @app.command()
+@takes_source
 def check(
-    source: opt.Source,
-    formulas: Annotated[list[str], typer.Argument(help="Formulas in the parameters.")],
-    samples: opt.Samples = None,
-    seed: opt.Seed = 0,
-    as_json: opt.AsJSON = False,
-    parameters: opt.Parameters = None,
-    outputs: opt.Outputs = None,
-    times: opt.Times = None,
-    data: opt.Data = None,
+    loaded: Any,
+    formulas: Annotated[list[str], Argument(help="Formulas in the parameters.")],
+    samples: Samples = None,
+    seed: Seed = 0,
+    as_json: AsJSON = False,
 ) -> None:
     """Test whether formulas carry all that the outputs depend on. Exit 1 if not."""
+    from identframe.results import record
+
     with working():
-        declared = opt.declaration(parameters, outputs, times)
-        if data:
-            loaded = _model(source, declared).with_data(data)
-        else:
-            loaded = idf.load(source, **declared)
         method = registry.make("interpreter", "check", {"formulas": formulas})
         result = idf.analyze(loaded, [method], samples, seed)["check"]
-    show(result, as_json, only="check")
+    _show(result, record.steps(result)[-1]["summary"], as_json)
     raise typer.Exit(0 if result["complete"] else 1)
+
+
+def _show(result: Any, words: str, as_json: bool) -> None:
+    text = json.dumps(result.idf.to_dict(), indent=2) if as_json else printable(words)
+    print(text, flush=True)  # even a pipe gets it before the files are written
 
 
 @app.command()
 def report(
-    file: Annotated[Path, typer.Argument(help="A saved result.nc.")],
+    file: Annotated[Path, Argument(help="A saved result.nc.")],
     out: Annotated[
-        Path | None,
-        opt.option("The page to write; by default report.html beside FILE."),
+        Path | None, Option(help="The page; by default report.html beside FILE.")
     ] = None,
 ) -> None:
     """Write the report of a saved result."""
@@ -187,43 +154,37 @@ def report(
 def plugins() -> None:
     """List the installed models and methods, and any that failed to load."""
     from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.table import Column, Table
 
     with warnings.catch_warnings(action="ignore", category=idf.IdentframeWarning):
         found = registry.installed()
-    table = Table(box=None, pad_edge=False)
-    for heading in ("kind", "name", "package"):
-        table.add_column(heading, no_wrap=True)
-    table.add_column("options, and what it needs", overflow="fold")
-    entries = found.entries.values()
-    for entry in sorted(entries, key=lambda e: KINDS.index(e.kind)):
-        fields = dataclasses.fields(entry.plugin) if entry.kind != "model" else ()
-        about = ", ".join(field.name for field in fields if field.init)
+    columns = [Column(heading, no_wrap=True) for heading in ("kind", "name", "package")]
+    last = Column("options, and what it needs", overflow="fold")
+    table = Table(*columns, last, box=None, pad_edge=False)
+    for entry in sorted(found.entries.values(), key=lambda e: KINDS.index(e.kind)):
+        about = (
+            ""
+            if entry.kind == "model"
+            else ", ".join(registry.options_of(entry.plugin))
+        )
         if needs := getattr(entry.plugin, "needs", ()):
             about += f" (needs {', '.join(needs)})"
-        cells = entry.kind, entry.name, entry.package, about.strip()
-        table.add_row(*(Text(printable(cell)) for cell in cells))
-    Console().print(table)
+        table.add_row(
+            *map(printable, (entry.kind, entry.name, entry.package, about.strip()))
+        )
+    Console(markup=False, emoji=False).print(table)
     for problem in found.problems:
         print(printable(problem))
 
 
-class Kind(enum.StrEnum):
-    model = enum.auto()
-    sampler = enum.auto()
-    reducer = enum.auto()
-    interpreter = enum.auto()
-
-
 @app.command()
 def new_plugin(
-    name: Annotated[str, typer.Argument(help="The name that users will call it by.")],
-    kind: Annotated[Kind, typer.Option(help="What it offers.")] = Kind.reducer,
+    name: Annotated[str, Argument(help="The name that users will call it by.")],
+    kind: Annotated[Kind, Option(help="What it offers.")] = "reducer",
 ) -> None:
     """Write an installable plugin package, with an example and tests, in a new folder."""
     from identframe import scaffold
 
     with working():
-        folder = scaffold.new_plugin(name, kind.value)
-    print(printable(f"Wrote {folder}. Install it with: pip install -e ./{folder.name}"))
+        folder = scaffold.new_plugin(name, str(kind))
+    print(f"Wrote {folder}. Install it with: pip install -e ./{folder.name}")

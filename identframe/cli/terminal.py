@@ -1,43 +1,31 @@
-"""What the commands print: the verdict on stdout, and all else on stderr."""
+"""What the commands print while they work. All of it goes to stderr."""
 
 import contextlib
-import json
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import typer
 
-from identframe.cli.options import flags_in
-from identframe.errors import InputError
+from identframe.errors import InputError, printable
 from identframe.progress_bars import display
-from identframe.results import record
-from identframe.results.summary import printable
 
-BAD_INPUT = 2
+BAD_INPUT = 2  # the exit code
 
-
-def show(result: Any, as_json: bool, only: str | None = None) -> None:
-    """Print the verdict, or `only` one method's part of it."""
-    if as_json:
-        text = json.dumps(result.idf.to_dict(), indent=2)
-    elif only:
-        (step,) = (step for step in record.steps(result) if step["plugin"] == only)
-        text = printable(step["summary"])
-    else:
-        text = result.idf.summary()
-    print(text, flush=True)  # even a pipe gets it before the files are written
-
-
-def tell(message: object) -> None:
-    print(printable(str(message)), file=sys.stderr)
-
-
-class _Teller(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        tell(record.getMessage())
+# Messages name options as they are in Python. These are their flags.
+FLAGS = {
+    "censored=True": "--censored",
+    "censored={": "--marks 'WORD=<LIMIT'",
+    "columns=": "--columns COLUMN=OUTPUT",
+    "dayfirst=": "--dayfirst or --monthfirst",
+    "max_runs": "--max-runs",
+}
+for _role in "condition output value sd".split():
+    FLAGS[f"{_role}="] = f"--columns COLUMN={_role}"
+for _name in "time start unit sheet decimal encoding missing".split():
+    FLAGS[f"{_name}="] = f"--{_name}"
 
 
 @contextlib.contextmanager
@@ -58,9 +46,31 @@ def working() -> Iterator[None]:
             yield
     except InputError as error:
         tell(f"Error: {error}")
-        if flags := flags_in(str(error)):
+        if flags := _flags_in(str(error)):
             tell(f"On the command line, that is {'; '.join(flags)}.")
         raise typer.Exit(BAD_INPUT) from None
     finally:
         display.reset(token)
         logger.removeHandler(teller)
+
+
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+class _Teller(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+def _flags_in(message: str) -> list[str]:
+    """The flags for the options that a message names.
+
+    >>> _flags_in("Name it with time=, not times=.")
+    ['--time']
+    """
+    return [
+        flag
+        for name, flag in FLAGS.items()
+        if re.search(rf"\b{re.escape(name)}", message) and flag not in message
+    ]

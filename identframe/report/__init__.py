@@ -1,37 +1,55 @@
 """Results and models as HTML: one self-contained page, or a notebook's cell.
 
-Nothing here knows a method. It reads the record of steps, and asks each plugin that
-is installed for its table and its first plot.
+Nothing here knows a method by name. This module fills the `templates` from a result's
+record; `sections` asks each plugin for its table and its first plot, and maps the failed
+runs; `tables` and `mathml` typeset what they give.
 """
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import pandas as pd
+import xarray as xr
 
+from identframe.errors import printable
 from identframe.models.base import Model
-from identframe.report import content, evidence, failures, reproduce
-from identframe.report.cells import parameter_grid
-from identframe.report.mathml import formula
+from identframe.models.parameters import declare
+from identframe.report import mathml, sections, tables
 from identframe.results import record, summary
 from identframe.results.files import replacing
 from identframe.results.record import Result
 
-__all__ = ["model_html", "result_html", "write_report"]
+VERBS = {"sampler": "sample", "reducer": "reduce", "interpreter": "interpret"}
+LONGEST_OPTION = 200
+PARAMETER_COLUMNS = ["value", "from", "to", "scale", "nuisance"]
 
 
 def write_report(result: Result, path: str | Path) -> None:
     """Write the verdict and its evidence as a page that needs no other file."""
-    answer, samples = content.answer(result), record.explored(result)
+    samples, steps = record.explored(result), record.steps(result)
+    declared = samples["parameter"].to_dataset(name="name").to_pandas()
     page = _render(
         "page",
-        answer=answer,
-        sections=evidence.sections(result),
-        failures=failures.section(samples),
-        parameters=parameter_grid(samples),
-        readings=content.readings(samples),
-        equations=content.equations(record.read(samples)["model"]["equations"]),
-        recipe=reproduce.recipe(result),
+        **_answer(result),
+        sections=sections.of_methods(result),
+        failures=None if samples["ok"].all() else sections.of_failures(samples),
+        parameters=_parameters(
+            declared[["nominal", "lower", "upper", "scale", "nuisance"]]
+        ),
+        readings=_readings(samples),
+        command=record.read(result).get("command"),
+        calls=_calls(result),
+        recipe=pd.DataFrame(
+            [
+                (s["plugin"], f"{s['package']} {s['version']}", _listed(s["options"]))
+                for s in steps
+            ],
+            columns=["step", "package", "options"],
+        ),
+        version=result.attrs["identframe_version"],
     )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -39,35 +57,97 @@ def write_report(result: Result, path: str | Path) -> None:
 
 def result_html(result: Result) -> str:
     """The verdict, without figures, for a notebook."""
-    return _render("result", answer=content.answer(result), steps=record.steps(result))
+    return _render("result", **_answer(result), steps=record.steps(result))
 
 
 def model_html(model: Model) -> str:
     """A model's equations and parameters, for a notebook. The model is not run."""
-    return _render(
-        "model",
-        name=model.name,
-        kind=type(model).__name__,
-        equations=content.equations(model.describe()),
-        parameters=parameter_grid(model),
+    declared = declare(model.parameters).items()
+    rows = {name: (p.value, *p.range, p.scale, p.nuisance) for name, p in declared}
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    return _render("model", model=model, parameters=_parameters(table))
+
+
+def _answer(result: Result) -> dict[str, Any]:
+    """What the top of a page shows."""
+    samples, leader = record.explored(result), sections.leading_step(result)
+    counts = {
+        "parameter": int((~samples["nuisance"]).sum()),
+        "nuisance parameter": int(samples["nuisance"].sum()),
+        "reading": samples.sizes["observation"],
+        "run": samples.sizes["sample"],
+    }
+    return {
+        "model": record.read(samples)["model"],
+        "scope": [summary.counted(n, noun) for noun, n in counts.items() if n],
+        "headline": summary.headline(result) or summary.summary(result).split("\n")[0],
+        "facts": summary.to_dict(result),
+        "caveats": summary.caveats(result),
+        "leader": leader,
+        "notes": record.read(result).get("notes", []),
+    }
+
+
+def _parameters(declared: pd.DataFrame) -> pd.DataFrame:
+    table = declared.set_axis(PARAMETER_COLUMNS, axis=1).rename_axis("parameter")
+    return table if table["nuisance"].any() else table.drop(columns="nuisance")
+
+
+def _readings(samples: xr.Dataset) -> pd.DataFrame:
+    """What was measured: a row for each output."""
+    readings = samples["time"].to_dataframe("when")
+    by_output = readings.groupby("output", sort=False).agg(
+        readings=("time", "size"),
+        conditions=("condition", "nunique"),
+        first_time=("time", "min"),
+        last_time=("time", "max"),
+    )
+    if readings["condition"].nunique() == 1:
+        del by_output["conditions"]
+    return by_output.dropna(axis="columns", how="all")
+
+
+def _calls(result: Result) -> list[str]:
+    """The lines of Python that make the result again."""
+    samples = record.explored(result)
+    has_model = record.read(samples)["model"]["kind"] != "table"
+    source = "model" if has_model else "samples"
+    calls = [f"# {source}: as described above, from your script or idf.load"]
+    if arguments := record.read(result).get("arguments"):
+        return [*calls, f"result = idf.analyze({source}, {_listed(arguments)})"]
+    exact_jacobians = "jacobian" in samples and "surrogate" not in samples
+    for step in record.steps(result):
+        kind = step["kind"]
+        given = [source, json.dumps(step["plugin"]), _listed(step["options"])]
+        if kind == "sampler" and exact_jacobians:
+            given.append("jacobian=True")
+        if kind == "interpreter" and has_model:
+            given.append("model=model")
+        calls.append(f"result = idf.{VERBS[kind]}({', '.join(filter(None, given))})")
+        source = "result"
+    return calls
+
+
+def _listed(options: Mapping[str, Any]) -> str:
+    """As keyword arguments."""
+    texts = {name: repr(value) for name, value in options.items() if value is not None}
+    return ", ".join(
+        f"{name}={text if len(text) <= LONGEST_OPTION else '...'}"
+        for name, text in texts.items()
     )
 
 
-def _shown(value: Any) -> Any:
-    markup = hasattr(value, "__html__")
-    return summary.printable(value) if isinstance(value, str) and not markup else value
+def _render(template: str, **context: Any) -> str:
+    return printable(_TEMPLATES.get_template(f"{template}.html.jinja").render(context))
 
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__name__),
     autoescape=True,
-    finalize=_shown,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["formula"] = formula
-
-
-def _render(template: str, **context: Any) -> str:
-    return _TEMPLATES.get_template(f"{template}.html.jinja").render(context)
+_TEMPLATES.filters.update(
+    formula=mathml.formula, equation=mathml.equation, grid=tables.grid
+)

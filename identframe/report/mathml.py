@@ -8,7 +8,6 @@ from markupsafe import Markup, escape
 from sympy.printing.mathml import MathMLPresentationPrinter
 
 from identframe.errors import InputError
-from identframe.results.summary import printable
 from identframe.symbolic.text import parse
 
 # Longer than this, a formula is unreadable in any type, and slow to set.
@@ -27,15 +26,13 @@ def formula(text: str) -> Markup:
         return _code(text)
     # Browsers break no line inside one <math>, so each term gets its own.
     terms = Markup(" ").join(Markup(f"<math>{piece}</math>") for piece in pieces)
-    return Markup('<span class="formula" title="{}">{}</span>').format(
-        printable(text), terms
-    )
+    return Markup('<span class="formula" title="{}">{}</span>').format(text, terms)
 
 
-def equation(line: str) -> Markup:
+def equation(line: str, typeset: bool = True) -> Markup:
     """A line of `Model.describe`: mathematics if it reads `name = expression`."""
     left, equals, right = line.partition(" = ")
-    if not equals or ": " in left:
+    if not (typeset and equals) or ": " in left:
         return _code(line)
     if rate := re.fullmatch(r"d(.+)/dt", left):
         side = f"<mfrac>{_identifier('d' + rate[1])}<mi>dt</mi></mfrac>"
@@ -69,11 +66,11 @@ def _pieces(text: str) -> list[str]:
 
 
 def _code(text: str) -> Markup:
-    return Markup("<code>{}</code>").format(printable(text))
+    return Markup("<code>{}</code>").format(text)
 
 
 def _identifier(name: str) -> str:
-    return f'<mi mathvariant="normal">{escape(printable(name))}</mi>'
+    return f'<mi mathvariant="normal">{escape(name)}</mi>'
 
 
 class _Printer(MathMLPresentationPrinter):
@@ -90,7 +87,7 @@ class _Printer(MathMLPresentationPrinter):
         return element
 
     def _leaf(self, tag: str, text: str) -> Any:
-        return self._branch(tag, self.dom.createTextNode(str(escape(printable(text)))))
+        return self._branch(tag, self.dom.createTextNode(str(escape(text))))
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> Any:
         element = self._leaf("mi", symbol.name)

@@ -1,4 +1,7 @@
-"""`.idf`: what a result can do, found in the plugins that its record names."""
+"""`.idf`: what a result can do, found in the plugins that its record names.
+
+`identframe.lazy` registers it with xarray.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +24,10 @@ if TYPE_CHECKING:
 
 
 class Accessor:
-    """On a Dataset the latest step that can answer does; on a tree, the first method."""
+    """On a Dataset the latest step that can answer does; on a tree, the first method.
+
+    With data, the profiles or else the fit go first.
+    """
 
     def __init__(self, result: Result) -> None:
         self._result = result
@@ -98,26 +104,19 @@ class Accessor:
             raise refusals[0]
         if action == "table":
             return runs_table(record.explored(self._result))
-        names = [step["plugin"] for step in record.steps(self._result)]
         entries = registry.installed().entries.values()
-        able = [entry.name for entry in entries if hasattr(entry.plugin, action)]
+        able = (entry.name for entry in entries if hasattr(entry.plugin, action))
         raise InputError(
-            f"None of the steps of this result ({', '.join(names)}) has `{action}`. "
-            f"These methods do: {', '.join(able) or 'none that is installed'}."
+            f"No step of this result has `{action}`. These methods do: {', '.join(able)}."
         )
 
     def _able(self, action: str) -> Iterator[tuple[Any, xr.Dataset]]:
         """Each plugin that has the action, with the Dataset to give it."""
-        brief = record.read(self._result).get("brief", {})
-
-        def turn(part: xr.Dataset) -> tuple[bool, bool]:
-            """Estimates first; last what others restate, as profiles do their fit."""
-            steps = record.steps(part)
-            silent = any(brief.get(step["plugin"]) == 0 for step in steps)
-            return silent, not any("estimates" in step["facts"] for step in steps)
-
-        for part in sorted(record.parts(self._result), key=turn):
+        parts = record.parts(self._result)
+        fits = [
+            p for p in parts if any("estimates" in s["facts"] for s in record.steps(p))
+        ]
+        for part in fits[-1:] + parts:  # the latest estimates go first
             for step in reversed(record.steps(part)):
                 if action in step["actions"]:
-                    plugin = registry.remake(step)
-                    yield plugin, part
+                    yield registry.remake(step), part

@@ -1,40 +1,54 @@
 """The verdict, in words and as a dictionary, from the record of a result alone."""
 
-import re
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from identframe.errors import listing
+from identframe.errors import listing, printable
 from identframe.numerics.regions import locate
 from identframe.results import record
 from identframe.results.record import Result
 
-# Facts that rise to the top level, from the first method that has them (those that
-# declare `headline` go ahead) or from the last.
-FIRST_FACTS = (
-    "dimension",
-    "parameters",
-    "directions",
-    "formulas",
-    "complete",
-    "rough",
-    "derived",
-    "estimable",
-    "standard_error",
-    "alternatives",
+# Facts that rise to the top level of `to_dict`. The verdict is that of the first method
+# that gives one, with those that declare `headline` ahead. The fit is the latest.
+VERDICT_FACTS = (
+    *("dimension", "parameters", "directions", "formulas", "complete", "rough"),
+    *("derived", "estimable", "standard_error", "alternatives"),
 )
-LAST_FACTS = ("estimates", "log_likelihood")
-HEADLINE_FORMULAS = 12
+FIT_FACTS = ("estimates", "log_likelihood")
+MOST_FORMULAS = 12  # in the headline
+LONG_LINE = 100  # characters
+LONGEST_REASON = 200
+
+
+def summary(result: Result) -> str:
+    """The headline, its caveats, each step's own words, and then the notes."""
+    about, steps, facts = record.read(result), record.steps(result), to_dict(result)
+    # What the formulas are worth comes before how their number was found.
+    leading = [step for step in reversed(steps) if step["headline"]]
+    lines = []
+    if title := headline(result):
+        steps = leading + [step for step in steps if step not in leading]
+        named = facts["complete"] and facts["formulas"]
+        lines = [f"{title}: {_formulas(facts)}" if named else title]
+    for step in steps:
+        if not title and step in leading and step["facts"].get("complete"):
+            lines.append(f"Formulas: {_formulas(facts)}")
+        lines += shown_lines(step, result)
+    lines += about.get("notes", [])
+    place = 1 if title else len(lines)
+    lines[place:place] = caveats(result)
+    nothing_to_say = f"{counted(facts['runs']['total'], 'run')}; none failed."
+    return printable("\n".join(lines) or nothing_to_say)
 
 
 def to_dict(result: Result) -> dict[str, Any]:
     steps, samples = record.steps(result), record.explored(result)
     facts: dict[str, Any] = {"parameters": {}, "dimension": None, "directions": None}
     facts |= {"formulas": [], "complete": False, "rough": None}
-    ranked = sorted(steps, key=lambda step: not step["headline"])
-    for order, names in ((ranked[::-1], FIRST_FACTS), (steps, LAST_FACTS)):
+    by_weight = sorted(steps, key=lambda step: not step["headline"])
+    for order, names in ((by_weight[::-1], VERDICT_FACTS), (steps, FIT_FACTS)):
         for found in (step["facts"] for step in order):
             facts |= {name: found[name] for name in names if name in found}
     failed = int((~samples["ok"]).sum())
@@ -45,74 +59,58 @@ def to_dict(result: Result) -> dict[str, Any]:
     return facts
 
 
-def summary(result: Result) -> str:
-    """The headline, its caveats, each step's own words, and then the notes."""
-    about, steps = record.read(result), record.steps(result)
-    samples, facts = record.explored(result), to_dict(result)
-    # What the formulas are worth comes before how their number was found.
-    ranked = [step for step in steps[::-1] if step["headline"]]
-    ranked += [step for step in steps if not step["headline"]]
-    reducers = [step for step in ranked if step["kind"] == "reducer"]
-    # Any other reducer states its count in its own words, if it has some.
-    headed = bool(reducers) and (reducers[0]["headline"] or not reducers[0]["summary"])
+def headline(result: Result) -> str:
+    """The count by the first reducer that declares `headline`, if one ran."""
+    for step in record.steps(result):
+        if step["headline"] and step["kind"] == "reducer":
+            return count(step["facts"]["dimension"], record.explored(result))
+    return ""
 
-    lines = [_headline(facts, int((~samples["nuisance"]).sum()))] if headed else []
-    for step in ranked if headed else steps:
-        most = about.get("brief", {}).get(step["plugin"])
-        if not headed and step["headline"] and step["facts"].get("complete"):
-            lines.append(f"Formulas: {_formulas(facts)}")
-        if step["summary"] or most == 0:
-            lines += step["summary"].splitlines()[:most]
-        elif step in reducers[1:]:
-            lines.append(f"{step['plugin']} finds {step['facts']['dimension']}.")
-    lines += about.get("notes", [])
-    place = 1 if headed else len(lines)
-    lines[place:place] = caveats(result)
-    if not lines:
-        total = facts["runs"]["total"]
-        lines.append(f"{total:,} run{'s' * (total > 1)}; none failed.")
-    return printable("\n".join(lines))
+
+def count(dimension: int, samples: xr.Dataset) -> str:
+    among = counted(int((~samples["nuisance"]).sum()), "parameter direction")
+    return f"{dimension} of {among} matter{'s' * (dimension == 1)}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def shown_lines(step: record.Step, result: Result) -> list[str]:
+    """A step's summary, cut short where `analyze` found that others say the rest."""
+    most = record.read(result).get("brief", {}).get(step["plugin"])
+    return step["summary"].splitlines()[:most]
 
 
 def caveats(result: Result) -> list[str]:
     """What must be read together with the headline."""
     samples = record.explored(result)
     failed = [] if samples["ok"].all() else [_failures(samples)]
-    return [*record.read(result).get("caveats", []), *failed]
+    return record.read(result).get("caveats", []) + failed
 
 
 def _failures(samples: xr.Dataset) -> str:
     """How many runs failed, where and why."""
     failed, reasons = ~samples["ok"].values, record.read(samples)["reasons"]
     counts = np.bincount(samples["failure"].values[failed])
-    why = reasons[counts.argmax() - 1].splitlines()[0][:200].rstrip(".")
+    why = reasons[counts.argmax() - 1].splitlines()[0][:LONGEST_REASON].rstrip(".")
     why = f"mostly, {why}" if counts.max() < failed.sum() else why
-    share = f"{100 * failed.mean():.{2 + (failed.mean() > 0.99)}g}%"
+    digits = 3 if failed.mean() > 0.99 else 2  # so that 99.6% is not shown as all
     return (
-        f"{failed.sum():,} of {len(failed):,} runs failed ({share}), "
-        f"{locate(failed, samples)}: {why}. The result covers only the rest."
+        f"{failed.sum():,} of {len(failed):,} runs failed "
+        f"({100 * failed.mean():.{digits}g}%), {locate(failed, samples)}: {why}. "
+        "The result covers only the rest."
     )
 
 
-def printable(text: str) -> str:
-    """Spell out the control characters with which a name could drive a terminal."""
-    control = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-    return re.sub(control, lambda match: ascii(match[0])[1:-1], text)
-
-
-def _headline(facts: dict[str, Any], count: int) -> str:
-    dimension = facts["dimension"]
-    noun = "direction" if count == 1 else "directions"
-    line = f"{dimension} of {count} parameter {noun} matter{'s' * (dimension == 1)}"
-    if facts["complete"] and facts["formulas"]:
-        return f"{line}: {_formulas(facts)}"
-    return line
-
-
 def _formulas(facts: dict[str, Any]) -> str:
-    """With the user's own names for those that are derived quantities."""
+    """With the user's own names for derived quantities. A long list is shortened."""
     names: dict[str, str] = {}
     for found in facts["methods"].values():
         names |= found.get("names", {}) if "formulas" in found else {}
-    texts = (f"{names[f]} = {f}" if f in names else f for f in facts["formulas"])
-    return listing(texts, HEADLINE_FORMULAS)
+    texts = [f"{names[f]} = {f}" if f in names else f for f in facts["formulas"]]
+    combinations = [text for text in texts if text not in facts["parameters"]]
+    alone = len(texts) - len(combinations)
+    if len(listing(texts, MOST_FORMULAS)) > LONG_LINE and alone > 1:
+        texts = [*combinations, f"{alone} parameters alone"]
+    return listing(texts, MOST_FORMULAS)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import identframe as idf
-from identframe.analysis.conductor import Conductor, Method
+from identframe.analysis.runner import Runner
 from identframe.analysis.defaults import run_defaults
 from identframe.running.options import RunOptions
 
@@ -112,11 +112,11 @@ def test_analyze_explores_around_a_better_optimum_that_a_profile_finds():
     model = idf.AlgebraicModel(
         {"u": "a**2", "v": "a"}, {"a": (-3, 3)}, noise={"u": 1, "v": 2}
     ).with_data(pd.DataFrame({"u": [1.2], "v": [1.0]}))
-    conductor = Conductor(model, None, 16, 0, RunOptions(None, None, None, None))
-    assert conductor.run(Method.of("fit"), starts=[-1.0])["best"] < 0
-    run_defaults(conductor)
-    assert conductor.done["profile"]["restarts"] == 1
-    assert conductor.done["sfim"]["nominal"] > 0
+    runner = Runner(model, None, 16, 0, RunOptions(None, None, None, None))
+    assert runner.run("fit", starts=[-1.0])["best"] < 0
+    run_defaults(runner)
+    assert runner.results["profile"]["restarts"] == 1
+    assert runner.results["sfim"]["nominal"] > 0
 
 
 @given(st.integers(-12, 12), st.sampled_from([-1, 1]), st.booleans())

@@ -28,6 +28,15 @@ def test_the_root_holds_only_attributes_and_the_children_stand_alone(result):
     assert json.loads(json.dumps(result.idf.to_dict())) == result.idf.to_dict()
 
 
+def test_an_array_that_children_share_is_stored_once_and_read_by_each(tmp_path):
+    model = idf.load("two_compartment").replace(times=range(1, 200))
+    result = idf.analyze(model, ["sfim", "formulas", "pca"], n=256)
+    result.idf.save(path := tmp_path / "result.nc")
+    assert path.stat().st_size < 2 * result["sfim"]["jacobian"].nbytes
+    with xr.open_dataset(path, group="pca", engine="h5netcdf") as child:
+        assert child.identical(result["pca"].to_dataset())
+
+
 def test_a_failed_write_leaves_the_earlier_file(result, tmp_path, monkeypatch):
     path = tmp_path / "result.nc"
     path.write_text("earlier")

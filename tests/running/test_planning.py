@@ -16,7 +16,7 @@ TIMES = np.linspace(0.2, 4, 12)
 
 
 def explore(model, n=None, **running):
-    return planning.explore(model, n, 0, RunOptions(**running))
+    return planning.explore(model, n, 0, RunOptions(**running), notes := []), notes
 
 
 def twelve(seen):
