@@ -15,9 +15,8 @@ from identframe.models.base import Model
 from identframe.numerics.threads import one_blas_thread
 from identframe.progress_bars import progress
 from identframe.results import record
-from identframe.running.assembling import samples_at
-from identframe.running.options import RunOptions
-from identframe.running.study import Study
+from identframe.running.samples import samples_at
+from identframe.running.study import RunOptions, Study
 from identframe.steps import check_needs, extend, returned, rewind
 
 DEFAULT_REDUCER = "sfim"

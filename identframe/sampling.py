@@ -13,13 +13,11 @@ from identframe.interfaces import Sampler
 from identframe.models.base import Model
 from identframe.models.runs import check_memory
 from identframe.numerics.information import information
-from identframe.running.assembling import samples_at
-from identframe.running.average import averaged
 from identframe.running.budget import affordable, check_budget
 from identframe.running.designs import draw
-from identframe.running.options import RunOptions
+from identframe.running.samples import averaged, samples_at
 from identframe.running.store import Store
-from identframe.running.study import Study
+from identframe.running.study import RunOptions, Study
 from identframe.steps import check_needs, extend
 
 
@@ -82,8 +80,9 @@ def sample(
             if isinstance(sampler, str) and "n" not in options:
                 planned = affordable(study, planned, bool(jacobian)) or 1
                 plugin = dataclasses.replace(plugin, n=planned)
-            readings = len(model.observations) if study.compiled else 1
-            check_memory(planned, readings, len(model.nominal), jacobian is True)
+            check_memory(
+                planned, study.least_readings, len(model.nominal), jacobian is True
+            )
         return collect(study, plugin, jacobian)
 
 

@@ -20,8 +20,8 @@ from identframe.errors import InputError
 from identframe.loading import load
 from identframe.models.base import Model
 from identframe.results import record
-from identframe.running.options import RunOptions
 from identframe.running.store import Store
+from identframe.running.study import RunOptions
 
 
 def analyze(

@@ -16,8 +16,7 @@ from identframe.numerics.sensitivity import null_analysis
 from identframe.running.budget import affordable, cost
 from identframe.running.designs import draw
 from identframe.running.executors import width
-from identframe.running.options import RunOptions
-from identframe.running.study import Study
+from identframe.running.study import RunOptions, Study
 from identframe.sampling import collect
 
 SAMPLES, FEWEST_SAMPLES = 512, 64

@@ -20,7 +20,7 @@ from identframe.pipeline import (
 )
 from identframe.registry import Entry
 from identframe.results import record
-from identframe.running.options import RunOptions
+from identframe.running.study import RunOptions
 from identframe.sampling import sample
 from identframe.steps import needs_of_model, rewind
 

@@ -1,10 +1,13 @@
 """Running a model many times: on workers, under a budget, and with nothing lost.
 
-Start at `study`, through which every run passes. It looks a run up in the `store`,
-which knows its model by `identity`, and charges it to the `budget`. `dispatch` cuts the
-rest into `tasks` for one of the `executors`. There a black box, pickled by `packing`,
-runs in the `child` process of a `guard`, so that a hang or a crash ends one run.
-`designs` draws the points; `assembling` and `average` make the Dataset.
+In reading order:
+
+- `study`: every run passes through a `Study`, which charges it to the `budget` and
+  looks it up in the `store`. A store knows its model by `identity`.
+- `dispatch` cuts the runs that are missing into tasks for one of the `executors`.
+- `job` is what a task runs. A black box is pickled by `packing`, and called in the
+  `child` process of a `guard`, so that a hang or a crash ends only one run.
+- `designs` draws the points, and `samples` turns their runs into a Dataset.
 """
 
 from identframe.running.designs import write_design

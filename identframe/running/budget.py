@@ -15,7 +15,7 @@ PROBES, FEWEST_PROBES = 32, 8
 def cost(study: Study, count: int, jacobian: bool) -> int:
     """The most runs that `count` samples take, if none has to be replaced."""
     # A cost needs the nominal readings and their shape, and repeats the probes.
-    misfit = any(isinstance(layer, Cost) for layer in study.layers)
+    misfit = any(isinstance(wrapper, Cost) for wrapper in study.wrappers)
     if not jacobian:
         return count + 2 * misfit
     if not study.model.differenced:

@@ -1,7 +1,7 @@
 """The program of a guarded process: load one function, then call it when asked.
 
-It is run by its path and imports nothing of identframe, so that the process that
-replaces a crashed one starts quickly.
+Its arguments are the folders from which the function may import. It is run by its
+path and imports nothing of identframe, so that it starts quickly.
 """
 
 import os
@@ -31,7 +31,8 @@ def _serve() -> None:
     os.dup2(2, 1)
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
-    sys.path += [path for path in pickle.loads(waiting.get()) if path not in sys.path]
+    sys.path += sys.argv[1:]
+    del sys.argv[1:]
     function = None
     while True:
         request = waiting.get()

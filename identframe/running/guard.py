@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -20,116 +21,113 @@ from identframe.errors import ModelError
 from identframe.models.simulators.blocks import RunFailed
 
 TIMED_OUT = "it ran past the timeout of {:g} s"
-# These come from outside, from a scheduler or for lack of memory, not from the model.
-OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM")
-
-
-class Killed(RunFailed):
-    """The process was ended by someone else."""
+DIED = "its process died ({})"
+# These come from a scheduler or from a lack of memory, and not from the model.
+KILLED_FROM_OUTSIDE = (DIED.format("SIGKILL"), DIED.format("SIGTERM"))
+SIGNAL_NAMES = {-number: number.name for number in signal.Signals}
 
 
 class Guard:
     """A pickled function, served by a fresh interpreter that is replaced when it dies.
 
     A call raises `RunFailed` if the function raises, crashes or passes `timeout`. With
-    `retry`, one that was killed from outside is made once more. The first call in each
-    process has `grace` more seconds, in which to compile.
+    `retry`, one that was killed from outside is made once more. A process's first call
+    of each kind, with or without Jacobians, has `grace` more seconds in which to compile.
     """
 
     def __init__(
         self,
         function: bytes,
         paths: list[str],
-        timeout: float | None = None,
-        grace: float = 0,
-        retry: bool = False,
+        timeout: float | None,
+        grace: float,
+        retry: bool,
     ) -> None:
         self.function, self.paths = function, paths
         self.timeout, self.grace, self.retry = timeout, grace, retry
         self._process: Any = None
-        self._warm: set[Any] = set()
+        self._closed, self._closing = False, threading.Lock()
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        request = cloudpickle.dumps((arguments, keywords))
-        with contextlib.suppress(*[Killed] * self.retry):
-            return self._call(request, arguments[1:])
-        return self._call(request, arguments[1:])
+        try:
+            return self._call(arguments, keywords)
+        except RunFailed as error:
+            if not (self.retry and str(error) in KILLED_FROM_OUTSIDE):
+                raise
+        return self._call(arguments, keywords)
 
     def start(self) -> None:
         """Have the process ready, so that loading counts against no run."""
-        if self._process is not None and self._process.poll() is None:
-            return
-        self.close()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("child.py"))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,  # so that what the simulator starts ends with it
-        )
+        with self._closing:
+            if self._closed:
+                raise RunFailed("the study has ended")
+            if self._process and self._process.poll() is None:
+                return
+            self._end()
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    Path(__file__).with_name("child.py"),
+                    *self.paths,
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,  # so that what the simulator starts ends with it
+            )
+        self._compiled: set[Any] = set()
         try:
-            pickle.dump(pickle.dumps(self.paths), self._process.stdin)
             self._exchange(self.function, None)
         except RunFailed as error:
-            self.close()
+            self._end()
             raise ModelError(
                 f"The model cannot be loaded in another process: {error}. Install what "
                 "it imports wherever the workers run."
             ) from None
 
     def close(self) -> None:
-        if (process := self._process) is not None:
-            self._process, self._warm = None, set()
-            _kill(process)
-            with contextlib.suppress(OSError), process:
-                pass  # leaving the block closes the pipes and waits
+        """End the process for good, from any thread."""
+        with self._closing:
+            self._closed = True
+            self._end()
 
-    def interrupt(self) -> None:
-        """End the call in progress, from another thread, and make no other."""
-        self.retry = False
-        if (process := self._process) is not None:
-            _kill(process)
-
-    def _call(self, request: bytes, kind: Any) -> Any:
+    def _call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         self.start()
-        grace = 0 if kind in self._warm else self.grace
-        self._warm.add(kind)
+        grace = 0 if arguments[1:] in self._compiled else self.grace
+        self._compiled.add(arguments[1:])
+        request = cloudpickle.dumps((arguments, keywords))
         return self._exchange(request, self.timeout and self.timeout + grace)
 
     def _exchange(self, request: bytes, limit: float | None) -> Any:
-        process, late = self._process, threading.Event()
-
-        def end() -> None:
-            late.set()
-            _kill(process)
-
-        timer = threading.Timer(limit or 0, end)
+        process, began = self._process, time.monotonic()
+        timer = threading.Timer(limit or 0, _kill, [process])
         try:
             if limit:
                 timer.start()
             pickle.dump(request, process.stdin)
             process.stdin.flush()
             reply = pickle.load(process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             code = process.wait()
-            self.close()
-            if late.is_set():
+            self._end()
+            if limit and time.monotonic() - began >= limit:
                 raise RunFailed(TIMED_OUT.format(self.timeout)) from None
-            raise _death(code) from None
+            cause = SIGNAL_NAMES.get(code, f"exit code {code}")
+            raise RunFailed(DIED.format(cause)) from None
         finally:
             timer.cancel()
-        if late.is_set():
-            self.close()
+        if limit and time.monotonic() - began >= limit:
+            self._end()  # it answered, but the timer may be ending it
         reason, result = pickle.loads(reply)
         if reason is not None:
             raise RunFailed(reason)
         return result
 
-
-def _death(code: int) -> RunFailed:
-    names = {-number: number.name for number in signal.Signals}
-    cause = names.get(code, f"exit code {code}")
-    kind = Killed if cause in OUTSIDE_SIGNALS else RunFailed
-    return kind(f"its process died ({cause})")
+    def _end(self) -> None:
+        if self._process and not self._process.stdout.closed:
+            # Leaving the block closes the pipes and waits.
+            with contextlib.suppress(OSError), self._process:
+                _kill(self._process)
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:

@@ -1,11 +1,17 @@
-"""Telling whether a model is the one that a store was made for, without running it."""
+"""Telling whether a model is the one that a store was made for, without running it.
+
+A pickle would not do: it changes with line numbers, caches and the order of sets, and
+could not say which part of the model differs.
+"""
 
 import contextlib
 import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Mapping
 from numbers import Number
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -17,11 +23,11 @@ import sympy as sp
 from identframe.models.base import Model
 from identframe.running.packing import is_users
 
-# Attributes of a model that no run depends on, or that running it fills in.
-_ASIDE = {"name", "derived", "noise", "parameters", "nominal", "observations"}
-_ASIDE |= {"accuracy", "_layout"}
-_DEEPEST = 30
 NAMES = "the names of parameters or conditions"
+# Attributes of a model that no run depends on, or that running it fills in.
+IGNORED = {"name", "derived", "noise", "parameters", "nominal", "observations"}
+IGNORED |= {"accuracy", "_layout"}
+DEEPEST = 30
 
 
 def fingerprint(model: Model) -> dict[str, str]:
@@ -32,149 +38,133 @@ def fingerprint(model: Model) -> dict[str, str]:
     """
     walk = _Walk()
     walk.parts[NAMES] = repr([list(model.parameters), list(model.conditions)])
-    walk.parts["the kind of model"] = walk.text(type(model))
-    state = {k: v for k, v in model.__getstate__().items() if k not in _ASIDE}
-    for name, value in state.items():
-        if dataclasses.is_dataclass(model):
-            walk.parts[name] = walk.text(value)
-        else:
-            walk.note(name, value)
+    walk.note("the kind of model", type(model))
+    for name, value in model.__getstate__().items():
+        if name not in IGNORED:
+            walk.note(name, value, is_declared=dataclasses.is_dataclass(model))
     return {name: _digest(text.encode()) for name, text in walk.parts.items()}
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 class _Walk:
     """Writes values as text that is the same in every process."""
 
     def __init__(self) -> None:
-        self.parts: dict[str, str] = {}
-        self._path: list[int] = []
-        self._functions: dict[Any, str] = {}
+        self.parts: dict[str, str] = defaultdict(str)
+        self._followed: set[Any] = set()
 
-    def note(self, name: str, value: Any) -> None:
+    def note(self, name: str, value: Any, is_declared: bool = False) -> None:
         """Make a variable a part of its own, so that a message can name it."""
         # What starts empty is a cache or a log, and a new path is scratch or output.
-        if isinstance(value, list | dict | set) and not value:
-            return
-        path = isinstance(value, str | os.PathLike) and os.path.isabs(value)
-        if path and not os.path.isfile(value):
-            return
-        text = self.text(value)
-        self.parts[name] = self.parts.get(name, "") + text
+        is_empty = isinstance(value, list | dict | set) and not value
+        is_path = isinstance(value, str | os.PathLike) and os.path.isabs(value)
+        if is_declared or not (is_empty or (is_path and not os.path.isfile(value))):
+            text = self._text(value, ())
+            self.parts[name] += text
 
-    def text(self, value: Any) -> str:
-        if value is None or isinstance(value, str | bytes | Number | os.PathLike):
+    def _text(self, value: Any, path: tuple[int, ...]) -> str:
+        if isinstance(value, str | bytes | Number | os.PathLike | None):
             return str(value)
-        if id(value) in self._path or len(self._path) > _DEEPEST:
+        if id(value) in path or len(path) > DEEPEST:
             return "..."
-        self._path.append(id(value))
-        try:
-            return self._composite(value)
-        finally:
-            self._path.pop()
-
-    def _composite(self, value: Any) -> str:
-        if isinstance(value, sp.Basic):
-            return str(sp.srepr(value))
-        if isinstance(value, Mapping):
-            return self.text(list(value.items()))
-        if isinstance(value, list | tuple):
-            return f"[{', '.join(map(self.text, value))}]"
+        texts = [self._text(part, (*path, id(value))) for part in self._contents(value)]
         if isinstance(value, set | frozenset):
-            return repr(sorted(map(self.text, value)))
-        if isinstance(value, pd.DataFrame):
-            return self.text(list(value.items()))
-        if isinstance(value, FunctionType) and is_users(value.__module__):
-            return self._function(value)
-        if isinstance(value, type):
-            return self._class(value)
-        if isinstance(value, MethodType):
-            return self.text([value.__func__, value.__self__])
-        if isinstance(value, functools.partial):
-            return self.text([value.func, value.args, value.keywords])
-        if isinstance(value, ModuleType):
-            return value.__name__
-        if hasattr(type(value), "__array__"):
-            array = np.asarray(value)
-            if array.dtype.hasobject:
-                return self.text(array.tolist())
-            return f"{array.shape} {_digest(array.tobytes())}"
-        if isinstance(value, Model):
-            return repr(fingerprint(value))
-        return self._instance(value)
+            texts.sort()
+        return f"[{', '.join(texts)}]"
 
-    def _instance(self, value: Any) -> str:
+    def _contents(self, value: Any) -> Any:
+        """The simpler values that decide what this one does."""
+        match value:
+            case list() | tuple() | set() | frozenset():
+                return value
+            case Mapping() | pd.DataFrame():
+                return list(value.items())
+            case sp.Basic():
+                return [sp.srepr(value)]
+            case Model():
+                return [fingerprint(value)]
+            case ModuleType():
+                return [value.__name__]
+            case MethodType():
+                return [value.__func__, value.__self__]
+            case staticmethod() | classmethod():
+                return [value.__func__]
+            case property():
+                return [value.fget]
+            case functools.partial():
+                return [value.func, value.args, value.keywords]
+            case CodeType():
+                return [
+                    value.co_code,
+                    value.co_names,
+                    value.co_varnames,
+                    value.co_consts,
+                ]
+            case FunctionType() if is_users(value.__module__):
+                self._follow_variables(value)
+                # Rewording the docstring changes nothing.
+                constants = [
+                    c for c in value.__code__.co_consts if c is not value.__doc__
+                ]
+                code = value.__code__.replace(co_consts=tuple(constants))
+                return [code, value.__defaults__, value.__kwdefaults__]
+            case type():
+                self._follow_members(value)
+                return [value.__name__]
         kind = type(value)
+        if hasattr(kind, "__array__"):
+            array = np.asarray(value)
+            data = array.tolist() if array.dtype.hasobject else _digest(array.tobytes())
+            return [array.shape, data]
         if dataclasses.is_dataclass(value):
-            state: Any = [
-                getattr(value, f.name, None) for f in dataclasses.fields(value)
-            ]
-        elif isinstance(value, SimpleNamespace) or is_users(kind.__module__):
-            state = getattr(value, "__dict__", None)
-        elif kind.__name__ == "Namespace":  # of argparse
-            state = vars(value)
-        elif callable(value):  # compiled or cached, or a library's own function
-            state = [getattr(value, name, None) for name in ("__wrapped__", "__name__")]
-        else:
-            state = None
-        return self.text([kind, state])
+            fields = dataclasses.fields(value)
+            return [kind, *(getattr(value, field.name, None) for field in fields)]
+        if isinstance(value, Namespace | SimpleNamespace) or is_users(kind.__module__):
+            return [kind, getattr(value, "__dict__", None)]
+        # A library's object is opaque, but for a function that it caches or compiles.
+        names = ("__wrapped__", "__name__") * callable(value)
+        return [kind, *(getattr(value, name, None) for name in names)]
 
-    def _class(self, kind: type) -> str:
-        members = [
-            (name, getattr(member, "__func__", getattr(member, "fget", member)))
-            for parent in kind.__mro__
-            if is_users(parent.__module__)
-            for name, member in vars(parent).items()
-            if name == "__call__" or not name.startswith(("__", "_abc"))
-            if name not in _ASIDE or not issubclass(kind, Model)
-        ]
-        for name, member in members:
-            self.note(f"{kind.__name__}.{name}", member)
-        return kind.__name__
+    def _follow_members(self, kind: type) -> None:
+        """Note the methods and settings that a user's class has."""
+        ignored = IGNORED if issubclass(kind, Model) else ()
+        for parent in kind.__mro__:
+            if is_users(parent.__module__) and self._is_new(parent):
+                for name, member in vars(parent).items():
+                    is_own = name == "__call__" or not name.startswith(("__", "_abc"))
+                    if is_own and name not in ignored:
+                        self.note(f"{parent.__name__}.{name}", member)
 
-    def _function(self, function: FunctionType) -> str:
-        if function in self._functions:
-            return self._functions[function]
-        code = function.__code__
-        codes = list(_nested(code))
-        constants = [
-            [c for c in each.co_consts if not isinstance(c, CodeType)] for each in codes
-        ]
-        if function.__doc__ is not None:
-            constants[0][:1] = [None]
-        written = [[c.co_code, c.co_names, c.co_varnames] for c in codes]
-        defaults = [function.__defaults__, function.__kwdefaults__]
-        text = self._functions[function] = self.text([written, constants, defaults])
-
-        names = dict.fromkeys(name for each in codes for name in each.co_names)
-        values = {
-            n: function.__globals__[n] for n in names if n in function.__globals__
-        }
+    def _follow_variables(self, function: FunctionType) -> None:
+        """Note the variables that it uses, from its closure and the user's modules."""
+        if not self._is_new(function):
+            return
+        code, values = function.__code__, []
         for name, cell in zip(
             code.co_freevars, function.__closure__ or (), strict=True
         ):
             with contextlib.suppress(ValueError):  # not yet assigned
-                values[name] = cell.cell_contents
-        modules = [v for v in values.values() if isinstance(v, ModuleType)]
-        for module in modules:
-            if is_users(module.__name__):
-                found = {n: vars(module)[n] for n in names if n in vars(module)}
-                values |= {f"{module.__name__}.{n}": v for n, v in found.items()}
-                modules += [
-                    v
-                    for v in found.values()
-                    if isinstance(v, ModuleType) and v not in modules
-                ]
-        for name, value in values.items():
+                values.append((name, cell.cell_contents))
+        names, modules = _names_in(code), set()
+        values += [item for item in function.__globals__.items() if item[0] in names]
+        for name, value in values:  # which grows by what is used of each module
             self.note(name, value)
-        return text
+            is_module = isinstance(value, ModuleType) and value not in modules
+            if is_module and is_users(value.__name__):
+                modules.add(value)
+                values += [
+                    (f"{name}.{k}", v) for k, v in vars(value).items() if k in names
+                ]
+
+    def _is_new(self, item: Any) -> bool:
+        is_new = item not in self._followed
+        self._followed.add(item)
+        return is_new
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+def _names_in(code: CodeType) -> set[str]:
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return set(code.co_names).union(*map(_names_in, inner))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

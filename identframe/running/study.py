@@ -1,10 +1,12 @@
-"""The one door through which a study reaches its simulator."""
+"""The one way from `sample` and `analyze` to a model's runs."""
 
 import contextlib
 import dataclasses
 import functools
 import math
-from typing import Self
+import os
+from numbers import Integral, Real
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,13 +23,41 @@ from identframe.progress_bars import progress
 from identframe.results.samples import commonest_reason
 from identframe.running.dispatch import Dispatcher
 from identframe.running.executors import LocalWorkers, as_executor, dask_client
-from identframe.running.options import RunOptions
+from identframe.running.job import Job, is_compiled
 from identframe.running.store import OpenStore, Store
-from identframe.running.tasks import Parcel, is_compiled
 
+LONGEST_TIMEOUT = 1e9  # a timer refuses much more
 # A task that is cut short is lost whole, so with a store it is one run. Only on Dask
 # does a task cost enough for runs this short to be worth joining.
 STORED_DASK_SECONDS = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class RunOptions:
+    """The four options that `sample` and `analyze` share."""
+
+    executor: Any = None
+    store: Any = None
+    timeout: float | None = None
+    max_runs: int | None = None
+
+    def __post_init__(self) -> None:
+        timeout, runs = self.timeout, self.max_runs
+        if timeout is not None and not (
+            isinstance(timeout, Real) and 0 < timeout < LONGEST_TIMEOUT
+        ):
+            raise InputError(
+                f"timeout is {timeout!r}. Give a positive number of seconds."
+            )
+        if runs is not None and not (isinstance(runs, Integral) and runs > 0):
+            raise InputError(f"max_runs is {runs!r}. Give a whole number from 1 up.")
+        if not isinstance(self.store, str | os.PathLike | Store | None):
+            raise InputError(f"store is {self.store!r}. Give the name of a file.")
+
+    @property
+    def plain(self) -> bool:
+        """Whether none is set, so that the model may simply be called."""
+        return self == RunOptions()
 
 
 class Study:
@@ -35,13 +65,13 @@ class Study:
 
     Attributes
     ----------
+    simulator, wrappers
+        The model that does the work, and the views and costs around it.
     routed
         A stand-in for the model. Whatever is asked of it, differences included, is run
         by the study.
     differences
         Those that `routed` takes, if it takes any.
-    simulator, layers
-        The model that does the work, and those around it, such as a cost.
     calls_per_run
         A simulator is called once for each condition.
     left
@@ -51,83 +81,56 @@ class Study:
 
     def __init__(self, model: Model, options: RunOptions) -> None:
         self.model, self.max_runs, self.plain = model, options.max_runs, options.plain
-        self.executor = as_executor(options.executor)
-        *self.layers, self.simulator = _layers(model)
-        self.simulator.nominal  # noqa: B018 (completes a subclass's parameters)
-        self.compiled = is_compiled(self.simulator)
-        self.calls_per_run = 1
-        if isinstance(self.simulator, FunctionModel):
-            self.calls_per_run = len(self.simulator.conditions) or 1
+        self.executor, self.compiled = as_executor(options.executor), is_compiled(model)
+        self.wrappers: list[Model] = []
+        self.routed = self._route(model)
+        is_function = isinstance(self.simulator, FunctionModel)
+        self.calls_per_run = max(1, is_function * len(self.simulator.conditions))
         self.left = self.max_runs // self.calls_per_run if self.max_runs else math.inf
-
-        self.routed: Model = _Routed(self)
-        self.differences = self.routed._differences
-        for layer in reversed(self.layers):
-            if isinstance(layer, View):
-                self.routed = dataclasses.replace(layer, base=self.routed)
-                self.differences = self.routed._differences
-            else:
-                self.routed = Cost(self.routed)
-
         self._layout = _known_layout(self.simulator)
-        self._tried: dict[tuple[bytes, bool], Block] = {}
-        self._parcel = Parcel(
-            self.simulator,
-            options.timeout,
-            isolate=isinstance(self.executor, LocalWorkers),
-            retry=self.max_runs is None,
-        )
-        self._dispatch = Dispatcher(self._parcel, self.executor, self._longest(options))
-        self._store = None if options.store is None else self._opened_store(options)
+        self._trial: tuple[np.ndarray, bool, list[Block]] | None = None
 
-    def _longest(self, options: RunOptions) -> float:
-        """The seconds up to which runs may be joined into one task."""
-        if self.compiled:
-            return math.inf
-        if self.max_runs and not isinstance(self.simulator, FunctionModel):
-            return 0  # a batch that raises would have to be run again
+        isolate = isinstance(self.executor, LocalWorkers)
+        self._job = Job(self.simulator, options.timeout, isolate, not self.max_runs)
+        self._store, longest_task = None, math.inf
         if options.store is not None:
-            return STORED_DASK_SECONDS if dask_client(self.executor) else 0
-        return math.inf
-
-    def _opened_store(self, options: RunOptions) -> OpenStore:
-        given = options.store
-        store = given if isinstance(given, Store) else Store(given)
-        opened = OpenStore(store, self.simulator, options.timeout)
-        # It may have been a run that ended the last study, and would end this one.
-        if opened.died and not self.compiled:
+            self._store = OpenStore(options.store, self.simulator, options.timeout)
+            longest_task = STORED_DASK_SECONDS if dask_client(self.executor) else 0
+            # It may have been a run that ended the last study, and would end this one.
             with contextlib.suppress(ModelError):  # one that cannot travel stays here
-                self._parcel.isolate = bool(self._parcel.packed)
-        return opened
+                self._job.isolate |= bool(self._store.died and self._job.packed)
+        if self.max_runs and not is_function:
+            longest_task = 0  # a batch that raises would have to be run again
+        self._dispatcher = Dispatcher(self._job, self.executor, longest_task)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
-        self._parcel.close(dask_client(self.executor))
+        self._job.close(dask_client(self.executor))
         if self._store:
-            with contextlib.closing(self._store):
-                if isinstance(error, ModelError):
-                    self._store.clear_if_all_failed()
+            self._store.close(failed=isinstance(error, ModelError))
+
+    @property
+    def least_readings(self) -> int:
+        """The number of readings or, where that would take a run to learn, 1."""
+        return len(self.routed.observations) if self._layout else 1
 
     def adopt(self, theta: np.ndarray) -> np.ndarray:
-        """Declare the design. A store refuses one that is not its own."""
+        """Declare the design, and get it back as stored. A store refuses another's."""
         if self._store is None:
             return theta
         stored = self._store.adopt(self._widened(theta))
-        names, theta = list(self.simulator.parameters), theta.copy()
-        for j, name in enumerate(self.model.parameters):
-            if name in names:
-                theta[:, j] = stored[:, names.index(name)]
-        return theta
+        columns = dict(zip(self.simulator.parameters, stored.T, strict=True))
+        return np.column_stack([*map(columns.get, self.model.parameters, theta.T)])
 
     def try_out(self, theta: np.ndarray, jacobian: bool) -> list[Block]:
-        """The design's first runs, one block each. They are kept, and charged later."""
+        """The block of each of the design's first runs, which are charged later."""
         theta = self._widened(theta)
-        for block in self._blocks(theta, jacobian):
-            for i, row in enumerate(block.rows):
-                self._tried[theta[row].tobytes(), jacobian] = _one_run(block, i)
-        return [self._tried[point.tobytes(), jacobian] for point in theta]
+        blocks = self._blocks(theta, jacobian)
+        self._trial = theta, jacobian, blocks
+        by_row = {row: block for block in blocks for row in block.rows}
+        return [by_row[row] for row in range(len(theta))]
 
     def run(self, theta: np.ndarray, jacobian: bool) -> Runs:
         """The simulator's own runs, with derivatives only if it has its own."""
@@ -137,85 +140,70 @@ class Study:
                 "done. Raise it; with store=, no run is then repeated."
             )
         self.left -= len(theta)
-        if self._layout is not None:
-            self._shape(theta, jacobian)  # refuses what would not fit, before it is run
         blocks = self._blocks(theta, jacobian)
-        if self._layout is None:
-            self._learn(blocks)
-        assert self._layout is not None
-        return merge(blocks, self._layout, self._shape(theta, jacobian))
+        self._layout = self._layout or self._learn_layout(blocks)
+        shape = len(theta), len(self.simulator.observations), theta.shape[1]
+        return merge(blocks, self._layout, shape if jacobian else shape[:2])
 
     def observations(self) -> pd.DataFrame:
         if self._layout is None:
             self.run(self.simulator.nominal[None], False)
         return self.simulator.observations
 
-    def _shape(self, theta: np.ndarray, jacobian: bool) -> tuple[int, ...]:
-        readings = len(self.simulator.observations)
-        check_memory(len(theta), readings, theta.shape[1], jacobian)
-        return (len(theta), readings, theta.shape[1])[: 2 + jacobian]
+    def _route(self, model: Model) -> Model:
+        """The same views and costs, around a simulator that the study runs."""
+        routed: Model
+        if isinstance(model, Cost) and not self.compiled:
+            self.wrappers.append(model)
+            return Cost(self._route(model.base))
+        if isinstance(model, View):
+            self.wrappers.append(model)
+            routed = dataclasses.replace(model, base=self._route(model.base))
+        else:
+            self.simulator, routed = model, _Routed(self, model)
+        self.differences = routed._differences
+        return routed
+
+    def _widened(self, theta: np.ndarray) -> np.ndarray:
+        """The simulator's parameters at the model's."""
+        for wrapper in self.wrappers:
+            theta = wrapper.widened(theta) if isinstance(wrapper, View) else theta
+        return theta
 
     def _blocks(self, theta: np.ndarray, jacobian: bool) -> list[Block]:
+        """The runs at `theta`. Only those that are neither stored nor tried are made."""
         blocks = self._store.read(theta, jacobian) if self._store else []
-        if self._tried and not self._store:
-            keys = enumerate((point.tobytes(), jacobian) for point in theta)
-            tried = ((i, self._tried[key]) for i, key in keys if key in self._tried)
-            blocks = [block._replace(rows=np.array([i])) for i, block in tried]
-        missing = np.delete(np.arange(len(theta)), [block.rows[0] for block in blocks])
+        if self._trial and not self._store:
+            start, with_jacobian, tried = self._trial
+            if with_jacobian == jacobian and np.array_equal(theta[: len(start)], start):
+                blocks += tried
+        done = [row for block in blocks for row in block.rows]
+        missing = np.delete(np.arange(len(theta)), done)
 
         def receive(new: list[Block]) -> None:
             if self._store:
                 self._store.write(theta, jacobian, new)
             for block in new:
-                if block.y is not None and self._layout is None:
+                # The first result is soon enough to refuse what would not fit.
+                if block.y is not None:
                     check_memory(len(theta), block.y.shape[1], theta.shape[1], jacobian)
                 advance(len(block.rows))
             blocks.extend(new)
 
         with progress("Running the model", len(missing)) as advance:
-            self._dispatch(theta, missing, jacobian, receive)
+            self._dispatcher.run(theta, missing, jacobian, receive)
         return blocks
 
-    def _learn(self, blocks: list[Block]) -> None:
+    def _learn_layout(self, blocks: list[Block]) -> Layout:
         """Tell the model the shape of its output, which would else cost it a run."""
         if (typical := commonest(blocks)) is None:
             raise all_failed({row: b.reason for b in blocks for row in b.rows})
-        self._layout = typical.layout
         if isinstance(self.simulator, FunctionModel):
             vars(self.simulator)["_layout"] = typical.layout
         else:
             table = observation_table("y", length=typical.layout[0][1])
             vars(self.simulator)["observations"] = table
-
-    def _widened(self, theta: np.ndarray) -> np.ndarray:
-        for layer in self.layers:
-            theta = layer.widened(theta) if isinstance(layer, View) else theta
-        return theta
-
-
-def _layers(model: Model) -> list[Model]:
-    """A model, and those that it wraps, down to the one that does the work."""
-    if isinstance(model, View) or (isinstance(model, Cost) and not is_compiled(model)):
-        return [model, *_layers(model.base)]
-    return [model]
-
-
-def _known_layout(simulator: Model) -> Layout | None:
-    """The shape of the output, if it can be had without a run."""
-    declared = type(simulator).observations is not Model.observations
-    declared |= "observations" in vars(simulator)
-    if is_compiled(simulator) or (
-        declared and not isinstance(simulator, FunctionModel)
-    ):
-        return (("y", len(simulator.observations)),)
-    return vars(simulator).get("_layout")
-
-
-def _one_run(block: Block, i: int) -> Block:
-    arrays = {name: getattr(block, name) for name in ("rows", "y", "jacobian")}
-    return block._replace(
-        **{k: v[i : i + 1] for k, v in arrays.items() if v is not None}
-    )
+        return typical.layout
 
 
 def all_failed(failure: dict[int, str]) -> ModelError:
@@ -225,13 +213,24 @@ def all_failed(failure: dict[int, str]) -> ModelError:
     return ModelError(f"Every run of the model failed: {reason}.{remedy}")
 
 
-class _Routed(Model):
-    """A model whose runs are made by a study."""
+def _known_layout(simulator: Model) -> Layout | None:
+    """The shape of the output, if it can be had without a run."""
+    if isinstance(simulator, FunctionModel) and not simulator.jax:
+        return vars(simulator).get("_layout")
+    declared = type(simulator).observations is not Model.observations
+    if declared or "observations" in vars(simulator):
+        return (("y", len(simulator.observations)),)
+    return None
 
-    def __init__(self, study: Study) -> None:
-        self._study, self._simulator = study, study.simulator
-        shared = "parameters name constants conditions derived noise data"
-        vars(self).update({k: getattr(self._simulator, k) for k in shared.split()})
+
+class _Routed(Model):
+    """A simulator whose runs are made by a study."""
+
+    def __init__(self, study: Study, simulator: Model) -> None:
+        self._study, self._simulator = study, simulator
+        # `nominal` comes first, since it completes a subclass's parameters.
+        shared = "nominal parameters name constants conditions derived noise data"
+        vars(self).update({name: getattr(simulator, name) for name in shared.split()})
 
     @functools.cached_property
     def observations(self) -> pd.DataFrame:

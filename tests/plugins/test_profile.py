@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import identframe as idf
-from identframe.analysis.runner import Runner
 from identframe.analysis.defaults import run_defaults
-from identframe.running.options import RunOptions
+from identframe.analysis.runner import Runner
+from identframe.running.study import RunOptions
 
 Z = stats.norm.ppf(0.975)
 

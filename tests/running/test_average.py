@@ -3,7 +3,6 @@ import pytest
 
 import identframe as idf
 from identframe.numerics.sensitivity import Scaling
-from identframe.running import average
 
 MODEL = idf.AlgebraicModel(
     {"y": "s*a*b*exp(-c*t) + 0*sqrt(d)", "z": "1e6*log(1.8 - a)*t"},
@@ -39,7 +38,7 @@ def test_active_reads_the_average():
 
 
 def test_later_chunks_count_as_much_as_the_first(monkeypatch):
-    monkeypatch.setattr(average, "CHUNK_ENTRIES", 200)
+    monkeypatch.setattr("identframe.running.samples.CHUNK_ENTRIES", 200)
     # One weight, whatever its error, scales the whole average: E[∇y∇yᵀ] in half-ranges.
     model = idf.AlgebraicModel({"y": "a**2 + b"}, {"a": (0, 1), "b": (0, 1)})
     factor = idf.sample(model, n=4096, jacobian="average")["average_factor"].values

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import identframe as idf
 from identframe.analysis import planning
 from identframe.running import write_design
-from identframe.running.options import RunOptions
+from identframe.running.study import RunOptions
 
 TIMES = np.linspace(0.2, 4, 12)
 

@@ -10,8 +10,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.running import Store
-from identframe.running.options import RunOptions
-from identframe.running.study import Study
+from identframe.running.study import RunOptions, Study
 
 PARAMETERS = {"a": (0.5, 2), "b": (0.5, 2)}
 SCRIPT = """

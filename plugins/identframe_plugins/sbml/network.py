@@ -89,7 +89,9 @@ class Network:
         used = self.dynamics + [getattr(o, "expression", o) for o in outputs.values()]
         given = {s: value for s, value in usual.items() if s.name not in parameters}
         for condition in conditions.values() or [idf.Condition()]:
-            _check_defined(used, given | (condition.preequilibrate or condition.set))
+            _check_defined(
+                used, {**given, **(condition.preequilibrate or condition.set)}
+            )
         fields.update(
             outputs=outputs,
             # A model without a single number to vary can still be run.

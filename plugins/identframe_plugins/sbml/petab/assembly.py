@@ -236,7 +236,7 @@ class Assembly:
 
     def _only_in(self, widths: set[Any]) -> set[sp.Symbol]:
         """The symbols that the noise depends on and no prediction can."""
-        tables = [self.network.starts, self.stated.rules]
+        tables: list[Any] = [self.network.starts, self.stated.rules]
         tables += [each for c in self.conditions.values() for each in c.overrides()]
         predicting = sources([*self.outputs.values(), *self.network.dynamics], *tables)
         return sources(widths, *tables) - predicting

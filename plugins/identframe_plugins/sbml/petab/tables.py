@@ -232,7 +232,7 @@ def _parameter(name: str, row: Row, version: int) -> idf.Parameter | float:
         lower, upper = min(lower, value), max(upper, value)
     elif prior and prior.support[0] <= value <= prior.support[1]:
         lower, upper = prior.support
-    around = None
+    around: Any = None
     if value == 0:
         around = max(SHARE_OF_BOUND * lower, -1), min(SHARE_OF_BOUND * upper, 1)
         scale = "linear"

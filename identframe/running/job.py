@@ -1,0 +1,167 @@
+"""What a worker is sent, and how it makes its runs."""
+
+import contextlib
+import functools
+import os
+import pickle
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from identframe.errors import ModelError
+from identframe.models.base import Model
+from identframe.models.measurements.cost import Cost
+from identframe.models.simulators.blocks import Block, RunFailed, failed, split
+from identframe.models.simulators.function import FunctionModel
+from identframe.models.simulators.view import View
+from identframe.models.symbolic import SymbolicModel
+from identframe.running.guard import Guard
+from identframe.running.packing import pack
+
+# Beyond the timeout, for the first run of a model that compiles.
+COMPILE_SECONDS = 300.0
+
+# By thread, the key of the last job that it ran and that job's function, which is thus
+# compiled, or started under a guard, only once.
+_loaded: dict[int, tuple[str, Any]] = {}
+_closed: set[str] = set()  # the keys of jobs whose tasks may still be on their way
+_IMPORTED_IN = os.getpid()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_loaded.clear)
+
+
+def is_compiled(model: Model) -> bool:
+    """Whether runs are made by our own compiled code: quick, in batches, and safe."""
+    if isinstance(model, Cost | View):
+        return is_compiled(model.base)
+    return isinstance(model, SymbolicModel) or getattr(model, "jax", False) is True
+
+
+class Job:
+    """A model, and how to run it in whichever process its tasks arrive.
+
+    With `isolate` a black box runs under a guard, lest a crash take the worker and its
+    other runs along. So it does in any process that the job is pickled for.
+    """
+
+    def __init__(
+        self, model: Model, timeout: float | None, isolate: bool, retry: bool
+    ) -> None:
+        self.model: Any = model
+        self.timeout, self.isolate, self.retry = timeout, isolate, retry
+        self.key, self.compiled = uuid.uuid4().hex, is_compiled(model)
+        # Of a plain function only that is packed, and the rest of its model kept here.
+        # A guarded process then starts without identframe, in a fifth of the time.
+        self.declaration = None
+        if isinstance(model, FunctionModel) and not model.jax:
+            parameters = dict.fromkeys(model.parameters, 1.0)
+            self.declaration = parameters, model.times, model.conditions
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"packed": self.packed, "model": None, "isolate": True}
+
+    @functools.cached_property
+    def packed(self) -> tuple[bytes, list[str]]:
+        if self.declaration:
+            return pack(_giving_arrays(self.model.function, self.model.keywords))
+        return pack(self.model.run)
+
+    def run(self, rows: np.ndarray, theta: np.ndarray, jacobian: bool) -> list[Block]:
+        """One task: the runs at `theta`, timed and labelled by `rows`."""
+        function = self._function()
+        began = time.perf_counter()
+        if self.declaration:
+            blocks = function(theta)
+        else:
+            blocks = self._attempts(function, theta, jacobian)
+        seconds = (time.perf_counter() - began) / len(theta)
+        return [b._replace(rows=rows[b.rows], seconds=seconds) for b in blocks]
+
+    def close(self, client: Any) -> None:
+        """End the guarded processes, here and on the workers of any Dask client."""
+        _close(self.key)
+        # Dask never stops a task that has begun, and tells no worker that a study ended.
+        if client and (self.timeout or not self.compiled):
+            with contextlib.suppress(Exception):  # the cluster may be gone
+                client.run(_close, self.key, on_error="ignore")
+
+    def _attempts(self, run: Any, theta: np.ndarray, jacobian: bool) -> list[Block]:
+        """A model's runs: one by one if they have a timeout, or fail as a batch."""
+        if len(theta) == 1 or not self.timeout:
+            try:
+                return split(run(theta, jacobian))
+            except (Exception, SystemExit) as error:
+                is_ours = self.compiled and not isinstance(error, RunFailed)
+                if is_ours or isinstance(error, ModelError):
+                    raise
+                if len(theta) == 1:
+                    return [failed([0], error)]
+        return [
+            block._replace(rows=block.rows + i)
+            for i, point in enumerate(theta)
+            for block in self._attempts(run, point[None], jacobian)
+        ]
+
+    def _function(self) -> Callable[..., Any]:
+        """A plain function's `attempts` or another model's `run`, ready to be called."""
+        # JAX hangs in a process that was forked after it had started.
+        forked = self.model is None and os.getpid() != _IMPORTED_IN
+        guarded = self.timeout or forked or (self.isolate and not self.compiled)
+        if self.model is not None and not guarded:
+            return self.model.attempts if self.declaration else self.model.run
+
+        key, function = _loaded.get(threading.get_ident(), ("", None))
+        if key != self.key:
+            _close_guard(function)
+            pickled, paths = self.packed
+            if guarded:
+                grace = COMPILE_SECONDS * self.compiled
+                function = Guard(pickled, paths, self.timeout, grace, self.retry)
+            else:
+                sys.path += [path for path in paths if path not in sys.path]
+                function = pickle.loads(pickled)
+            _loaded[threading.get_ident()] = self.key, function
+        if guarded:
+            if self.key in _closed:
+                function.close()
+            function.start()
+        if not self.declaration:
+            return function
+        parameters, times, conditions = self.declaration
+        return FunctionModel(
+            function, parameters, times, conditions=conditions
+        ).attempts
+
+
+def _close(key: str) -> None:
+    _closed.add(key)
+    for held, function in list(_loaded.values()):
+        if held == key:
+            _close_guard(function)
+
+
+def _close_guard(function: Any) -> None:
+    if isinstance(function, Guard):
+        function.close()
+
+
+def _giving_arrays(function: Any, constants: Mapping[str, Any]) -> Callable[..., Any]:
+    """The function with its constants, returning nothing that needs its libraries."""
+
+    # As a closure this is pickled by value, and loads without identframe.
+    def call(**keywords: Any) -> Any:
+        result = function(**{**constants, **keywords})
+        if isinstance(result, Mapping) or hasattr(result, "columns"):
+            return {str(name): plain(values) for name, values in result.items()}
+        return plain(result)
+
+    def plain(values: Any) -> Any:
+        return None if values is None else np.asarray(values)
+
+    return call
