@@ -1,6 +1,7 @@
-"""Reductions of the same runs, held against each other by one yardstick."""
+"""The verb `compare`: reductions of the same runs, measured by one yardstick."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -46,12 +47,7 @@ def compare(*reductions: Result) -> pd.DataFrame:
     >>> float(table.loc["sfim", "active"].round(3))
     1.0
     """
-    parts: dict[str, xr.Dataset] = {}
-    for name, part in (named for result in reductions for named in _reduced(result)):
-        labels = (name, *(f"{name} ({k + 2})" for k in range(len(parts))))
-        parts[next(label for label in labels if label not in parts)] = part
-    if not parts:
-        raise InputError("compare takes results of idf.reduce, and was given none.")
+    parts = _by_method(reductions)
     first = next(iter(parts.values()))
     for name, part in parts.items():
         if not all(part[v].variable.equals(first[v].variable) for v in ("theta", "y")):
@@ -65,35 +61,33 @@ def compare(*reductions: Result) -> pd.DataFrame:
     test = first["held_out"].values[ok]
     outputs = clouds.output_cloud(first)(first["y"].values[ok])
     points = {name: _coordinates(name, part, ok) for name, part in parts.items()}
-    missed = np.array(
-        [
-            [
-                0 if a is b else _unexplained(a, standardise(b), test)
-                for b in points.values()
-            ]
-            for a in points.values()
-        ]
-    )
-    table = pd.DataFrame(
-        1 - np.maximum(missed, missed.T).clip(max=1.0),
-        pd.Index(list(parts), name="method"),
-        list(parts),
-    )
+    missed = pd.DataFrame(0.0, pd.Index(parts, name="method"), list(parts))
+    for one, other in itertools.permutations(parts, 2):
+        missed.loc[one, other] = _unexplained(
+            points[one], standardise(points[other]), test
+        )
+    table = 1 - np.maximum(missed, missed.to_numpy().T).clip(upper=1)
     errors = [np.sqrt(_unexplained(x, outputs, test)) for x in points.values()]
     table.insert(0, "held_out_error", errors)
     table.insert(0, "dimension", [int(part["dimension"]) for part in parts.values()])
     return table
 
 
-def _reduced(result: Result) -> Iterator[tuple[str, xr.Dataset]]:
-    """The reducers' parts of a tree, or a Dataset under the name of its reducer."""
-    is_tree = isinstance(result, xr.DataTree) and result.children
-    for part in record.parts(result):
-        steps = record.steps(part)[-1:] if is_tree else record.steps(part)
-        if names := [step["plugin"] for step in steps if step["kind"] == "reducer"]:
-            yield names[0], part
-        elif not is_tree:
+def _by_method(results: Sequence[Result]) -> dict[str, xr.Dataset]:
+    """Each reduction under its reducer's name, which is numbered if it comes twice."""
+    found: dict[str, xr.Dataset] = {}
+    for result in results:
+        reducers = [step for step in record.steps(result) if step["kind"] == "reducer"]
+        if not reducers:
             raise InputError("compare takes reductions, not samples. See idf.reduce.")
+        for step in reducers:
+            name, copies = step["plugin"], itertools.count(2)
+            while name in found:
+                name = f"{step['plugin']} ({next(copies)})"
+            found[name] = record.part_with(result, step)
+    if not found:
+        raise InputError("compare takes results of idf.reduce, and was given none.")
+    return found
 
 
 def _coordinates(name: str, reduction: xr.Dataset, ok: np.ndarray) -> np.ndarray:

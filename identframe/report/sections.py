@@ -47,16 +47,13 @@ class Section:
 
 def of_methods(result: Result) -> list[Section]:
     sections, leader = [], leading_step(result)
-    # A step is shown from the Dataset in which it is the last, or nearest to that.
-    histories = [(record.steps(part), part) for part in record.parts(result)]
-    histories.sort(key=lambda pair: len(pair[0]))
     for step in record.steps(result):
         if step["kind"] == "sampler" and not (step["summary"] or step["actions"]):
             continue
         section = Section(step, step["summary"].splitlines(), _gist(step, result))
         if step == leader:  # its words stand at the top
             section.lines = section.gist = []
-        _fill(section, next(part for steps, part in histories if step in steps))
+        _fill(section, record.part_with(result, step))
         sections.append(section)
     return sections
 

@@ -56,6 +56,11 @@ def steps(result: Result) -> list[Step]:
     return found
 
 
+def part_with(result: Result, step: Step) -> xr.Dataset:
+    """The first Dataset that holds a step's variables: in a tree, the step's own."""
+    return next(part for part in parts(result) if step in steps(part))
+
+
 def facts(result: Result) -> dict[str, Any]:
     """What the last step recorded of its result."""
     return steps(result)[-1]["facts"]

@@ -70,14 +70,17 @@ def assemble(
     observations: pd.DataFrame,
     model: Model | str,
 ) -> xr.Dataset:
+    """The samples of a model, or of a table of this name. They have no step yet."""
+    # Each run's failure is a code that counts from 1 into the reasons, commonest first.
     counts = collections.Counter(runs.failure.values())
     reasons = [reason for reason, _ in counts.most_common(MOST_REASONS)]
     codes = {reason: code for code, reason in enumerate(reasons, 1)}
-    reasons += ["other reasons"] * (len(counts) > len(reasons))
     failure = np.zeros(len(theta), np.int16)
-    failure[list(runs.failure)] = [
-        codes.get(r, len(reasons)) for r in runs.failure.values()
-    ]
+    for row, reason in runs.failure.items():
+        failure[row] = codes.get(reason, MOST_REASONS + 1)
+    if len(counts) > MOST_REASONS:
+        reasons.append("other reasons")
+
     variables: dict[str, Any] = {
         "theta": (("sample", "parameter"), theta),
         "y": (("sample", "observation"), runs.y),
@@ -119,10 +122,8 @@ def assemble(
 
 def runs_table(samples: xr.Dataset) -> pd.DataFrame:
     """A row for each run: its parameters, then its readings."""
-    readings, several = (
-        samples["y"].to_pandas(),
-        len(set(samples["condition"].values)) > 1,
-    )
+    several = len(set(samples["condition"].values)) > 1
+    readings = samples["y"].to_pandas()
     labels = zip(
         *(samples[key].values for key in ("output", "condition", "time")), strict=True
     )

@@ -1,7 +1,6 @@
-"""A new plugin package, ready to install and to test."""
+"""`identframe new-plugin`: a package from the `templates`, ready to install and to test."""
 
 import re
-import tempfile
 from pathlib import Path
 
 import jinja2
@@ -27,9 +26,8 @@ def new_plugin(name: str, kind: str = "reducer", folder: str | Path = ".") -> Pa
             f"{name!r} cannot name a plugin. Use up to 60 letters, digits, - and _, "
             "starting with a letter and not ending in - or _."
         )
-    taken = {other for _, other in registry.installed().entries}
     # identframe_plugins is the package of the built-ins.
-    if name in taken or name.lower() == "plugins":
+    if name in registry.installed().names(*KINDS) or name.lower() == "plugins":
         raise InputError(f"The name {name!r} is taken. Choose another.")
     target = Path(folder, name)
     if target.exists():
@@ -37,14 +35,9 @@ def new_plugin(name: str, kind: str = "reducer", folder: str | Path = ".") -> Pa
             f"{str(target)!r} already exists. Choose another name or place."
         )
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as drafts:
-            for path, text in _files(name, kind).items():
-                (file := Path(drafts, name, path)).parent.mkdir(
-                    parents=True, exist_ok=True
-                )
-                file.write_text(text, encoding="utf-8")
-            Path(drafts, name).rename(target)
+        for path, text in _files(name, kind).items():
+            (target / path).parent.mkdir(parents=True, exist_ok=True)
+            (target / path).write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(
             f"Cannot write {str(target)!r}: {error.strerror}. Choose another place."
@@ -53,6 +46,7 @@ def new_plugin(name: str, kind: str = "reducer", folder: str | Path = ".") -> Pa
 
 
 def _files(name: str, kind: str) -> dict[str, str]:
+    """The text of each file, by its path."""
     words = re.split(r"[-_]+", name.lower())
     module = "_".join(["identframe", *words])
     templates = jinja2.Environment(

@@ -1,6 +1,7 @@
 """Conformance checks: what identframe relies on in a model or a method.
 
-They show that a plugin keeps to its interface, not that its answers are right.
+They show that a plugin keeps to its interface, not that its answers are right. The rules
+are small functions in `models` and `methods`.
 
 Examples
 --------
@@ -10,6 +11,7 @@ Examples
 'sfim-is_a_frozen_dataclass'
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +21,8 @@ from identframe.errors import PluginError, suggest
 from identframe.interfaces import KINDS
 from identframe.loading import load
 from identframe.models.base import Model
+from identframe.models.ode import ODEModel
 from identframe.testing import methods, models
-from identframe.testing.trial import Trial, example_model
 
 __all__ = ["Check", "check", "checks", "example_model"]
 
@@ -45,7 +47,7 @@ def checks(
 ) -> list[Check]:
     """The checks for one plugin, to hand to `pytest.mark.parametrize` with `ids=str`.
 
-    Nothing runs until a check is called, and the checks of one list share their runs.
+    The plugin does not run until a check is called, and the checks share their runs.
 
     Parameters
     ----------
@@ -63,7 +65,9 @@ def checks(
     if kind == "model":
         made = plugin if isinstance(plugin, Model) else load(plugin, **options)
         return [Check(made.name, rule, made) for rule in models.RULES]
-    trial = Trial(kind, registry.make(kind, plugin, options), model)
+    trial = methods.Trial(
+        kind, registry.make(kind, plugin, options), model or example_model()
+    )
     return [Check(trial.plugin.name, rule, trial) for rule in methods.RULES[kind]]
 
 
@@ -77,3 +81,18 @@ def check(
         except Exception as error:
             error.add_note(f"In the check {each}: {each.rule.__doc__}")
             raise
+
+
+@functools.cache
+def example_model() -> Model:
+    """A decay in which `a*b` and `c` matter, with 5% noise and data."""
+    model = ODEModel(
+        rates={"x": "-a*b*x"},
+        initial={"x": "c"},
+        outputs={"y": "x"},
+        parameters={"a": 1.0, "b": 0.5, "c": 2.0},
+        times=[0.25, 0.5, 1, 1.5, 2, 3],
+        noise="5%",
+    )
+    readings = model.likelihood.simulate(seed=0)
+    return model.with_data(model.observations.assign(value=readings))

@@ -1,8 +1,10 @@
-"""The rules for samplers, reducers and interpreters."""
+"""The rules for samplers, reducers and interpreters, and the study they are tried on."""
 
+import functools
 import io
 import pickle
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,59 @@ import xarray as xr
 import identframe as idf
 from identframe import registry
 from identframe.numerics.ranges import to_unit
+from identframe.pipeline import DEFAULT_REDUCER
 from identframe.results import record
-from identframe.testing.trial import Trial
 
+RUNS, FAILED_RUNS = 256, 5
 # Threads may add in another order, which moves the last digits.
 ROUNDING = 1e-6
 # `transform` may interpolate, but not miss by this share of the coordinates' spread.
 TRANSFORM_ERROR = 0.1
+
+
+@dataclass
+class Trial:
+    """A method on a small study. The rules share its runs and its result."""
+
+    kind: str
+    plugin: Any
+    model: idf.Model
+
+    @functools.cached_property
+    def given(self) -> xr.Dataset:
+        """What a reducer or interpreter starts from. A few of its runs have failed."""
+        samples = idf.sample(self.model, "sobol", n=RUNS, jacobian=True)
+        rows = np.setdiff1d(np.flatnonzero(samples["ok"]), samples["probe"])[
+            :FAILED_RUNS
+        ]
+        about = record.read(samples)
+        about["reasons"].append("failed on purpose, by identframe.testing")
+        samples["y"][rows] = samples["jacobian"][rows] = np.nan
+        samples["ok"][rows], samples["failure"][rows] = False, len(about["reasons"])
+        samples = samples.assign_attrs(record.attributes(about))
+        return (
+            samples if self.kind == "reducer" else self._read_by(self.plugin, samples)
+        )
+
+    @functools.cached_property
+    def result(self) -> xr.Dataset:
+        return self.run()
+
+    def run(self) -> xr.Dataset:
+        if self.kind == "sampler":
+            return idf.sample(self.model, self.plugin)
+        if self.kind == "reducer":
+            return idf.reduce(self.given.copy(deep=True), self.plugin)
+        return idf.interpret(self.given.copy(deep=True), self.plugin, model=self.model)
+
+    def _read_by(self, interpreter: Any, samples: xr.Dataset) -> xr.Dataset:
+        source = registry.identify(
+            getattr(interpreter, "reads", None) or DEFAULT_REDUCER
+        )
+        if source.kind == "reducer":
+            return idf.reduce(samples, source.name)
+        earlier = self._read_by(source.plugin, samples)
+        return idf.interpret(earlier, source.name, model=self.model)
 
 
 def is_a_frozen_dataclass(trial: Trial) -> None:
@@ -61,13 +109,13 @@ def gives_a_dimension_and_coordinates(trial: Trial) -> None:
     assert dimension >= 0, "dimension cannot be negative."
     assert "effective" in result, "Return effective(sample, component)."
     assert result["effective"].dims == ("sample", "component")
-    assert np.isfinite(result["effective"].values[result["ok"].values]).all()
+    assert np.isfinite(_rows(result, "effective")).all()
 
 
 def transforms_its_own_runs(trial: Trial) -> None:
     """`transform`, given the runs' parameters or outputs, gives back `effective`."""
     if hasattr(trial.plugin, "transform"):
-        own = trial.result["effective"].values[trial.result["ok"].values]
+        own = _rows(trial.result, "effective")
         error = np.asarray(_transformed(trial.plugin, trial.result)) - own
         missed, spread = np.linalg.norm(error), np.linalg.norm(own - own.mean(0))
         assert missed <= TRANSFORM_ERROR * spread, f"Off by {missed / spread:.0%}."
@@ -97,31 +145,28 @@ def works_from_a_file(trial: Trial) -> None:
         trial.result.idf.save(Path(folder, "result.nc"))
         reopened = idf.load(Path(folder, "result.nc"))
     xr.testing.assert_equal(reopened, trial.result)
-    options = record.steps(reopened)[-1]["options"]
-    before = answers(trial.plugin, trial.result)
-    after = answers(registry.make(trial.kind, type(trial.plugin), options), reopened)
-    np.testing.assert_equal(after, before)
+    remade = registry.remake(record.steps(reopened)[-1])
+    np.testing.assert_equal(
+        _answers(remade, reopened), _answers(trial.plugin, trial.result)
+    )
 
 
-def answers(plugin: Any, result: xr.Dataset) -> dict[str, Any]:
+def _answers(plugin: Any, result: xr.Dataset) -> dict[str, Any]:
     """What a method says of its result, through each optional method that it has."""
+    effective, redundant = _rows(result, "effective"), _rows(result, "redundant")
     questions = {
         "summary": lambda: plugin.summary(result),
         "table": lambda: plugin.table(result).to_csv(),
-        "transform": lambda: np.asarray(_transformed(plugin, result)),
-        "predict": lambda: np.asarray(
-            plugin.predict(result, _rows(result, "effective"))
-        ),
-        "inverse": lambda: np.asarray(
-            plugin.inverse(
-                result, _rows(result, "effective"), _rows(result, "redundant")
-            )
-        ),
+        "transform": lambda: _transformed(plugin, result),
+        "predict": lambda: plugin.predict(result, effective),
+        "inverse": lambda: plugin.inverse(result, effective, redundant),
     }
-    return {name: ask() for name, ask in questions.items() if hasattr(plugin, name)}
+    offered = (name for name in questions if hasattr(plugin, name))
+    return {name: np.asarray(questions[name]()) for name in offered}
 
 
-def _rows(result: xr.Dataset, name: str) -> np.ndarray | None:
+def _rows(result: xr.Dataset, name: str) -> Any:
+    """A variable at the runs that succeeded, or None if the result lacks it."""
     return result[name].values[result["ok"].values] if name in result else None
 
 

@@ -1,6 +1,5 @@
 """Designs that cover the parameters' ranges, uniformly on each parameter's scale."""
 
-import operator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -36,6 +35,8 @@ class Nominal:
 
 @dataclass(frozen=True, kw_only=True)
 class _Random:
+    """A design of `n` random points, which a subclass gives in the unit cube."""
+
     n: int = 1024
     seed: int = 0
 
@@ -106,7 +107,7 @@ class Sobol(_Random):
         from scipy.stats import qmc
 
         engine = qmc.Sobol(len(model.parameters), rng=self.seed)
-        first = engine.random_base2(operator.index(self.n).bit_length() - 1)
+        first = engine.random_base2(int(self.n).bit_length() - 1)
         return np.concatenate([first, engine.random(self.n - len(first))])
 
 
