@@ -1,6 +1,7 @@
-"""What the reducers share whose coordinates are linear in the scaled parameters.
+"""What sfim and active share: their options, linear coordinates and two plots.
 
-A result that has `parameter_scaling` and `centre` can be mapped both ways.
+Coordinates run along a result's `directions`, in scaled parameters that are measured
+from its `centre`. `offsets` and `from_offsets` map parameters there and back.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 # An eigenvalue this far below the largest is rounding, squared.
 LOWEST = 1e-32
 MOST_MODES = 24
+UNITS = {
+    "range": "over their ranges",
+    "log": "in logarithms",
+    "none": "in their own units",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,16 +52,35 @@ class LinearReducer:
         outputs = "sensitivity" if self.scaling == "range" else "none"
         return self.parameter_scaling or self.scaling, self.output_scaling or outputs
 
-    def frame(self, samples: xr.Dataset) -> tuple[xr.Dataset, np.ndarray]:
-        """The variables that place the coordinates, and the runs' `offsets`."""
-        parameters = self.sides[0]
-        if not 0 <= (self.dimension or 0) <= np.sum(~samples["nuisance"].values):
+    @property
+    def scaling_in_words(self) -> str:
+        """Such as "the parameters over their ranges"."""
+        parameters, outputs = self.sides
+        note = "" if outputs == "sensitivity" else f" and output scaling {outputs!r}"
+        return f"the parameters {UNITS[parameters]}{note}"
+
+    def with_coordinates(
+        self, result: xr.Dataset, samples: xr.Dataset, count: int
+    ) -> xr.Dataset:
+        """Add `effective` along the first `count` directions, and `redundant`."""
+        if not 0 <= count <= result.sizes["mode"]:
             raise InputError("dimension cannot exceed the number of parameters.")
-        if parameters == "log" and (samples["lower"] * samples["upper"] <= 0).any():
+        scaling = self.sides[0]
+        holds_zero = samples["lower"].values * samples["upper"].values <= 0
+        if scaling == "log" and holds_zero.any():
             raise InputError("A range reaches zero, so scaling cannot be 'log'.")
-        centre = ("parameter", centre_of(samples, parameters))
-        frame = xr.Dataset({"parameter_scaling": parameters, "centre": centre})
-        return frame, offsets(samples["theta"].values, samples.assign(frame.data_vars))
+        centre = from_unit(np.zeros(len(holds_zero)), samples)
+        if scaling == "none" and holds_zero.all():
+            centre[:] = 0  # as in Brouwer and Eisenberg (2018)
+        frame = {"parameter_scaling": scaling, "centre": ("parameter", centre)}
+        scaled = offsets(samples["theta"].values, samples.assign(frame))
+        effective, redundant = np.hsplit(scaled @ result["directions"].values, [count])
+        return result.assign(
+            dimension=count,
+            effective=(("sample", "component"), effective),
+            redundant=(("sample", "redundant_component"), redundant),
+            **frame,
+        )
 
     def transform(
         self, result: xr.Dataset, theta: Any = None, y: Any = None
@@ -66,29 +91,6 @@ class LinearReducer:
         leading = result["directions"].values[:, : int(result["dimension"])]
         values = offsets(as_theta(theta, result), result) @ leading
         return xr.DataArray(values, dims=("sample", "component")[-values.ndim :])
-
-
-def coordinates(
-    scaled: np.ndarray, directions: np.ndarray, count: int
-) -> dict[str, Any]:
-    """`effective` along the first `count` directions, and `redundant` along the rest."""
-    effective, redundant = np.hsplit(scaled @ directions, [count])
-    return {
-        "effective": (("sample", "component"), effective),
-        "redundant": (("sample", "redundant_component"), redundant),
-    }
-
-
-def centre_of(samples: xr.Dataset, scaling: str) -> np.ndarray:
-    """The parameters at which every linear coordinate is zero.
-
-    That is the middle of the ranges or, for raw parameters whose box holds it, the
-    origin, as in Brouwer and Eisenberg (2018).
-    """
-    lower, upper = samples["lower"].values, samples["upper"].values
-    if scaling == "none" and ((lower <= 0) & (upper >= 0)).all():
-        return np.zeros(len(lower))
-    return from_unit(np.zeros(len(lower)), samples)
 
 
 def offsets(theta: np.ndarray, result: xr.Dataset) -> np.ndarray:
@@ -148,14 +150,9 @@ def loadings(result: xr.Dataset) -> "Figure":
     image = axes.imshow(
         directions, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", extent=extent
     )
-    if int(result["dimension"]) < modes:
-        axes.axvline(int(result["dimension"]) + 0.5, color="black")
+    axes.axvline(min(int(result["dimension"]), modes) + 0.5, color="black")
     axes.set_yticks(range(count), map(plotting.label, result["parameter"].values))
-    axes.set_xlabel(
-        "direction (those left of the line matter)"
-        if int(result["dimension"]) < modes
-        else "direction"
-    )
+    axes.set_xlabel("direction (those left of the line matter)")
     axes.xaxis.get_major_locator().set_params(integer=True)
     figure.colorbar(image, label="loading")
     return figure

@@ -18,6 +18,19 @@ def singular_directions(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, transposed.mT
 
 
+def is_needed(along: np.ndarray, values: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """Whether holding each quantity fixed leaves one singular value fewer over `cut`.
+
+    `along` (N, F, P) is each quantity's gradient g in the singular directions; for the
+    parameters, that is the directions themselves. `values` is (N, P) and `cut` (N, 1).
+    Restricting JᵀJ − cut² to what is normal to g loses a positive eigenvalue just if
+    gᵀ(JᵀJ − cut²)⁻¹g is positive, which spares an SVD for each quantity.
+    """
+    with np.errstate(all="ignore"):
+        gaps = np.square(values / cut) - 1
+        return (np.square(along) / gaps[:, None]).sum(axis=2) > 0
+
+
 def signs(columns: np.ndarray, share: float = 0.5) -> np.ndarray:
     """The sign of each column's first entry that has this share of its largest size.
 
@@ -42,6 +55,8 @@ def project_out(matrices: np.ndarray, others: np.ndarray, floor: float) -> np.nd
 
     Directions of `others` with a singular value under `floor` do not count.
     """
+    if not others.size:
+        return matrices
     basis, values, _ = np.linalg.svd(others, full_matrices=False)
     basis = basis * (values > floor)[..., None, :]
     return matrices - basis @ (basis.mT @ matrices)

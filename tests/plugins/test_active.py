@@ -94,7 +94,7 @@ def test_units_do_not_decide(power):
     result = active(model, 8)
     assert result["directions"].values[:, 0] == pytest.approx(np.array([1, 2]) / 5**0.5)
     assert result.idf.table()["share"].tolist() == pytest.approx([0.2, 0.8])
-    assert "half-ranges" in result.idf.summary()
+    assert "over their ranges" in result.idf.summary()
 
 
 @given(st.integers(0, 1000))
@@ -169,7 +169,7 @@ def test_a_curved_combination_has_a_good_surface_and_a_bad_projection(reference)
         reference("example2")["checks"]["correct_direction"],
     )
     reduction = active(model, 8192, scaling="none")
-    result = idf.interpret(reduction, "surface", model=model, dimension=1, degree=5)
+    result = idf.interpret(reduction, "surface", model=model, dimension=1)
     assert result["projection_error"] == pytest.approx(
         expected["ridge_rms_error_over_std"], abs=0.03
     )
@@ -182,8 +182,6 @@ def test_the_surface_is_judged_on_runs_that_it_has_not_seen():
     result = active("example1", 64)
     result["y"].values[result["held_out"].values] += 100
     assert idf.interpret(result, "surface")["surface_error"] > 1
-    with pytest.raises(idf.InputError, match="Lower degree"):
-        idf.interpret(result, "surface", degree=60)
 
 
 def test_plots_show_what_they_are_asked_for():

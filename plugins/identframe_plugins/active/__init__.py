@@ -1,6 +1,8 @@
-"""Active subspaces: the linear directions that matter on average over the ranges."""
+"""Active subspaces: the linear directions that matter on average over the ranges.
 
-from collections.abc import Generator, Iterator
+`average` holds the mathematics and `plots` the figures.
+"""
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,9 +13,9 @@ import xarray as xr
 import identframe as idf
 from identframe.numerics import checks, linear, queries, views
 from identframe.numerics.regions import locate
-from identframe.numerics.sensitivity import CLEAR, Scaling
+from identframe.numerics.sensitivity import Scaling
 from identframe_plugins.active import plots
-from identframe_plugins.active.average import Average, steepness
+from identframe_plugins.active.average import Average
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,8 +41,8 @@ class Active(linear.LinearReducer):
     resolution, scaling, parameter_scaling, output_scaling, dimension
         As for `sfim`.
     trim
-        Leave this share of the runs, the steepest, out of the average. The average
-        without the steepest 5% is always kept beside it, as `stable_*`.
+        Leave this share of the runs, the steepest, out of the average. If the steepest
+        5% dominate it, the average without them is kept beside it, as `stable_*`.
     bootstrap, seed
         How many resamplings give the intervals.
     """
@@ -62,63 +64,57 @@ class Active(linear.LinearReducer):
         checks.positive(self, "dimension", whole=True)
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
-        _check_density(samples)
-        frame, offsets = self.frame(samples)
+        if (step := views.sampler_step(samples)) and not step["space_filling"]:
+            raise idf.InputError(
+                f"active averages over the ranges, which the points of {step['plugin']} "
+                "do not fill. Sample with 'sobol', or reduce these with sfim."
+            )
         interest = ~samples["nuisance"].values
-        placed = np.eye(len(interest))[:, interest]
-
         if "jacobian" in samples:
-            average, error, stable = self._averages(samples, placed, offsets)
+            average, error, result = self._average(samples)
         elif self.trim or self.sides != ("range", "sensitivity"):
             raise idf.InputError(
                 "Samples with jacobian='average' hold only the default scaling, "
                 "untrimmed. Sample with jacobian=True for any other."
             )
         else:
-            average, error = Average.streamed(samples), samples["average_error"]
-            stable = {}
+            factors = samples["average_factor"].values[..., interest]
+            average = Average(factors, samples["average_count"].values)
+            error, result = float(samples["average_error"]), xr.Dataset()
 
-        spectrum, directions = average.eigenpairs()
-        cut = max(self.resolution**2 * spectrum[0], float(CLEAR * error) ** 2)
+        spectrum, directions = _eigenpairs(average, interest)
+        cut = max(self.resolution**2 * spectrum[0], error**2)
         count = self.dimension or int((spectrum > cut).sum())
-        directions = placed @ directions
         intervals, sines = average.bootstrap(self.bootstrap, self.seed)
         scores = directions[:, :count] ** 2 @ spectrum[:count]
-        return frame.assign(
-            dimension=count,
+        result = result.assign(
             spectrum=("mode", spectrum),
             directions=(("parameter", "mode"), directions),
             spectrum_interval=(("mode", "end"), intervals),
             subspace_error=(("mode", "end"), sines),
             activity=("parameter", np.where(interest, scores, np.nan)),
             end=["lower", "upper"],
-            **linear.coordinates(offsets, directions, count),
-            **stable,
         )
+        return self.with_coordinates(result, samples, count)
 
-    def _averages(
-        self, samples: xr.Dataset, placed: np.ndarray, offsets: np.ndarray
-    ) -> tuple[Average, Any, dict[str, Any]]:
+    def _average(self, samples: xr.Dataset) -> tuple[Average, float, xr.Dataset]:
         """The average, the size of its error, and what shows whether it is stable."""
         scaling = Scaling(samples, *self.sides, level=False)
-        sizes = steepness(scaling)
-        order = np.argsort(-sizes, kind="stable")
-        kept = order[int(self.trim * len(order)) :]
-        steep, rest = np.split(order, [int(STEEPEST * len(order))])
-        share = sizes[np.intersect1d(steep, kept)].sum() / (sizes[kept].sum() or 1)
-        spectrum, directions = Average.of(scaling, np.sort(rest)).eigenpairs()
-        stable = {
-            "steep": ("sample", np.isin(np.arange(len(sizes)), steep)),
-            "steep_share": share,
-            "dominated": share > DOMINANT,
-            "stable_spectrum": ("mode", spectrum),
-            "stable_directions": (("parameter", "mode"), placed @ directions),
-            "stable_effective": (("sample", "mode"), offsets @ placed @ directions),
-        }
-        # A surrogate's error is per direction, and too large as a bound on them all.
-        error = np.sqrt(np.median((scaling.errors**2).sum((1, 2))))
-        error /= CLEAR if scaling.estimated else 1
-        return Average.of(scaling, np.sort(kept)), error, stable
+        squares = (np.square(scaling(i)).sum(axis=(1, 2)) for i in scaling.chunks())
+        steepness = np.concatenate(list(squares))
+        order = np.argsort(-steepness, kind="stable")
+        trimmed, steep = (int(share * len(order)) for share in (self.trim, STEEPEST))
+        kept = order[trimmed:]
+        share = steepness[order[trimmed:steep]].sum() / (steepness[kept].sum() or 1)
+        result = xr.Dataset({"steep_share": share, "dominated": share > DOMINANT})
+        if share > DOMINANT:
+            calm = Average.of(scaling, order[steep:])
+            spectrum, directions = _eigenpairs(calm, scaling.interest)
+            result["steep"] = "sample", order.argsort() < steep
+            result["stable_spectrum"] = "mode", spectrum
+            result["stable_directions"] = ("parameter", "mode"), directions
+        error = np.median(np.linalg.matrix_norm(scaling.errors))
+        return Average.of(scaling, kept), error, result
 
     def inverse(
         self, result: xr.Dataset, effective: Any, redundant: Any = None
@@ -134,7 +130,33 @@ class Active(linear.LinearReducer):
         return queries.answer(theta, "parameter", inside, effective, result)
 
     def summary(self, result: xr.Dataset) -> str:
-        return "\n".join(_lines(result, *self.sides))
+        count, total = int(result["dimension"]), result.sizes["mode"]
+        if not count:
+            return "No linear direction is active: no output changes measurably."
+        verb = "is" if count == 1 else "are"
+        leading = _leading(result["spectrum"], result["directions"], count)
+        lines = [
+            f"On average {count} of {total} linear directions {verb} active, with "
+            f"{self.scaling_in_words}:",
+            *leading,
+        ]
+        if (sine := float(result["subspace_error"][len(leading) - 1, 1])) > UNSETTLED:
+            angle = np.degrees(np.arcsin(min(sine, 1)))
+            lines.append(
+                f"They are not settled: resampling turns them by {angle:.0f}°."
+            )
+        if result.get("dominated"):
+            good = result.isel(sample=result["ok"].values)
+            lines += [
+                f"The steepest {STEEPEST:.0%} of the runs, "
+                f"{locate(good['steep'].values, good)}, supply "
+                f"{float(result['steep_share']):.0%} of that average.",
+                f"Without them (trim={STEEPEST}) the stable answer is:",
+                *_leading(
+                    result["stable_spectrum"], result["stable_directions"], count
+                ),
+            ]
+        return "\n".join(lines)
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
         names = result["parameter"].values
@@ -157,66 +179,29 @@ class Active(linear.LinearReducer):
     def plot(
         self, result: xr.Dataset, kind: str | None = None, **options: Any
     ) -> "Figure":
-        """The summary plots take `against=`, and they and the loadings `stable=`."""
+        """The summary plots take `against=`."""
         return plots.KINDS[kind or "spectrum"](result, **options)
 
 
-def _check_density(samples: xr.Dataset) -> None:
-    if (step := views.sampler_step(samples)) and not step["space_filling"]:
-        raise idf.InputError(
-            f"active averages over the ranges, which the points of {step['plugin']} "
-            "do not fill. Sample with 'sobol', or reduce these with sfim."
-        )
+def _eigenpairs(average: Average, interest: np.ndarray) -> tuple[np.ndarray, ...]:
+    """With a row of zeros for each nuisance parameter."""
+    spectrum, directions = average.eigenpairs()
+    return spectrum, np.eye(len(interest))[:, interest] @ directions
 
 
-def _lines(result: xr.Dataset, parameters: str, outputs: str) -> Iterator[str]:
-    count, total = int(result["dimension"]), result.sizes["mode"]
-    if not count:
-        yield "No linear direction is active: on average no output changes measurably."
-        return
-    verb = "is" if count == 1 else "are"
-    yield f"On average {count} of {total} linear directions {verb} active."
-    shown = yield from _spelt(result, "", count)
-    if (sine := float(result["subspace_error"][shown - 1, 1])) > UNSETTLED:
-        angle = np.degrees(np.arcsin(min(sine, 1)))
-        yield f"These are not settled: resampling turns them by up to {angle:.0f}°."
-    if result.get("dominated"):
-        yield from _steep(result, shown)
-    units = {"range": "half-ranges", "log": "logarithms", "none": "their own units"}
-    note = (
-        "" if outputs == "sensitivity" else f", and the output scaling is {outputs!r}"
-    )
-    yield f"Parameters are in {units[parameters]}{note}."
-
-
-def _steep(result: xr.Dataset, shown: int) -> Iterator[str]:
-    good = result.isel(sample=result["ok"].values)
-    opening = (
-        f"The steepest {STEEPEST:.0%} of the runs, {locate(good['steep'].values, good)}, "
-        f"supply {float(result['steep_share']):.0%} of that average."
-    )
-    cosines = (result["directions"] * result["stable_directions"]).sum("parameter")
-    if (1 - cosines[:shown] ** 2 < UNSETTLED**2).all():
-        yield f"{opening} Without them the leading directions are much the same."
-    else:
-        yield f"{opening} Without them (trim={STEEPEST}) the stable answer is:"
-        yield from _spelt(result, "stable_", int(result["dimension"]))
-
-
-def _spelt(result: xr.Dataset, prefix: str, count: int) -> Generator[str, None, int]:
+def _leading(spectrum: xr.DataArray, directions: xr.DataArray, count: int) -> list[str]:
     """A line for each leading direction, with its share of the squared sensitivity."""
-    spectrum, names = result[f"{prefix}spectrum"].values, result["parameter"].values
-    shares = spectrum / (spectrum.sum() or 1)
-    shown = min(count, MOST_SPELT, int((shares.cumsum() < MOST_OF_TRACE).sum()) + 1)
-    for mode, loadings in enumerate(result[f"{prefix}directions"].values.T[:shown]):
-        order = np.argsort(-np.abs(loadings).round(6), kind="stable")[:MOST_TERMS]
-        large = order[
-            np.abs(loadings[order]) > NOTABLE_LOADING * np.abs(loadings).max()
-        ]
-        terms = " ".join(f"{loadings[j]:+.2f} {names[j]}" for j in large)
+    shares, names = spectrum.values / (spectrum.values.sum() or 1), directions.parameter
+    shown = min(count, MOST_SPELT, (shares.cumsum() < MOST_OF_TRACE).sum() + 1)
+    lines = []
+    for share, loadings in zip(shares[:shown], directions.values.T, strict=False):
+        sizes = np.abs(loadings).round(6)
+        large = np.argsort(-sizes, kind="stable")[:MOST_TERMS]
+        large = large[sizes[large] > NOTABLE_LOADING * sizes.max()]
+        terms = " ".join(f"{loadings[j]:+.2f} {names.values[j]}" for j in large)
         rest = " ..." if (loadings[large] ** 2).sum() < 0.995 else ""
-        yield f"  {shares[mode]:4.0%}  {terms}{rest}"
-    return shown
+        lines.append(f"  {share:4.0%}  {terms}{rest}")
+    return lines
 
 
 @idf.hookimpl

@@ -32,12 +32,6 @@ def spectrum(result: xr.Dataset) -> "Figure":
     return figure
 
 
-def loadings(result: xr.Dataset, stable: bool = False) -> "Figure":
-    if stable:
-        result = result.assign(directions=_stable(result, "directions"))
-    return linear.loadings(result)
-
-
 def activity(result: xr.Dataset) -> "Figure":
     """Each parameter's share of the activity (Constantine and Diaz 2017)."""
     scores = result["activity"].to_series().dropna()
@@ -48,20 +42,20 @@ def activity(result: xr.Dataset) -> "Figure":
     return figure
 
 
-def summary(result: xr.Dataset, against: Any = None, stable: bool = False) -> "Figure":
+def summary(result: xr.Dataset, against: Any = None) -> "Figure":
     """A reading over the first active variable. A thin curve means that one suffices."""
-    variables, values, name = _points(result, against, stable)
+    variables, values, name = _points(result, against)
     figure, (axes,) = plotting.figure()
     axes.scatter(variables[:, 0], values, **DOTS)
     axes.set(xlabel="active variable 1", ylabel=name)
     return figure
 
 
-def summary2(result: xr.Dataset, against: Any = None, stable: bool = False) -> "Figure":
+def summary2(result: xr.Dataset, against: Any = None) -> "Figure":
     """A reading, as colour, over the first two."""
-    variables, values, name = _points(result, against, stable)
+    variables, values, name = _points(result, against)
     if variables.shape[1] < 2:
-        return summary(result, against, stable)
+        return summary(result, against)
     figure, (axes,) = plotting.figure()
     dots = axes.scatter(*variables[:, :2].T, c=values, **DOTS | {"s": 12})
     axes.set(xlabel="active variable 1", ylabel="active variable 2")
@@ -69,49 +63,35 @@ def summary2(result: xr.Dataset, against: Any = None, stable: bool = False) -> "
     return figure
 
 
-def _points(
-    result: xr.Dataset, against: Any, stable: bool
-) -> tuple[np.ndarray, np.ndarray, str]:
+def _points(result: xr.Dataset, against: Any) -> tuple[np.ndarray, np.ndarray, str]:
     """`against` is an output's name, a reading's number, or a model such as a cost.
 
     Of several readings, the one that varies most is taken.
     """
     result = shown(result)
     variables = np.hstack([result["effective"].values, result["redundant"].values])
-    if stable:
-        variables = _stable(result, "effective").values
     if isinstance(against, idf.Model):
         y = against.run(against.batch(result["theta"].to_pandas())[0]).y
         column = int(np.nanstd(y, axis=0).argmax())
         name = against.observations["output"].iloc[column]
         return variables, y[:, column], plotting.label(name)
 
-    y, outputs = result["y"].values, result["output"].values
-    by_number = isinstance(against, int | np.integer)
-    chosen = np.arange(len(outputs)) == against if by_number else outputs == against
-    if against is not None and not chosen.any():
+    y, outputs = result["y"].values, result["output"].values.tolist()
+    columns = [i for i, name in enumerate(outputs) if against in (None, name, i)]
+    if not columns:
         raise idf.InputError(
             f"against={against!r} is no output or number of a reading. "
-            f"{suggest(against, dict.fromkeys(outputs.tolist()))} For the cost, give "
+            f"{suggest(against, dict.fromkeys(outputs))} For the cost, give "
             "against=model.cost()."
         )
-    column = int(np.where(chosen | (against is None), y.std(0), -1).argmax())
-    return (
-        variables,
-        y[:, column],
-        plotting.label(labels(result, "observation")[column]),
-    )
-
-
-def _stable(result: xr.Dataset, name: str) -> xr.DataArray:
-    if f"stable_{name}" not in result:
-        raise idf.InputError("stable=True needs samples taken with jacobian=True.")
-    return result[f"stable_{name}"]
+    column = columns[y[:, columns].std(axis=0).argmax()]
+    name = labels(result, "observation")[column]
+    return variables, y[:, column], plotting.label(name)
 
 
 KINDS: dict[str, Callable[..., "Figure"]] = {
     "spectrum": spectrum,
-    "loadings": loadings,
+    "loadings": linear.loadings,
     "activity": activity,
     "summary": summary,
     "summary2": summary2,

@@ -1,4 +1,7 @@
-"""Distant parameter sets with the same outputs, which no rank can see."""
+"""Distant parameter sets with the same outputs, which no rank can see.
+
+`search` finds them; this file has the options and the result.
+"""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,13 +12,16 @@ import xarray as xr
 
 import identframe as idf
 from identframe.errors import listing
+from identframe.numerics import checks
+from identframe.numerics.coordinates import Coordinates
+from identframe.numerics.matching import timer
 from identframe.numerics.quantities import Quantities, formulas_of
-from identframe.numerics.ranges import to_unit
+from identframe_plugins.alternatives.search import Search
 
 MAX_STARTS = 100_000
 # Outputs that agree to this many times the model's accuracy are called the same.
 SAME, ROUNDING = 1e3, 1e-9
-SHOWN = 6
+SHOWN = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,35 +52,31 @@ class Alternatives:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.starts, int) and 1 <= self.starts <= MAX_STARTS):
+        checks.positive(self, "starts", whole=True)
+        checks.positive(self, "seconds")
+        if self.starts > MAX_STARTS or not 0 < self.tolerance < 1:
             raise idf.InputError(
-                f"starts must be a whole number from 1 to {MAX_STARTS:,}."
+                f"starts must be at most {MAX_STARTS:,}, and tolerance between 0 and 1."
             )
-        if not 0 < self.tolerance < 1:
-            raise idf.InputError(
-                "tolerance must lie between 0 and 1; the default is 1e-4."
-            )
-        if not self.seconds > 0:
-            raise idf.InputError("seconds must be positive; the default is 60.")
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
-        from .search import find_twins
-
-        found_before = Quantities(model, formulas_of(reduction, model))
         # A formula that is a derived quantity goes by the user's name alone.
-        pairs = zip(found_before.names, found_before.expressions, strict=True)
-        texts = [
-            text for text, formula in pairs if formula not in model.derived.values()
-        ]
+        formulas = Quantities(model, formulas_of(reduction, model))
+        pairs = zip(formulas.names, formulas.expressions, strict=True)
+        texts = [text for text, each in pairs if each not in model.derived.values()]
         quantities = Quantities(model, [*model.parameters, *texts, *model.derived])
-        found = find_twins(model, quantities, self)
-        theta = np.reshape([t.theta for t in found.twins], (-1, len(model.parameters)))
-        errors = np.array([twin.error for twin in found.twins], float)
-        differs = np.array([twin.differs for twin in found.twins], bool)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            inside = (np.abs(to_unit(theta, model.parameters)) <= 1 + ROUNDING).all(1)
+        coordinates, is_late = Coordinates(model.parameters), timer(model, self.seconds)
+        search = Search(model, coordinates, quantities, self.tolerance, is_late)
+        reference, twins, matched = search.run(
+            self.starts, np.random.default_rng(self.seed)
+        )
+
+        x = np.reshape([twin.x for twin in twins], (-1, len(model.parameters)))
+        errors = np.array([twin.error for twin in twins], float)
+        differs = np.array([twin.differs(reference) for twin in twins], bool)
+        inside = np.isclose(x, x.clip(*coordinates.ranges)).all(axis=1)
         exact = errors < max(SAME * model.refined().accuracy, ROUNDING)
-        by_quantity = ("twin", "compared")
+        theta, by_quantity = coordinates.theta(x), ("twin", "compared")
         return xr.Dataset(
             {
                 "twin_theta": (("twin", "parameter"), theta),
@@ -83,11 +85,10 @@ class Alternatives:
                 "twin_in_range": ("twin", inside),
                 "twin_value": (by_quantity, quantities.values(theta)),
                 "twin_differs": (by_quantity, differs.reshape(-1, len(quantities))),
-                "reference_theta": ("parameter", found.reference),
-                "reference_value": ("compared", quantities.values(found.reference)[0]),
-                "starts_tried": found.tried,
-                "starts_matched": found.matched,
-                "twins_timed_out": found.timed_out,
+                "reference_theta": ("parameter", coordinates.theta(reference.x)),
+                "reference_value": ("compared", reference.values),
+                "starts_matched": matched,
+                "twins_timed_out": is_late(),
             },
             coords={"compared": quantities.names},
         )
@@ -96,29 +97,22 @@ class Alternatives:
         if not (count := result.sizes["twin"]):
             if result["twins_timed_out"]:
                 return "The search for twins ran out of time."
-            tried = int(result["starts_tried"])
-            return f"No twin was found from {tried} starts, which proves nothing."
+            return f"No twin was found from {self.starts} starts, which proves nothing."
         nearest = result.isel(twin=0)
-        shown = nearest.isel(compared=nearest["twin_differs"].values)
+        table = self.table(result)[nearest["twin_differs"].values]
         changes = [
-            f"{name} = {value:.3g} (not {reference:.3g})"
-            for name, value, reference in zip(
-                shown["compared"].values,
-                shown["twin_value"].values,
-                shown["reference_value"].values,
-                strict=True,
-            )
+            f"{k} = {new:.3g} (not {old:.3g})" for k, old, new, *_ in table.itertuples()
         ]
+        moved = not np.allclose(result["reference_theta"], result["nominal"], atol=0)
+        opening = "Not unique away from the nominal values" if moved else "Not unique"
+        where = "inside" if nearest["twin_in_range"] else "outside"
         same = "the same outputs"
         if not nearest["twin_exact"]:
             same += f" to within {float(nearest['twin_error']):.0e}"
-        where = "inside" if nearest["twin_in_range"] else "outside"
-        more = f" {count - 1} more {'was' if count == 2 else 'were'} found."
-        moved = not np.allclose(result["reference_theta"], result["nominal"], atol=0)
+        more = f" It is one of {count}." if count > 1 else ""
         return (
-            f"Not unique{' away from the nominal values' * moved}: "
-            f"a twin {where} the ranges gives {same}, with "
-            f"{listing(changes, SHOWN)}.{more * (count > 1)}"
+            f"{opening}: a twin {where} the ranges gives {same}, with "
+            f"{listing(changes, SHOWN)}.{more}"
         )
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
@@ -138,7 +132,6 @@ class Alternatives:
                 for twin in twins
             ],
             "reference": named(result["reference_theta"]),
-            "starts": result["starts_tried"],
             "timed_out": result["twins_timed_out"],
         }
 

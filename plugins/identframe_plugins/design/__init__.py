@@ -1,9 +1,12 @@
-"""What to do about the directions that are missing: measure more, or fix parameters."""
+"""What to do about the directions that are missing: measure more, or fix parameters.
+
+`measuring` is the interpreter `design`, which ranks `proposals` by their `gains`.
+`fixing` is the interpreter of that name.
+"""
 
 import identframe as idf
-
-from .fixing import Fixing
-from .interpreter import Design
+from identframe_plugins.design.fixing import Fixing
+from identframe_plugins.design.measuring import Design
 
 
 @idf.hookimpl

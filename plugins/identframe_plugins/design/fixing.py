@@ -1,6 +1,6 @@
 """The `fixing` interpreter: the reduced model, and what it costs."""
 
-import time
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -11,15 +11,24 @@ import xarray as xr
 
 import identframe as idf
 from identframe.errors import listing, suggest
+from identframe.numerics import checks, views
+from identframe.numerics.coordinates import Coordinates
+from identframe.numerics.matching import Target, timer
 from identframe.numerics.quantities import check_same_parameters, sfim_of
-from identframe.numerics.sensitivity import Scaling
+from identframe.numerics.sensitivity import TINY, Scaling, column_norms
+from identframe.numerics.subspaces import singular_directions
 
-SHOWN = 12
+SHOWN = 6
+MOST_CHOICES = 6
 MOST_POINTS = 64  # at which the choices are compared by their Jacobians
 # An error this small is the solver's, so no other choice could do better.
 NEGLIGIBLE = 1e-6
 # Another choice must at least halve the error, to make up for its worse conditioning.
 BETTER = 0.5
+# Fits go on to this share of an output's span.
+DEPTH, ITERATIONS = 1e-9, 40
+# What is left of a column below this share of the largest is rounding.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +47,7 @@ class Fixing:
     n
         The number of points at which the cost is measured.
     seconds
-        About how long the fits may take. Cut short, they overstate the cost.
+        The time after which the fits are cut short, and may then overstate the cost.
     """
 
     name: ClassVar[str] = "fixing"
@@ -49,51 +58,60 @@ class Fixing:
     fix: Sequence[str] = ()
     dimension: int | None = None
     n: int = 32
-    seconds: float = 10.0
+    seconds: float = 20.0
+
+    def __post_init__(self) -> None:
+        checks.positive(self, "n", "dimension", whole=True)
+        checks.positive(self, "seconds")
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
-        from .refit import Refit
-        from .selection import choices, conditioning
-
         check_same_parameters(reduction, model)
         reduction, sides = sfim_of(reduction)
         good = reduction.isel(sample=reduction["ok"].values)
         scaling, resolution = Scaling(good, *sides), float(reduction["resolution"])
-        names = reduction["parameter"].values[scaling.interest].tolist()
-        keep, fix = self._checked(names)
-        jacobians = scaling(slice(MOST_POINTS))
-        count = self.dimension or int(reduction["dimension"])
-        floor = 0 if self.dimension else resolution
+        keep, fix = self._columns(good["parameter"].values[scaling.interest].tolist())
+        jacobians = np.asarray(np.linalg.qr(scaling(slice(MOST_POINTS)), mode="r"))
+        count = self.dimension or max(int(reduction["dimension"]), len(keep), 1)
+        choices = _choices(
+            jacobians, count, keep, fix, 0 if self.dimension else resolution
+        )
 
-        refit, end = Refit(model, good, self.n), time.monotonic() + self.seconds
+        coordinates, is_late = Coordinates(model.parameters), timer(model, self.seconds)
+        target = Target(model, coordinates, good["y"].values[: self.n], _spans(good))
         best: Any = None
-        for kept in choices(jacobians, count, keep, fix, floor):
+        for kept in itertools.islice(choices, MOST_CHOICES):
             fixed = scaling.interest.copy()
             fixed[np.flatnonzero(fixed)[kept]] = False
-            errors = refit.errors(fixed, self.seconds)
-            if best is None or errors.max() < BETTER * best[2].max():
-                best = kept, fixed, errors
-            if best[2].max() < NEGLIGIBLE or time.monotonic() > end:
+            theta = np.where(fixed, model.nominal, good["theta"].values[: self.n])
+            x = target.fit(
+                coordinates.of(theta), DEPTH, ITERATIONS, fixed, is_late=is_late
+            )
+            gaps = np.nan_to_num(target.gaps(x), nan=np.inf)
+            if best is None or gaps.max() < BETTER * best[2].max():
+                best = kept, fixed, gaps, is_late()
+            if best[2].max() < NEGLIGIBLE or is_late():
                 break
-        kept, fixed, errors = best
+
+        kept, fixed, gaps, cut_short = best
+        errors = pd.DataFrame(gaps.T).groupby(good["output"].values, sort=False).max().T
+        is_exact = len(kept) >= reduction["rank"] and gaps.max() < NEGLIGIBLE
         return xr.Dataset(
             {
                 "fixed_value": ("fixed", model.nominal[fixed]),
-                "fixing_error": (("refit", "fixing_output"), errors),
-                "fixing_exact": len(kept) >= int(reduction["rank"])
-                and errors.max() < NEGLIGIBLE,
-                "rest_determined": conditioning(jacobians, kept) > resolution,
+                "fixing_error": (("refit", "fixing_output"), errors.to_numpy()),
+                "fixing_exact": is_exact,
+                "fixing_cut_short": cut_short,
+                "rest_determined": _conditioning(jacobians, kept) > resolution,
             },
             coords={
                 "fixed": reduction["parameter"].values[fixed],
-                "fixing_output": np.array(refit.outputs, str),
+                "fixing_output": errors.columns.to_numpy(str),
             },
         )
 
-    def _checked(self, names: list[str]) -> tuple[list[int], list[int]]:
-        keep, fix = (
-            {g} if isinstance(g, str) else set(g) for g in (self.keep, self.fix)
-        )
+    def _columns(self, names: list[str]) -> tuple[list[int], list[int]]:
+        """The places among `names` of the parameters to keep, and of those to fix."""
+        keep, fix = set(np.ravel(self.keep).tolist()), set(np.ravel(self.fix).tolist())
         for name in (keep | fix) - set(names):
             raise idf.InputError(
                 f"{name!r} is no parameter of interest. {suggest(name, names)}"
@@ -103,32 +121,49 @@ class Fixing:
         least, most = max(len(keep), 1), len(names) - len(fix)
         if not most:
             raise idf.InputError("That fixes every parameter. Leave at least one free.")
-        if self.dimension is not None and self.dimension not in range(least, most + 1):
-            raise idf.InputError(
-                f"dimension must be a whole number from {least} to {most}."
-            )
-        if not (isinstance(self.n, int) and self.n > 0):
-            raise idf.InputError(
-                "n must be a positive whole number; the default is 32."
-            )
-        if not 0 < self.seconds < np.inf:
-            raise idf.InputError(
-                "seconds must be positive and finite; the default is 10."
-            )
+        if not least <= (self.dimension or least) <= most:
+            raise idf.InputError(f"dimension must be from {least} to {most}.")
         return sorted(map(names.index, keep)), sorted(map(names.index, fix))
 
     def reduced(self, result: xr.Dataset, model: idf.Model) -> idf.Model:
         """The model with the chosen parameters made constants."""
-        return model.fix(**_values(result))
+        return model.fix(**self.to_dict(result)["fixed"])
 
     def summary(self, result: xr.Dataset) -> str:
-        return " ".join(_sentences(result))
+        facts, errors = self.to_dict(result), result["fixing_error"].values.max(axis=1)
+        fixed = [f"{name} = {value:.5g}" for name, value in facts["fixed"].items()]
+        free, done = facts["free"], errors[np.isfinite(errors)]
+        lines = (
+            []
+            if facts["determined"]
+            else ["The free parameters are not all determined."]
+        )
+        if not fixed:
+            return lines[0] if lines else "No parameter needs fixing."
+        rest = listing(free) if len(free) <= SHOWN else f"the other {len(free)}"
+        lines.insert(0, f"Fix {listing(fixed, 2 * SHOWN)}; fit {rest}.")
+        if len(done):
+            cost = (
+                f"at most {views.percent(done.max())} of an output's span "
+                f"(typically {views.percent(np.median(done))})"
+            )
+            cost = "no output error" if result["fixing_exact"] else cost
+            lines.append(f"At {len(done)} points over the ranges, that costs {cost}.")
+        if failures := len(errors) - len(done):
+            lines.append(
+                f"At {failures} of {len(errors)} points the reduced model fails."
+            )
+        if result["fixing_cut_short"]:
+            lines.append("Time ran out, so the cost may be less. Raise seconds.")
+        return "\n".join(lines)
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
-        errors = result["fixing_error"].values.max(1)
+        fixed = result["fixed_value"].to_series().to_dict()
+        names = result["parameter"].values[~result["nuisance"].values].tolist()
+        errors = result["fixing_error"].values.max(axis=1)
         return {
-            "fixed": _values(result),
-            "free": _free(result),
+            "fixed": fixed,
+            "free": [name for name in names if name not in fixed],
             "error": {"median": np.median(errors), "largest": errors.max()},
             "determined": result["rest_determined"],
         }
@@ -139,37 +174,56 @@ class Fixing:
         return pd.DataFrame({"median": errors.median(), "largest": errors.max()})
 
 
-def _values(result: xr.Dataset) -> dict[str, float]:
-    return result["fixed_value"].to_series().to_dict()
+def _spans(samples: xr.Dataset) -> np.ndarray:
+    """For each reading, the distance from its output's least value to its largest."""
+    y, outputs = samples["y"].values, samples["output"].values
+    low = pd.Series(y.min(axis=0)).groupby(outputs).transform("min").to_numpy()
+    high = pd.Series(y.max(axis=0)).groupby(outputs).transform("max").to_numpy()
+    # An output that never moves, such as a total, shows only the solver's error.
+    least = np.sqrt(float(samples["accuracy"])) * np.maximum(high, -low)
+    return np.where(least > 0, np.maximum(high - low, least), 1)
 
 
-def _free(result: xr.Dataset) -> list[str]:
-    names = result["parameter"].values[~result["nuisance"].values].tolist()
-    return [name for name in names if name not in _values(result)]
+def _choices(
+    jacobians: np.ndarray, count: int, keep: list[int], fix: list[int], floor: float
+) -> Iterator[list[int]]:
+    """Sets of up to `count` columns: the most independent one, then others like it.
+
+    Fewer are kept where that is what it takes for their conditioning to pass `floor`.
+    """
+    first = _pivots(jacobians, count, keep, fix)
+    while len(first) > max(len(keep), 1) and _conditioning(jacobians, first) < floor:
+        first.pop()
+    yield first
+    # The last pivots are the ones that others could most nearly replace.
+    for column in first[len(keep) :][::-1][: 2 * MOST_CHOICES]:
+        other = _pivots(jacobians, len(first), keep, [*fix, column])
+        if len(other) == len(first) and _conditioning(jacobians, other) >= floor:
+            yield other
 
 
-def _sentences(result: xr.Dataset) -> Iterator[str]:
-    fixed = [f"{name} = {value:.5g}" for name, value in _values(result).items()]
-    errors = result["fixing_error"].values.max(1)
-    if not fixed:
-        yield (
-            "No parameter needs fixing."
-            if result["rest_determined"]
-            else "None is fixed."
-        )
-    else:
-        free = _free(result)
-        rest = listing(free) if len(free) <= SHOWN / 2 else f"the other {len(free)}"
-        yield f"Fix {listing(fixed, SHOWN)}; fit {rest}."
-        if len(done := errors[np.isfinite(errors)]):
-            tested = f"At {len(done)} points over the ranges, that costs"
-            yield (
-                f"{tested} no output error."
-                if result["fixing_exact"]
-                else f"{tested} at most {100 * done.max():.2g}% of an output's span "
-                f"(typically {100 * np.median(done):.2g}%)."
-            )
-        if failures := len(errors) - len(done):
-            yield f"At {failures} of {len(errors)} points the reduced model fails."
-    if not result["rest_determined"]:
-        yield "The free parameters are still not all determined."
+def _pivots(
+    jacobians: np.ndarray, count: int, keep: list[int], fix: list[int]
+) -> list[int]:
+    """QR with column pivoting, where all points share the pivots.
+
+    Each is the column with the most left outside the earlier ones, in geometric mean.
+    """
+    left, chosen = jacobians.copy(), list[int]()
+    rounding = ROUNDING * column_norms(left).max(axis=1, keepdims=True) + TINY
+    for step in range(min(count, left.shape[2] - len(fix))):
+        sizes = column_norms(left) + rounding
+        merit = np.log(sizes).mean(axis=0)
+        merit[chosen + fix] = -np.inf
+        first_of_best = int(np.isclose(merit, merit.max(), rtol=0, atol=1e-6).argmax())
+        chosen.append(keep[step] if step < len(keep) else first_of_best)
+        axis = (left / sizes[:, None])[..., chosen[-1:]]
+        left -= axis @ (axis.mT @ left)
+    return chosen
+
+
+def _conditioning(jacobians: np.ndarray, columns: list[int]) -> float:
+    """The least singular value of these columns over the largest, at a typical point."""
+    values = singular_directions(jacobians[..., columns])[0]
+    moving = values[values[:, 0] > 0]
+    return float(np.median(moving[:, -1] / moving[:, 0])) if len(moving) else 0.0

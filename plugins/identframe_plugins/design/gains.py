@@ -1,17 +1,15 @@
 """What each proposal would add, by sfim's own rule, at points over the ranges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics.formulas import is_needed
 from identframe.numerics.sensitivity import Scaling
-from identframe.numerics.subspaces import singular_directions
-
-from .proposals import Proposal, model_for
+from identframe.numerics.subspaces import is_needed, singular_directions
+from identframe_plugins.design.proposals import Proposal, model_for
 
 # Of proposals that gain as much, the one that takes the least new work comes first.
 EFFORT = {"time": 0, "output": 1, "condition": 2}
@@ -20,111 +18,98 @@ SHORTLIST, MOST_STEPS = 12, 4
 
 
 class Gain(NamedTuple):
+    """What a proposal adds to the present readings."""
+
+    proposal: Proposal
     directions: int
     parameters: np.ndarray  # which of those of interest become identifiable
     bits: float
 
-
-class _Reach(NamedTuple):
-    values: np.ndarray  # (point, mode)
-    determined: np.ndarray  # (point,)
-    identifiable: np.ndarray  # (parameter,)
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """Sorts the best first."""
+        effort = EFFORT[self.proposal.kind] if self.directions else 0
+        return -self.directions, -self.parameters.sum(), effort, -self.bits
 
 
 class Comparison:
-    """The present readings and the proposed ones, all at the same points.
+    """The present readings and the proposed ones, all at the same `n` points.
 
     Attributes
     ----------
-    proposals, failed
-        Those that could be run, and those under which the model mostly fails.
+    proposals
+        Those that can be judged: under the others the model mostly fails.
     """
 
     def __init__(
-        self, model: Any, n: int, seed: int, resolution: float, sides: tuple[str, str]
+        self,
+        model: Any,
+        proposals: list[Proposal],
+        sampling: dict[str, int],
+        resolution: float,
+        sides: tuple[str, str],
     ) -> None:
-        self.model, self.resolution, self.sides = model, resolution, sides
-        self._sample = lambda of: idf.sample(of, "sobol", n=n, seed=seed, jacobian=True)
-        self._parts = [self._sample(model)]
-        self._ok = self._parts[0]["ok"].values
-        self._fewest = self._ok.sum() / 2
+        self.model, self.sampling = model, sampling
+        self.resolution, self.sides = resolution, sides
         self.proposals: list[Proposal] = []
-        self.failed: list[Proposal] = []
+        self._samples = self._run(model)
+        self._fewest = self._samples.sizes["sample"] / 2
+        self._add(proposals)
+        labels = [p.label for p in self.proposals for _ in range(len(p.rows))]
+        self._owners = np.array([""] * len(model.observations) + labels)
+        self._present = self._determined([])
 
-    def add(self, proposals: Sequence[Proposal]) -> None:
-        """Run them together. One failure spoils a whole run, so halve on failure."""
-        if not proposals:
-            return
-        try:
-            samples = self._sample(model_for(self.model, proposals))
-            ok = self._ok & samples["ok"].values
-        except idf.ModelError:
-            model_for(self.model, proposals)  # a fault in the declaration is the user's
-            ok = self._ok & False
-        if ok.sum() >= self._fewest:
-            self._ok = ok
-            self._parts.append(samples)
-            self.proposals += proposals
-        elif len(proposals) == 1:
-            self.failed += proposals
-        else:
-            self.add(proposals[::2])
-            self.add(proposals[1::2])
+    def ranked(self, proposals: Iterable[Proposal], *chosen: Gain) -> list[Gain]:
+        """The gain of each, together with those already `chosen`; the best first."""
+        earlier = [gain.proposal for gain in chosen]
+        gains = (self._gain([*earlier, proposal]) for proposal in proposals)
+        return sorted(gains, key=lambda gain: gain.rank)
 
-    def rank(self) -> tuple[dict[int, Gain], dict[int, Gain]]:
-        """Each proposal's gain, best first; and a plan, with its gain after each step."""
-        self._all = xr.concat(
-            [part.isel(sample=self._ok) for part in self._parts],
-            "observation",
-            data_vars="minimal",
-            coords="minimal",
-            compat="override",
-            join="inner",
-        )
-        lengths = [len(self.model.observations), *(len(p.rows) for p in self.proposals)]
-        self._owner = np.repeat(np.arange(-1, len(self.proposals)), lengths)
-        self._present = self._reach([])
-
-        gains = self._ranked([], range(len(self.proposals)))
-        plan: dict[int, Gain] = {}
-        step, reached = gains, 0
-        while step and len(plan) < MOST_STEPS:
-            best, gain = next(iter(step.items()))
-            if gain.directions <= reached:
+    def plan(self, gains: list[Gain]) -> list[Gain]:
+        """Proposals that each add most to those before, with the gain of all so far."""
+        shortlist = [gain.proposal for gain in gains if gain.directions][:SHORTLIST]
+        plan = gains[: bool(shortlist)]
+        while plan and len(plan) < MOST_STEPS:
+            best = self.ranked(shortlist, *plan)[0]
+            if best.directions <= plan[-1].directions:
                 break
-            plan[best], reached = gain, gain.directions
-            rest = [i for i in gains if i not in plan and gains[i].directions > 0]
-            step = self._ranked(list(plan), rest[:SHORTLIST])
-        return gains, plan
+            plan.append(best)
+        return plan
 
-    def _ranked(self, chosen: list[int], others: Sequence[int]) -> dict[int, Gain]:
-        def merit(item: tuple[int, Gain]) -> tuple[float, ...]:
-            place, gain = item
-            effort = EFFORT[self.proposals[place].kind] * (gain.directions > 0)
-            return -gain.directions, -gain.parameters.sum(), effort, -gain.bits
+    def _run(self, model: idf.Model) -> xr.Dataset:
+        samples = idf.sample(model, "sobol", jacobian=True, **self.sampling)
+        return samples.isel(sample=samples["ok"].values)
 
-        return dict(sorted(((i, self._gain([*chosen, i])) for i in others), key=merit))
+    def _add(self, new: list[Proposal]) -> None:
+        """Run them together. One failure spoils a whole run, so halve on failure."""
+        extended = model_for(self.model, self.proposals + new)
+        try:
+            samples = self._run(extended)
+        except idf.ModelError:
+            samples = self._samples.isel(sample=[])
+        if samples.sizes["sample"] >= self._fewest:
+            self._samples = samples
+            self.proposals += new
+        elif len(new) > 1:
+            self._add(new[::2])
+            self._add(new[1::2])
 
-    def _gain(self, chosen: list[int]) -> Gain:
-        before, after = self._present, self._reach(chosen)
+    def _gain(self, proposals: list[Proposal]) -> Gain:
+        old, old_counts, was_identifiable = self._present
+        new, counts, is_identifiable = self._determined(proposals)
+        directions = np.quantile(counts - old_counts, 0.5, method="lower")
         # The information gained if the ranges are the prior and the cut is the noise.
-        old, new = before.values, after.values
         cut = self.resolution * np.where(old[:, :1] > 0, old[:, :1], new[:, :1])
-        with np.errstate(invalid="ignore", divide="ignore"):
-            widened = np.hypot(cut, new) / np.hypot(cut, old)
-        directions = int(
-            np.quantile(after.determined - before.determined, 0.5, method="lower")
-        )
-        return Gain(
-            directions=max(directions, 0),
-            parameters=after.identifiable & ~before.identifiable,
-            bits=float(np.median(np.nan_to_num(np.log2(widened)).sum(1))),
-        )
+        with np.errstate(invalid="ignore"):
+            bits = np.nansum(np.log2(np.hypot(cut, new) / np.hypot(cut, old)), axis=1)
+        parameters = is_identifiable & ~was_identifiable
+        return Gain(proposals[-1], max(directions, 0), parameters, np.median(bits))
 
-    def _reach(self, chosen: list[int]) -> _Reach:
-        rows = np.isin(self._owner, [-1, *chosen])
-        scaling = Scaling(self._all.isel(observation=rows), *self.sides)
+    def _determined(self, proposals: list[Proposal]) -> tuple[np.ndarray, ...]:
+        """Singular values and their count at each point; which parameters stand alone."""
+        rows = np.isin(self._owners, ["", *(proposal.label for proposal in proposals)])
+        scaling = Scaling(self._samples.isel(observation=rows), *self.sides)
         values, directions = singular_directions(scaling())
         cut = self.resolution * values[:, :1]
         needed = is_needed(directions, values, cut)
-        return _Reach(values, (values > cut).sum(1), needed.mean(0) > 0.5)
+        return values, (values > cut).sum(axis=1), needed.mean(axis=0) > 0.5

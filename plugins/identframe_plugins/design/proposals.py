@@ -27,12 +27,14 @@ class Proposal(NamedTuple):
 
 
 def model_for(model: Any, proposals: Sequence[Proposal]) -> idf.Model:
-    """The model whose observations are those of the proposals, in order."""
+    """The model whose observations are its own, and then those of the proposals."""
     outputs, conditions = dict(model.outputs), _conditions(model)
     for proposal in proposals:
         outputs |= proposal.outputs
         conditions |= proposal.conditions
-    rows = pd.concat([proposal.rows for proposal in proposals], ignore_index=True)
+    rows = pd.concat(
+        [model.observations, *(p.rows for p in proposals)], ignore_index=True
+    )
     return model.replace(
         outputs=outputs, conditions=conditions, data=rows.assign(value=0.0), noise=None
     )
@@ -78,7 +80,7 @@ def of_conditions(model: Any, given: Mapping[str, Any] | None) -> Iterator[Propo
             for name, value in _new_settings(model)
         }
     else:
-        labelled = {f"add the condition {name}": each for name, each in given.items()}
+        labelled = {f"add the condition {name}": given[name] for name in given}
     for label, condition in labelled.items():
         key = _unused(label, existing)
         yield Proposal(

@@ -1,4 +1,9 @@
-"""The sensitivity Fisher information matrix at each sample: what matters locally."""
+"""The sensitivity Fisher information matrix at each sample: what matters locally.
+
+This is the headline of `analyze`. `numerics.sensitivity` scales the Jacobians, `verdict`
+judges them and `wording` says the result. `information` adds a line for a single point
+of a model with noise.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -32,8 +37,8 @@ class SFIM(linear.LinearReducer):
         "none" gives the raw JᵀJ of Brouwer and Eisenberg (2018), and "log" the same in
         log parameters. By default no unit or offset decides.
     parameter_scaling, output_scaling
-        Set the two sides apart: "range", "log" or "none", and "sensitivity", "spread",
-        "log" or "none".
+        Set the two sides apart: "range", "log" or "none", and "sensitivity", "log" or
+        "none".
     dimension
         Take this many directions, whatever the spectrum.
     """
@@ -43,15 +48,15 @@ class SFIM(linear.LinearReducer):
     plots: ClassVar[tuple[str, ...]] = ("spectrum", "loadings")
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
-        frame, offsets = self.frame(samples)
         result = verdict.judge(samples, Scaling(samples, *self.sides), self.resolution)
-        count = int(result["dimension"]) if self.dimension is None else self.dimension
-        coordinates = linear.coordinates(offsets, result["directions"].values, count)
-        result.update({**frame.data_vars, **information.spectra(samples).data_vars})
-        return result.assign(dimension=count, **coordinates)
+        count = int(result["determined"]) if self.dimension is None else self.dimension
+        return self.with_coordinates(result, samples, count)
 
     def summary(self, result: xr.Dataset) -> str:
-        return "\n".join(wording.lines(result, *self.sides))
+        runs = int(result["ok"].sum())
+        source = "one point" if runs == 1 else f"{runs:,} runs"
+        lines = [*wording.lines(result), *information.compare(result)]
+        return "\n".join([*lines, f"From {source}, with {self.scaling_in_words}."])
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
         names, verdicts = result["parameter"].values, result["verdict"].values
@@ -59,7 +64,7 @@ class SFIM(linear.LinearReducer):
             "parameters": dict(zip(names, verdicts, strict=True)),
             "directions": wording.counts(result),
             "marginal": result["marginal"].sum(),
-            "sloppiness": result["sloppiness"],
+            "sloppiness": wording.sloppiness(result),
             "scaling": dict(zip(("parameters", "outputs"), self.sides, strict=True)),
         }
 

@@ -1,4 +1,4 @@
-"""From scaled Jacobians to the count of directions and each parameter's verdict."""
+"""From scaled Jacobians to the count of directions, and a verdict on each parameter."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,21 @@ import numpy as np
 import xarray as xr
 
 from identframe.numerics.ranges import to_unit, unit_slopes
-from identframe.numerics.sensitivity import TINY, NullAnalysis, Scaling, null_analysis
-from identframe.numerics.subspaces import signed, singular_directions
+from identframe.numerics.sensitivity import (
+    TINY,
+    NullAnalysis,
+    Scaling,
+    column_norms,
+    null_analysis,
+)
+from identframe.numerics.subspaces import is_needed, signed, singular_directions
 
 # A singular value within this factor of the cut is marginal.
 MARGINAL = 3.0
-# The cut is at least this many times the Jacobian's error.
+# Nothing is resolved below this many times the Jacobian's error.
 ERROR_CUT = 2.0
 # A parameter that the null directions move by more than this is never identifiable.
-# A surrogate's error excuses more, but at most the second share.
+# The Jacobian's error may excuse more, but at most the second share.
 NULL_SHARE, MOST_EXCUSED = 0.01, 0.1
 # A parameter that matters at a tenth of the samples is not weak.
 INFLUENCE_QUANTILE = 0.9
@@ -22,15 +28,17 @@ INFLUENCE_QUANTILE = 0.9
 MOST_WEAK = 0.1
 # A range is narrow if the widest is this many times wider, relative to their values.
 NARROW = 3.0
-# A parameter overshadows the others if it has this many times the influence of any.
-OVERSHADOWING = 30.0
+# A range drowns the rest if it gives its parameter this many times any other's influence.
+DROWNING = 30.0
 # What other ranges would change is tried at this many samples.
 TRIED_SAMPLES = 64
 
 
-class _Local(NamedTuple):
-    values: np.ndarray  # (sample, mode)
-    cut: np.ndarray  # (sample,)
+class _Spectra(NamedTuple):
+    """What the SVD shows at each sample."""
+
+    values: np.ndarray  # (sample, mode): the singular values
+    relative: np.ndarray  # the same, over the largest
     influence: np.ndarray  # (sample, parameter): a column's norm over the largest value
     needed: np.ndarray  # (sample, parameter): fixing it would lower the count
 
@@ -38,39 +46,36 @@ class _Local(NamedTuple):
 def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Dataset:
     """The counts, the spectrum, and what there is to say of each parameter."""
     null = null_analysis(samples, scaling)
-    error = ERROR_CUT * _relative_error(scaling)
-    cut = max(resolution, error)
-    # A surrogate's error is uneven, so it has tested each direction itself.
-    floor, most = (0, null.rank) if scaling.estimated else (error, None)
-    parts = (_local(scaling, rows, resolution, floor) for rows in scaling.chunks())
-    local = _Local(*map(np.concatenate, zip(*parts, strict=True)))
-    counts = (local.values > local.cut[:, None]).sum(1).clip(0, most)
+    error, excused = _effects_of_error(scaling, null)
+    chunks = (_spectra(scaling, rows, resolution) for rows in scaling.chunks())
+    spectra = _Spectra(*map(np.concatenate, zip(*chunks, strict=True)))
+
+    # Coarse Jacobians, as from noisy runs, have no weak directions: whatever can be
+    # told from the error is determined.
+    is_coarse, cut = error > resolution, max(resolution, error)
+    counts = (spectra.relative > resolution).sum(axis=1)
+    counts = counts.clip(max=null.rank) if is_coarse else counts
     dimension = _commonest(counts)
+    rank = max(null.rank, dimension)
+
+    # All else is read at the typical samples: those with the commonest count.
     typical = np.flatnonzero(counts == dimension)
-    local, rank = _Local(*(each[typical] for each in local)), max(null.rank, dimension)
-
-    influence = np.quantile(local.influence, INFLUENCE_QUANTILE, axis=0)
-    in_null = _in_null(null, scaling) & (rank == null.rank)
-    # A surrogate's error is far over the cut, so only its null directions can tell.
-    needed = (local.needed.mean(0) > 0.5) | (scaling.estimated and rank == dimension)
-    # With no direction left, influence is a share of mere error.
-    faint = influence < min(cut, MOST_WEAK) if dimension else ~null.effect
-    verdicts = _verdicts(scaling, null.effect, needed & ~in_null, faint)
-    if "stepwise" in samples:
-        jumps = samples["stepwise"].values[scaling.interest]
-        verdicts[jumps & (verdicts == "no effect")] = "stepwise"
-
-    spectrum = np.median(local.values**2, axis=0)
-    least = spectrum[rank - 1] if rank else 0
-    with np.errstate(divide="ignore", invalid="ignore"):
-        nearness = np.median(local.values / local.cut[:, None], axis=0)
-    marginal = (nearness > 1 / MARGINAL) & (nearness < MARGINAL)
+    spectrum = np.median(spectra.values[typical] ** 2, axis=0)
+    nearness = np.median(spectra.relative[typical, :rank], axis=0) / resolution
+    marginal = np.flatnonzero((nearness > 1 / MARGINAL) & (nearness < MARGINAL))
     centre = typical[distances_from_nominal(samples)[typical].argmin()]
     directions = signed(singular_directions(scaling([centre])[0])[1])
 
-    def gained(factors: np.ndarray) -> int:
-        count = _count_if_scaled(scaling, typical[:TRIED_SAMPLES], factors, cut)
-        return int(np.clip(count, dimension, rank)) - dimension
+    influence = np.quantile(spectra.influence[typical], INFLUENCE_QUANTILE, axis=0)
+    in_null = (_null_shares(null) > excused) & (rank == null.rank)
+    needed = spectra.needed[typical].mean(axis=0) > 0.5
+    needed |= is_coarse and rank == dimension
+    # With no direction left, influence is a share of mere error.
+    is_faint = influence < min(cut, MOST_WEAK) if dimension else ~null.effect
+    verdicts = _verdicts(samples, scaling, null.effect, needed & ~in_null, is_faint)
+
+    factors = _range_factors(samples, influence)
+    recount = _count_if_scaled(scaling, typical[:TRIED_SAMPLES], factors, cut)
 
     def by_parameter(values: np.ndarray, blank: object) -> np.ndarray:
         """Give the nuisance parameters their places back."""
@@ -78,25 +83,21 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
         full[scaling.interest] = values
         return full
 
-    widening = _widening(samples, scaling)
     return xr.Dataset(
         {
-            "dimension": dimension,
             "determined": dimension,
             "rank": rank,
             "rank_margin": null.margin,
             "resolution": cut,
-            "sloppiness": np.log10(spectrum[0] / least) if least else np.nan,
             "spectrum": ("mode", spectrum),
-            "marginal": ("mode", marginal & (np.arange(len(spectrum)) < rank)),
+            "marginal": ("mode", np.isin(np.arange(len(spectrum)), marginal)),
             "directions": (("parameter", "mode"), by_parameter(directions, 0)),
             "local_dimension": ("sample", counts),
             "verdict": ("parameter", by_parameter(verdicts, "nuisance")),
             "influence": ("parameter", by_parameter(influence, np.nan)),
             "in_null": ("parameter", by_parameter(in_null, False)),
-            "narrow": ("parameter", by_parameter(widening > 1, False)),
-            "lost_to_range": gained(widening),
-            "overshadowed": gained(_narrowing(influence)),
+            "range_factor": ("parameter", by_parameter(factors, 1)),
+            "lost_to_range": np.clip(recount, dimension, rank) - dimension,
             "used": ("observation", scaling.used),
         }
     )
@@ -108,6 +109,15 @@ def distances_from_nominal(samples: xr.Dataset) -> np.ndarray:
     return np.linalg.norm(runs - nominal, axis=1)
 
 
+def _spectra(scaling: Scaling, rows: slice, resolution: float) -> _Spectra:
+    whole = scaling.whole(rows)
+    values, directions = singular_directions(scaling.without_nuisances(whole))
+    largest = np.where(values[:, :1] > 0, values[:, :1], np.inf)
+    influence = column_norms(whole)[:, scaling.interest] / largest
+    needed = is_needed(directions, values, resolution * largest)
+    return _Spectra(values, values / largest, influence, needed)
+
+
 def _commonest(counts: np.ndarray) -> int:
     """The commonest count but zero, which flat outputs give; of a tie, the higher."""
     tally = np.bincount(counts[counts > 0], minlength=1)
@@ -115,82 +125,68 @@ def _commonest(counts: np.ndarray) -> int:
 
 
 def _verdicts(
-    scaling: Scaling, effect: np.ndarray, alone: np.ndarray, faint: np.ndarray
+    samples: xr.Dataset,
+    scaling: Scaling,
+    has_effect: np.ndarray,
+    is_alone: np.ndarray,
+    is_faint: np.ndarray,
 ) -> np.ndarray:
-    """For each parameter, the first verdict that applies."""
-    if len(scaling.slopes) == 1 and not scaling.used.any():
-        return np.full(len(effect), "stationary")
-    # Runs alone never show that there is no effect.
-    idle = ~effect & (not scaling.estimated)
-    kinds = ["no effect", "identifiable", "weak"]
-    return np.select([idle, effect & alone, faint], kinds, "combined")
+    """For each parameter of interest, the first verdict that applies."""
+    jumps = np.broadcast_to(samples.get("stepwise", False), len(scaling.interest))
+    rules = {
+        "stationary": samples.sizes["sample"] == 1 and not scaling.used.any(),
+        "stepwise": ~has_effect & jumps[scaling.interest],
+        # Runs alone never show that there is no effect.
+        "no effect": ~has_effect & ("surrogate" not in samples),
+        "identifiable": has_effect & is_alone,
+        "weak": is_faint,
+    }
+    return np.select(list(rules.values()), list(rules), "combined")
 
 
-def _largest(matrices: np.ndarray) -> np.ndarray:
-    return np.linalg.svd(matrices, compute_uv=False).max(-1, initial=0)
+def _null_shares(null: NullAnalysis) -> np.ndarray:
+    """How far the null directions move each parameter, from 0 to 1."""
+    return np.median(np.linalg.norm(null.null_bases, axis=2), axis=0)
 
 
-def _relative_error(scaling: Scaling) -> float:
-    sizes, errors = _largest(scaling.whole(scaling.probes)), _largest(scaling.errors)
-    moving = sizes > 0
-    return float(np.median(errors[moving] / sizes[moving])) if moving.any() else 0.0
-
-
-def _local(scaling: Scaling, rows: slice, resolution: float, floor: float) -> _Local:
-    whole = scaling.whole(rows)
-    values, directions = singular_directions(scaling.without_nuisances(whole))
-    # What the nuisance parameters leave may be nothing but error.
-    largest = values[:, 0] if scaling.interest.all() else _largest(whole)
-    cut = np.maximum(resolution * values[:, 0], floor * largest)
-    columns = np.sqrt(np.einsum("nmp,nmp->np", whole, whole))[:, scaling.interest]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        influence = columns / values[:, :1]
-        # Deleting row and column j of JᵀJ − cut² loses a positive eigenvalue just if
-        # entry (j, j) of its inverse is positive. That spares P more SVDs.
-        gaps = (values / cut[:, None]) ** 2 - 1
-        needed = (directions**2 / gaps[:, None, :]).sum(2) > 0
-    return _Local(values, cut, np.nan_to_num(influence), needed)
-
-
-def _in_null(null: NullAnalysis, scaling: Scaling) -> np.ndarray:
-    """Which parameters the null directions move by more than error would make them."""
-    shares = np.sqrt(np.median((null.null_bases**2).sum(2), axis=0))
-    if not (scaling.estimated and null.rank):
-        return shares > NULL_SHARE
-    # An error E in the Jacobian J turns a null direction v by J⁺Ev.
+def _effects_of_error(scaling: Scaling, null: NullAnalysis) -> tuple[float, np.ndarray]:
+    """What the error could fake: a relative singular value, and each null share."""
     left, values, right = np.linalg.svd(scaling(scaling.probes), full_matrices=False)
+    if not (moving := values.any(axis=1)).any():
+        return 0.0, np.array(NULL_SHARE)
+    left, values, right = left[moving], values[moving], right[moving]
+    errors = scaling.errors[moving]
+    relative = np.median(np.linalg.matrix_norm(errors, ord=2) / values[:, 0])
+
+    # An error E in the Jacobian J turns a null direction v by J⁺Ev.
     kept = slice(null.rank)
     values = values.clip(np.finfo(float).eps * values.max())
     inverse = (right[:, kept] / values[:, kept, None]).mT @ left.mT[:, kept]
-    pushes = scaling.errors[..., scaling.interest] @ shares
+    pushes = errors[..., scaling.interest] @ _null_shares(null)
     turns = np.median(np.linalg.norm(inverse * pushes[:, None], axis=2), axis=0)
-    return shares > (ERROR_CUT * turns).clip(NULL_SHARE, MOST_EXCUSED)
+    return ERROR_CUT * relative, (ERROR_CUT * turns).clip(NULL_SHARE, MOST_EXCUSED)
 
 
-def _widening(samples: xr.Dataset, scaling: Scaling) -> np.ndarray:
-    """The factors that would make the narrow ranges as wide as any."""
+def _range_factors(samples: xr.Dataset, influence: np.ndarray) -> np.ndarray:
+    """Factors that would widen the narrow ranges, or narrow one that drowns the rest."""
     middle = (samples["lower"].values + samples["upper"].values) / 2
     with np.errstate(divide="ignore"):
-        widths = np.minimum(np.abs(unit_slopes(middle, samples) / middle), 1)
-    factors = widths[scaling.interest].max() / widths[scaling.interest]
-    return np.where(factors > NARROW, factors, 1)
-
-
-def _narrowing(influence: np.ndarray) -> np.ndarray:
-    """The factors that would narrow the range of a parameter that overshadows the rest."""
-    factors, ordered = np.ones(len(influence)), np.sort(influence)
-    if len(influence) > 1 and ordered[-1] > OVERSHADOWING * ordered[-2]:
-        factors[influence.argmax()] = 1 / OVERSHADOWING
+        widths = np.abs(unit_slopes(middle, samples) / middle).clip(max=1)
+    widths = widths[~samples["nuisance"].values]
+    factors = np.where(widths.max() > NARROW * widths, widths.max() / widths, 1)
+    *others, strongest = np.argsort(influence)
+    if others and influence[strongest] > DROWNING * influence[others[-1]]:
+        factors[strongest] = 1 / DROWNING if (factors == 1).all() else 1
     return factors
 
 
 def _count_if_scaled(
     scaling: Scaling, rows: np.ndarray, factors: np.ndarray, cut: float
-) -> float:
+) -> int:
     """The median count with each range so many times wider; 0 if that is no change."""
-    if (factors == 1).all() or not scaling.used.any():
+    if (factors == 1).all():
         return 0
     changed = scaling(rows) * factors
-    changed /= np.sqrt((changed**2).sum(2).mean(0))[:, None].clip(TINY)
-    values = np.linalg.svd(changed, compute_uv=False)
-    return float(np.median((values > cut * values[:, :1]).sum(1)))
+    changed /= np.sqrt((changed**2).sum(axis=2).mean(axis=0))[:, None].clip(TINY)
+    values = np.linalg.svdvals(changed)
+    return int(np.median((values > cut * values[:, :1]).sum(axis=1)))
