@@ -134,10 +134,6 @@ def runs_table(samples: xr.Dataset) -> pd.DataFrame:
     return pd.concat([samples["theta"].to_pandas(), readings], axis=1)
 
 
-def commonest_reason(failure: Mapping[int, str]) -> str:
-    return collections.Counter(failure.values()).most_common(1)[0][0]
-
-
 def _held_out(count: int) -> np.ndarray:
     """One at random from each few: every fourth Sobol point would lie in one corner."""
     blocks = count // HELD_OUT_ONE_IN

@@ -26,9 +26,9 @@ from identframe.running.packing import pack
 # Beyond the timeout, for the first run of a model that compiles.
 COMPILE_SECONDS = 300.0
 
-# By thread, the key of the last job that it ran and that job's function, which is thus
-# compiled, or started under a guard, only once.
-_loaded: dict[int, tuple[str, Any]] = {}
+# By thread, the key, any guard and the function of the last job that it ran. A model is
+# thus compiled, or started under a guard, only once.
+_loaded: dict[int, tuple[str, Guard | None, Any]] = {}
 _closed: set[str] = set()  # the keys of jobs whose tasks may still be on their way
 _IMPORTED_IN = os.getpid()
 
@@ -58,10 +58,13 @@ class Job:
         self.key, self.compiled = uuid.uuid4().hex, is_compiled(model)
         # Of a plain function only that is packed, and the rest of its model kept here.
         # A guarded process then starts without identframe, in a fifth of the time.
-        self.declaration = None
+        self.declaration: dict[str, Any] = {}
         if isinstance(model, FunctionModel) and not model.jax:
-            parameters = dict.fromkeys(model.parameters, 1.0)
-            self.declaration = parameters, model.times, model.conditions
+            self.declaration = {
+                "parameters": dict.fromkeys(model.parameters, 1.0),
+                "times": model.times,
+                "conditions": model.conditions,
+            }
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"packed": self.packed, "model": None, "isolate": True}
@@ -116,39 +119,36 @@ class Job:
         if self.model is not None and not guarded:
             return self.model.attempts if self.declaration else self.model.run
 
-        key, function = _loaded.get(threading.get_ident(), ("", None))
+        thread = threading.get_ident()
+        key, guard, function = _loaded.get(thread, ("", None, None))
         if key != self.key:
-            _close_guard(function)
-            pickled, paths = self.packed
-            if guarded:
-                grace = COMPILE_SECONDS * self.compiled
-                function = Guard(pickled, paths, self.timeout, grace, self.retry)
-            else:
-                sys.path += [path for path in paths if path not in sys.path]
-                function = pickle.loads(pickled)
-            _loaded[threading.get_ident()] = self.key, function
-        if guarded:
+            if guard:
+                guard.close()
+            guard, function = self._load(bool(guarded))
+            _loaded[thread] = self.key, guard, function
+        if guard:
             if self.key in _closed:
-                function.close()
-            function.start()
-        if not self.declaration:
-            return function
-        parameters, times, conditions = self.declaration
-        return FunctionModel(
-            function, parameters, times, conditions=conditions
-        ).attempts
+                guard.close()
+            guard.start()
+        return function
+
+    def _load(self, guarded: bool) -> tuple[Guard | None, Any]:
+        pickled, paths = self.packed
+        if not guarded:
+            sys.path += [path for path in paths if path not in sys.path]
+            return None, pickle.loads(pickled)
+        grace = COMPILE_SECONDS * self.compiled
+        guard = Guard(pickled, paths, self.timeout, grace, self.retry)
+        if self.declaration:
+            return guard, FunctionModel(guard, **self.declaration).attempts
+        return guard, guard
 
 
 def _close(key: str) -> None:
     _closed.add(key)
-    for held, function in list(_loaded.values()):
-        if held == key:
-            _close_guard(function)
-
-
-def _close_guard(function: Any) -> None:
-    if isinstance(function, Guard):
-        function.close()
+    for held, guard, _ in list(_loaded.values()):
+        if guard and held == key:
+            guard.close()
 
 
 def _giving_arrays(function: Any, constants: Mapping[str, Any]) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import math
 import os
+import statistics
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -20,7 +21,6 @@ from identframe.models.simulators.blocks import Block, Layout, commonest, merge
 from identframe.models.simulators.function import FunctionModel
 from identframe.models.simulators.view import View
 from identframe.progress_bars import progress
-from identframe.results.samples import commonest_reason
 from identframe.running.dispatch import Dispatcher
 from identframe.running.executors import LocalWorkers, as_executor, dask_client
 from identframe.running.job import Job, is_compiled
@@ -207,7 +207,7 @@ class Study:
 
 
 def all_failed(failure: dict[int, str]) -> ModelError:
-    reason = commonest_reason(failure).rstrip(".")
+    reason = statistics.mode(failure.values()).rstrip(".")
     # A reason of several sentences has its own remedy.
     remedy = "" if ". " in reason else " Check the model and the parameters' ranges."
     return ModelError(f"Every run of the model failed: {reason}.{remedy}")
