@@ -1,112 +1,61 @@
-"""From cells to numbers, with nothing guessed and nothing dropped in silence."""
+"""From cells to names and numbers, with nothing guessed and nothing dropped in silence.
+
+A column of `read_table` has in its `attrs` the `source` that errors name, and the
+file's `separator` and `decimal` mark. A caller may add the `remedy` for a faulty cell.
+"""
 
 import contextlib
 import re
-import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from identframe.errors import InputError
-from identframe.tables.names import fold
 
-BLANKS = frozenset(
-    ["", "na", "n/a", "n.a", "nan", "-nan", "#n/a", "null", "none", "missing", "-", "–"]
-)
+BLANKS = {"", "na", "n/a", "n.a", "nan", "-nan", "#n/a", "null", "none", "missing"}
+BLANKS |= {"-", "–"}
+ENOUGH_CELLS = 3  # of one form, to be no coincidence
 
+_UNIT = re.compile(r"[(\[][^()\[\]]*[)\]]\.?$")
 # By decimal mark: a sign, digits that may be grouped in threes, and an exponent.
 _NUMBER = {
     mark: rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?"
     rf"|[{mark}]\d+)(?:[eEdD][-+]?\d+)?"
     for mark, other in (".,", ",.")
 }
-_IS_NUMBER = {mark: re.compile(pattern) for mark, pattern in _NUMBER.items()}
-# A column of just these signs can go to NumPy whole, which is ten times as fast.
-_ONLY_ORDINARY = re.compile(r"[-+.\deE]*")
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_ENOUGH = 3  # cells of one form that are no coincidence
-_BOUND = re.compile(r"[<>≤≥]=?\s*")
-# A line that is a number under this decimal mark and under no other.
-_SETTLES = {
-    mark: re.compile(
-        rf"^[<>≤≥= ]*(?!{_NUMBER[other]}$){_NUMBER[mark]}$", flags=re.MULTILINE
-    )
-    for mark, other in (".,", ",.")
-}
-
-
-def plain(text: str) -> str:
-    """Text with ordinary digits, spaces and minus signs."""
-    if text.isascii():
-        return text.strip()
-    # Compatibility forms would turn 10³ into 103.
-    wide = (
-        unicodedata.normalize("NFKC", letter)
-        if letter.isspace() or unicodedata.east_asian_width(letter) == "F"
-        else letter
-        for letter in text
-    )
-    return "".join(wide).replace("−", "-").strip()
-
-
-def is_blank(cell: Any) -> bool:
-    """Whether a cell is empty, or says that it has no value."""
-    return fold(cell) in BLANKS if isinstance(cell, str) else bool(pd.isna(cell))
-
-
-def is_number(cell: Any) -> bool:
-    """Whether a cell holds a number, or a bound such as ``<0.05``, in any notation."""
-    if not isinstance(cell, str):
-        return isinstance(cell, int | float | np.number) and not isinstance(cell, bool)
-    text = _BOUND.sub("", plain(cell), count=1)
-    return any(_parse(text, mark) is not None for mark in ".,")
-
-
-def decimal_mark(columns: Iterable[Iterable[Any]]) -> str | None:
-    """The decimal mark that most columns prove; None if no cell settles it."""
-    votes = dict.fromkeys(_SETTLES, 0)
-    for column in columns:
-        text = "\n".join(cell for cell in column if isinstance(cell, str))
-        for mark, pattern in _SETTLES.items():
-            if "," in text or (mark == "." and "." in text):
-                votes[mark] += bool(pattern.search(text))
-    if votes["."] == votes[","]:
-        return None
-    return max(votes, key=votes.__getitem__)
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def numbers(column: pd.Series, blanks: Collection[Any] = ()) -> np.ndarray:
-    """A column of `read_table` as floats, NaN where it is blank or among ``blanks``.
+    """A column of `read_table` as floats, NaN where it is blank or among `blanks`.
 
     Any other cell that is no number, or that could be two, is an error that names it.
     """
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(float, na_value=np.nan)
     else:
-        values = _from_cells(column, blanks)
+        values = _parse_column(column, {*BLANKS, *map(fold, blanks)})
     codes = np.array([_parse(str(each), ".") for each in blanks], float)
     return np.where(np.isin(values, codes), np.nan, values)
 
 
-def _from_cells(column: pd.Series, blanks: Collection[Any]) -> np.ndarray:
-    cells = column.to_numpy(object)
-    mark = column.attrs.get("decimal") or _own_mark(column)
-    if mark == "." and _ONLY_ORDINARY.fullmatch("".join(map(str, cells))):
-        with contextlib.suppress(ValueError):
-            return np.where(cells == "", np.nan, cells).astype(float)
-    skipped, values = {fold(each) for each in blanks}, np.full(len(cells), np.nan)
-    for position, cell in enumerate(cells):
-        if isinstance(cell, str):
-            value = _parse(plain(cell), mark)
-        else:
-            value = cell if is_number(cell) else None
-        if value is not None:
-            values[position] = value
-        elif not is_blank(cell) and fold(cell) not in skipped:
-            _refuse_number(column, position, mark)
-    return values
+def match(label: object, names: Iterable[str]) -> str | None:
+    """The one name that a label stands for, or None. An exact spelling wins.
+
+    >>> match("Glucose (mM)", ["glucose", "insulin"]), match("S", ["s", "S"])
+    ('glucose', 'S')
+    """
+    names = set(names)
+    for spelling in (str(label), without_unit(label)):
+        if spelling in names:
+            return spelling
+    for folded in (fold(label), fold(without_unit(label))):
+        if found := [name for name in names if fold(name) == folded]:
+            return found[0] if len(found) == 1 else None
+    return None
 
 
 def refuse(column: pd.Series, position: int | np.integer, complaint: str) -> NoReturn:
@@ -120,8 +69,75 @@ def refuse(column: pd.Series, position: int | np.integer, complaint: str) -> NoR
     )
 
 
+def fold(name: object) -> str:
+    """What is left of a name once case, spacing and a final period are set aside."""
+    if isinstance(name, float) and name.is_integer():
+        name = int(name)
+    text = normalize("NFKC", str(name)).casefold()
+    return re.sub(r"[\s_]+", " ", text).strip().rstrip(".")
+
+
+def without_unit(name: object) -> str:
+    """``"Time (h)"`` gives ``"Time"``."""
+    return _UNIT.sub("", plain(name)).strip()
+
+
+def plain(cell: object) -> str:
+    """A cell as text, with ordinary digits, spaces and minus signs."""
+    if not (text := str(cell)).isascii():
+        # Only spaces and full-width forms, since NFKC would also turn 10³ into 103.
+        text = re.sub(r"[\s\uff01-\uff5e]", lambda m: normalize("NFKC", m[0]), text)
+    return text.replace("−", "-").strip()
+
+
+def is_blank(cell: Any) -> bool:
+    """Whether a cell is empty, or says that it has no value."""
+    return fold(cell) in BLANKS if isinstance(cell, str) else bool(pd.isna(cell))
+
+
+def is_number(cell: Any) -> bool:
+    """Whether a cell holds a number, or a bound such as ``<0.05``, in any notation."""
+    text = plain(cell).lstrip("<>≤≥= ")
+    return _parse(text, ".") is not None or _parse(text, ",") is not None
+
+
+def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
+    """The decimal mark that most columns prove; None if no cell settles it."""
+    lead = 0  # of points over commas
+    for column in columns:
+        text = "\n".join(cell for cell in column.tolist() if isinstance(cell, str))
+        lead += _proves(text, ".", ",") - _proves(text, ",", ".")
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def _proves(lines: str, mark: str, other: str) -> bool:
+    """Whether a line is a number under this decimal mark, and not under the other."""
+    pattern = rf"(?m)^[<>≤≥= ]*(?!{_NUMBER[other]}$){_NUMBER[mark]}$"
+    return ("," in lines or mark in lines) and bool(re.search(pattern, lines))
+
+
+def _parse_column(column: pd.Series, blanks: set[str]) -> np.ndarray:
+    cells = column.to_numpy(object)
+    mark = column.attrs.get("decimal") or decimal_mark([column]) or _usual_mark(column)
+    # Most columns can go to NumPy whole, which is ten times as fast. It would read 1_0.
+    with contextlib.suppress(TypeError, ValueError):
+        if mark == "." and "_" not in "".join(cells):
+            return np.where(cells == "", np.nan, cells).astype(float)
+    values = np.full(len(cells), np.nan)
+    for position, cell in enumerate(cells):
+        value = _parse(plain(cell), mark if isinstance(cell, str) else ".")
+        if value is not None:
+            values[position] = value
+        elif not pd.isna(cell) and fold(cell) not in blanks:
+            if any(_parse(plain(cell), other) is not None for other in ".,"):
+                refuse(column, position, f"does not use the decimal mark {mark!r}.")
+            remedy = column.attrs.get("remedy", "Correct it, or empty the cell.")
+            refuse(column, position, f"is not a number. {remedy}")
+    return values
+
+
 def _parse(text: str, mark: str) -> float | None:
-    if _IS_NUMBER[mark].fullmatch(text):
+    if re.fullmatch(_NUMBER[mark], text):
         digits = re.sub(rf"[^-+\deEdD{mark}]", "", text).replace(",", ".")
         return float(digits.lower().replace("d", "e"))
     if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
@@ -129,45 +145,28 @@ def _parse(text: str, mark: str) -> float | None:
     return None
 
 
-def _own_mark(column: pd.Series) -> str:
-    """The decimal mark of a column in a table that settles none."""
-    if mark := decimal_mark([column]):
-        return mark
+def _usual_mark(column: pd.Series) -> str:
+    """The point, where no cell proves a mark, unless 1.234 or 1,234 is in real doubt."""
     texts = [plain(cell) if isinstance(cell, str) else "" for cell in column]
-    # Points group thousands only where commas are decimal, and a file of that kind
-    # is not separated by commas. Elsewhere it takes whole numbers to raise the doubt.
+    doubtful = [i for i, text in enumerate(texts) if _AMBIGUOUS.fullmatch(text)]
+    with_comma = [i for i in doubtful if "," in texts[i]]
+    whole = [str(cell) for cell in column if re.fullmatch(r"[1-9]\d*", str(cell))]
+    # Whole numbers that all stop short of 1,000 suggest that larger ones are grouped.
+    seems_grouped = 0 < max(map(len, whole), default=0) <= 3
     separator = column.attrs.get("separator")
-    whole = [len(str(cell)) for cell in column if re.fullmatch(r"[1-9]\d*", str(cell))]
-    points_may_group = separator == ";" or (
-        separator != "," and 0 < max(whole, default=0) <= 3
-    )
-    doubtful = [i for i, text in enumerate(texts) if _EITHER.fullmatch(text)]
-    # Counts as a spreadsheet exports them: 5, 140, "2,008". Were the commas decimal,
-    # some cell would have fewer than three digits after one.
-    grouped = [i for i in doubtful if "," in texts[i]]
-    if (
-        separator == ","
-        and min(len(grouped), len(whole)) >= _ENOUGH
-        and max(whole) <= 3
-    ):
-        return "."
+    if separator == ",":
+        # Commas are not decimal in such a file, so points do not group. These are counts
+        # as a spreadsheet exports them, if there are enough: 5, 140, "2,008".
+        are_counts = seems_grouped and min(len(with_comma), len(whole)) >= ENOUGH_CELLS
+        doubtful = [] if are_counts else with_comma
+    elif separator != ";" and not seems_grouped:
+        doubtful = with_comma
     for position in doubtful:
-        if "," in (text := texts[position]) or points_may_group:
-            refuse(
-                column,
-                position,
-                f"could be {_parse(text, '.'):g} or {_parse(text, ','):g}. Give "
-                "decimal='.' or decimal=',', or save it without thousands marks.",
-            )
-    return "."
-
-
-def _refuse_number(column: pd.Series, position: int, mark: str) -> NoReturn:
-    cell = column.iloc[position]
-    if isinstance(cell, str) and is_number(cell) and not _BOUND.match(plain(cell)):
-        complaint = f"does not use the decimal mark {mark!r} of the other cells."
-    else:
-        complaint = "is not a number. " + column.attrs.get(
-            "remedy", "Correct it, or empty the cell."
+        refuse(
+            column,
+            position,
+            f"could be {_parse(texts[position], '.'):g} or "
+            f"{_parse(texts[position], ','):g}. Give decimal='.' or decimal=',', or "
+            "save it without thousands marks.",
         )
-    refuse(column, position, complaint)
+    return "."

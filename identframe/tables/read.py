@@ -1,4 +1,7 @@
-"""Finding the table in a file: its separator, its sheet, its header and its end."""
+"""Finding the table in a file: its separator, its sheet, its header and its end.
+
+A *value* is a cell with a number or a date. Rows without any are headers or remarks.
+"""
 
 import contextlib
 import csv
@@ -14,9 +17,8 @@ from typing import Any
 import pandas as pd
 
 from identframe.errors import IdentframeWarning, InputError
-from identframe.tables.cells import decimal_mark, is_blank, is_number, numbers
+from identframe.tables.cells import decimal_mark, fold, is_number, numbers, without_unit
 from identframe.tables.dates import is_date
-from identframe.tables.names import fold, without_unit
 
 WORKBOOKS = (".xlsx", ".xlsm")
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", *WORKBOOKS)
@@ -24,12 +26,12 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", *WORKBOOKS)
 # Of text, or of a workbook once unpacked. Its cells take some ten times as much memory.
 MAX_BYTES = 256 * 2**20
 # How far down the header may lie, and how many lines decide the separator.
-_HEAD = 200
+HEAD_ROWS = 200
 _SUMMARY = re.compile(
     r"((grand|sub) ?)?(totals?|sum|mean|average|avg|median|min|max|std?|sd|stdev):?"
 )
 
-Rows = dict[int, list[Any]]
+Rows = dict[int, list[Any]]  # those that are not empty, by their number in the file
 
 
 def read_table(
@@ -63,16 +65,14 @@ def read_table(
     if isinstance(source, pd.DataFrame):
         table = _from_frame(source)
     elif isinstance(source, str | Path):
-        table = _from_file(Path(source), sheet, encoding, {fold(n) for n in expect})
+        table = _from_file(Path(source), sheet, encoding, set(map(fold, expect)))
     else:
         raise InputError(
             f"A table is a DataFrame or a file's path, not {type(source).__name__}."
         )
     if table.empty:
         raise InputError(f"There are no rows of data in {table.attrs['source']}.")
-    table.attrs["decimal"] = decimal or decimal_mark(
-        column.tolist() for _, column in table.items()
-    )
+    table.attrs["decimal"] = decimal or decimal_mark(c for _, c in table.items())
     for position, (_, column) in enumerate(table.items()):
         # A column that is not all numbers is refused only if it is used as such.
         with contextlib.suppress(InputError):
@@ -81,11 +81,12 @@ def read_table(
 
 
 def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy in which any named index, or one of dates, is a column."""
     if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
         frame = frame.rename_axis("date")
     levels = [n for n in frame.index.names if n not in (None, "row", *frame.columns)]
-    table = frame.reset_index(levels) if levels else frame.copy()
-    table.columns = pd.Index([_tidy(str(name)) for name in table.columns])
+    table = frame.reset_index(levels) if levels else frame
+    table = table.rename(columns=lambda name: _tidy(str(name)))
     table.attrs = {"source": "the table", **frame.attrs}
     return table
 
@@ -95,51 +96,52 @@ def _from_file(
 ) -> pd.DataFrame:
     name, separator = repr(path.name), None
     try:
-        _check_size(name, path.stat().st_size)
         if path.suffix.lower() in WORKBOOKS:
-            title, rows = _workbook_rows(path, sheet, expect)
-            name += f", sheet {title!r}"
+            sheet, rows = _workbook_rows(path, sheet, expect)
+            name += f", sheet {sheet!r}"
         else:
+            _check_size(path, path.stat().st_size)
             separator, rows = _text_rows(path.read_text(encoding, errors="replace"))
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
-    except Exception as error:  # Damaged files raise whatever their parser meets first.
+    except Exception as error:  # damaged files raise whatever their parser meets first
         raise InputError(
             f"Cannot read {name} ({error}). Save it again as CSV in UTF-8 or as xlsx."
         ) from None
-    if not rows:
-        raise InputError(f"There is no table in {name}: it is empty.")
+    if not any(map(_count_values, rows.values())):
+        raise InputError(
+            f"There are no rows of numbers in {name}. If it is not empty, save it "
+            "again as CSV in UTF-8, or give its encoding, as in encoding='utf-16'."
+        )
     table = _frame(rows, name, expect)
     table.attrs = {"source": name, "separator": separator}
     return table
 
 
-def _check_size(name: str, size: int) -> None:
+def _check_size(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{name} holds over {MAX_BYTES // 2**20} MB. Keep only the rows and "
+            f"{path.name!r} holds over {MAX_BYTES // 2**20} MB. Keep only the rows and "
             "columns that are needed, or pass a DataFrame."
         )
 
 
 def _text_rows(text: str) -> tuple[str, Rows]:
-    """The separator that sets the most numbers apart, and the rows by their line."""
-    lines = io.StringIO(text).readlines()
-    if "\0" in text[:4]:
-        raise ValueError("it is not UTF-8; for other text give encoding='utf-16'")
+    """The separator that sets the most values apart, and the rows that it gives."""
+    lines = io.StringIO(unicodedata.normalize("NFC", text)).readlines()
 
     def split(lines: list[str], separator: str) -> Rows:
         if separator == " ":
             lines = [re.sub(r"^# ", "#", " ".join(line.split())) for line in lines]
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = ((reader.line_num, list(map(_tidy, row))) for row in reader)
+        rows = ((reader.line_num, list(map(str.strip, row))) for row in reader)
         return {line: row for line, row in rows if any(row)}
 
     def values_set_apart(separator: str) -> int:
-        rows = split(lines[:_HEAD], separator).values()
-        return sum(_is_value(cell) for row in rows if len(row) > 1 for cell in row)
+        rows = split(lines[:HEAD_ROWS], separator).values()
+        return sum(_count_values(row) for row in rows if len(row) > 1)
 
     separator = max("\t;|,", key=values_set_apart)
     if not values_set_apart(separator):
@@ -156,32 +158,27 @@ def _text_rows(text: str) -> tuple[str, Rows]:
 
 def _workbook_rows(path: Path, sheet: str | None, expect: set[str]) -> tuple[str, Rows]:
     """The title and rows of the sheet that is named, or else the one with the table."""
-    import openpyxl
+    import openpyxl  # pandas would read a cell such as #DIV/0! as empty
 
     with zipfile.ZipFile(path) as archive:
-        _check_size(repr(path.name), sum(part.file_size for part in archive.filelist))
+        _check_size(path, sum(part.file_size for part in archive.filelist))
     sheets: dict[str, Rows] = {}
     with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         for page in book.worksheets:
             if page.title == sheet or (sheet is None and page.sheet_state == "visible"):
-                page.reset_dimensions()  # Some writers state a wrong size.
-                sheets[page.title] = {
-                    line: ["" if cell is None else _tidy(cell) for cell in row]
-                    for line, row in enumerate(page.values, 1)
-                    if any(cell is not None and str(cell).strip() for cell in row)
-                }
+                page.reset_dimensions()  # some writers state a wrong size
+                rows = enumerate((list(map(_tidy, row)) for row in page.values), 1)
+                sheets[page.title] = {line: row for line, row in rows if _filled(row)}
 
     def merit(rows: Rows) -> tuple[int, bool]:
-        head = list(rows.values())[:_HEAD]
-        records = sum(
-            len(_filled(row)) > 1 and any(map(_is_value, row)) for row in head
-        )
-        return max((_matches(row, expect) for row in head), default=0), records > 1
+        head = list(rows.values())[:HEAD_ROWS]
+        records = [row for row in head if len(_filled(row)) > 1 and _count_values(row)]
+        return max((_matches(row, expect) for row in head), default=0), len(records) > 1
 
     merits = {title: merit(rows) for title, rows in sheets.items()}
     best = [title for title in sheets if merits[title] == max(merits.values())]
-    if len(best) != 1 and (not best or any(merits[best[0]])):
+    if not best or (len(best) > 1 and any(merits[best[0]])):
         raise InputError(
             f"Say which sheet of {path.name!r} holds the table, with sheet= one of "
             f"{', '.join(map(repr, best or book.sheetnames))}."
@@ -190,67 +187,67 @@ def _workbook_rows(path: Path, sheet: str | None, expect: set[str]) -> tuple[str
 
 
 def _frame(rows: Rows, name: str, expect: set[str]) -> pd.DataFrame:
+    """The table under the row that looks most like a header."""
+
     def merit(line: int) -> tuple[int, bool, int]:
         filled = _filled(rows[line])
-        words = len(filled) > 1 and not any(map(_is_value, filled))
-        return _matches(filled, expect) * (len(filled) > 1), words, len(set(filled))
+        if len(filled) == 1:
+            return 0, False, 1
+        return _matches(filled, expect), not _count_values(filled), len(set(filled))
 
-    top = max(list(rows)[:_HEAD], key=merit)
+    top = max(list(rows)[:HEAD_ROWS], key=merit)
     header = rows[top]
-    if all(map(_is_value, _filled(header))):
+    if _count_values(header) == len(_filled(header)):
         raise InputError(
             f"{name} has no header. Add a first row that names the columns."
         )
-    body = _body({line: rows[line] for line in rows if line > top}, name, expect)
+    body = _body({line: row for line, row in rows.items() if line > top}, name, expect)
 
-    named = max(position for position, cell in enumerate(header) if cell != "") + 1
+    width = max(position for position, cell in enumerate(header) if cell != "") + 1
     for line, row in body.items():
-        if len(row) > len(header) and any(map(_is_value, row[named:])):
+        if len(row) > len(header) and _count_values(row[width:]):
             raise InputError(
                 f"In {name}, row {line} has more cells than the header in row {top}. "
                 "Name every column, and quote any cell that holds the separator."
             )
+        row[width:] = [""] * (width - len(row))  # which cuts or pads it
     table = pd.DataFrame(
-        [row[:named] + [""] * (named - len(row)) for row in body.values()],
-        index=pd.Index(list(body), name="row"),
-        columns=[_column_name(cell) for cell in header[:named]],
+        list(body.values()),
+        pd.Index(list(body), name="row"),
+        list(map(_column_name, header[:width])),
         dtype=object,
     )
-    return table.loc[:, (table.columns != "") | (table != "").any().to_numpy()]
+    return table.loc[:, [label != "" or c.ne("").any() for label, c in table.items()]]
 
 
 def _body(rows: Rows, name: str, expect: set[str]) -> Rows:
-    """The rows below the header, less units, comments, footnotes and totals."""
+    """The rows below the header, less comments, units, footnotes and totals."""
 
     def is_remark(row: list[Any]) -> bool:
-        return not any(map(_is_value, row)) and not _matches(row, expect)
+        return not _count_values(row) and not _matches(row, expect)
 
-    lines = [
-        line
+    rows = {
+        line: row
         for line, row in rows.items()
         if not (str(row[0]).startswith("#") and (len(row) == 1 or is_remark(row)))
-    ]
-    if len(lines) > 1 and is_remark(rows[lines[0]]):
-        del lines[0]
-    while lines:
-        row = rows[lines[-1]]
-        first = next(position for position, cell in enumerate(row) if cell != "")
-        label = row[first]
-        if (
-            _SUMMARY.fullmatch(fold(label))
-            and fold(label) not in expect
-            and not any(label in rows[line][first : first + 1] for line in lines[:-1])
-        ):
+    }
+    if len(rows) > 1 and is_remark(rows[min(rows)]):
+        del rows[min(rows)]
+    while rows:
+        line, row = rows.popitem()
+        label = _filled(row)[0]
+        place = slice(row.index(label), row.index(label) + 1)
+        is_summary = _SUMMARY.fullmatch(fold(label)) and fold(label) not in expect
+        if is_summary and not any(label in other[place] for other in rows.values()):
             warnings.warn(
-                f"In {name}, row {lines[-1]} ({label!r}) is left out as a summary of "
+                f"In {name}, row {line} ({label!r}) is left out as a summary of "
                 "the other rows.",
                 IdentframeWarning,
                 stacklevel=2,
             )
-        elif not (is_remark(row) and len(_filled(row)) == 1):
-            break
-        lines.pop()
-    return {line: rows[line] for line in lines}
+        elif len(_filled(row)) > 1 or not is_remark(row):
+            return rows | {line: row}
+    return rows
 
 
 def _column_name(cell: Any) -> str:
@@ -258,17 +255,20 @@ def _column_name(cell: Any) -> str:
 
 
 def _tidy(cell: Any) -> Any:
-    return unicodedata.normalize("NFC", cell).strip() if isinstance(cell, str) else cell
+    if isinstance(cell, str | None):
+        return unicodedata.normalize("NFC", cell or "").strip()
+    return cell
 
 
 def _filled(row: list[Any]) -> list[Any]:
     return [cell for cell in row if cell != ""]
 
 
-def _is_value(cell: Any) -> bool:
-    return not is_blank(cell) and (is_number(cell) or is_date(cell))
+def _count_values(row: list[Any]) -> int:
+    return sum(is_number(cell) or is_date(cell) for cell in row)
 
 
 def _matches(row: list[Any], expect: set[str]) -> int:
-    names = [_column_name(cell) for cell in row]
-    return len(expect & {*map(fold, names), *map(without_unit, names)})
+    """How many of the expected names a row holds."""
+    names = list(map(_column_name, row))
+    return len(expect.intersection(map(fold, [*names, *map(without_unit, names)])))

@@ -2,6 +2,7 @@
 
 import fnmatch
 import warnings
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,38 +17,40 @@ from identframe.errors import listing, suggest
 if TYPE_CHECKING:  # `load` imports this module, and a model needs no xarray
     import xarray as xr
 
-_OPTIONS = ("parameters", "outputs", "missing", "sheet", "decimal", "encoding")
+OPTIONS = ("parameters", "outputs", "missing", "sheet", "decimal", "encoding")
 # What simulators and spreadsheets write where a run gave no result.
-_FAILED = """fail failed failure error err crash crashed timeout killed aborted diverged
+FAILED = """fail failed failure error err crash crashed timeout killed aborted diverged
     #div/0! #num! #value! #ref! #name?""".split()
 # Columns that tell of a run, not of the model. A run time may well depend on the
 # parameters, and as an output it would add a dimension.
-_BOOKKEEPING = """id index run runs runid run_id run_no run_number sample sample_id row
+BOOKKEEPING = """id index run runs runid run_id run_no run_number sample sample_id row
     case job job_id trial iteration replicate seed runtime run_time elapsed walltime
     wall_time cpu_time timestamp exit_code returncode unnamed:_0""".split()
-_STATUS = ("status", "ok", "success", "converged")
-# Over a narrower range than this factor, the two scales hardly differ.
-_WIDE = 20
-_FEWEST_FOR_COUNTER = 10  # rows; a shorter run of 1, 2, 3 may be a parameter's levels
-_SPARSEST = 4  # times of all the runs together, for each that a run has
+STATUS = ("status", "ok", "success", "converged")
+WIDE_RANGE = 20  # over a narrower range than this factor, the two scales hardly differ
+FEWEST_FOR_COUNTER = 10  # rows; a shorter run of 1, 2, 3 may be a parameter's levels
+SPARSEST = 4  # times of all the runs together, for each that a run has
+
+# Under the user's spelling. Outputs may share a name, so this is no mapping.
+Columns = list[tuple[Any, pd.Series]]
 
 
 @idf.hookimpl
 def identframe_load(source: Any, options: dict[str, Any]) -> "xr.Dataset | None":
-    if not isinstance(source, pd.DataFrame) and not (
-        isinstance(source, str | Path)
-        and Path(source).suffix.lower() in tables.SUFFIXES
-    ):
+    is_path = isinstance(source, str | Path)
+    is_file = is_path and Path(source).suffix.lower() in tables.SUFFIXES
+    if not is_file and not isinstance(source, pd.DataFrame):
         return None
-    for option in options.keys() - set(_OPTIONS):
+    for option in options.keys() - OPTIONS:
         raise idf.InputError(
-            f"A table of runs takes no option {option!r}. {suggest(option, _OPTIONS)}"
+            f"A table of runs takes no option {option!r}. {suggest(option, OPTIONS)}"
         )
-    return load_runs(source, **options)
+    return load_runs(source, Path(source).stem if is_path else "runs", **options)
 
 
 def load_runs(
     source: str | Path | pd.DataFrame,
+    name: str,
     parameters: Any = None,
     outputs: Any = None,
     missing: Any = (),
@@ -55,13 +58,45 @@ def load_runs(
 ) -> "xr.Dataset":
     """Samples from a table with a row for each run, or for each run and time.
 
-    ``parameters`` and ``outputs`` are column names or patterns such as ``"y*"``; given
-    one of them, the other is the remaining columns of numbers. ``parameters`` may also
-    map names to their ranges. A run with a missing output has failed.
+    `parameters` and `outputs` are column names or patterns such as ``"y*"``; given one
+    of them, the other is the remaining columns of numbers. `parameters` may also map
+    names to their ranges. A run with a missing output has failed.
     """
     declared = parameters if isinstance(parameters, Mapping) else {}
     parameters, outputs = _names(parameters), _names(outputs)
-    table = idf.read_table(source, expect=[*parameters, *outputs], **reading)
+    table = idf.read_table(source, expect=parameters + outputs, **reading)
+    theta, results, time, status = _roles(table, parameters, outputs)
+
+    marks = [*FAILED, *([missing] if np.isscalar(missing) else missing)]
+    y = np.column_stack([tables.numbers(column, marks) for _, column in results])
+    if status is not None:
+        y[_has_failed(status)] = np.nan
+    readings = pd.DataFrame({"output": [label for label, _ in results], "time": np.nan})
+    if time is not None:
+        theta, y, readings = _by_run(theta, _complete(time), y, readings["output"])
+    lacking = np.flatnonzero(np.isnan(y).any(axis=1))
+    if len(lacking) == len(y):
+        emptiest = readings["output"][np.isnan(y).sum(axis=0).argmax()]
+        raise idf.InputError(
+            f"No run in {table.attrs['source']} has all its outputs; {emptiest!r} "
+            "is missing most often. Choose outputs= (--outputs) that the runs share."
+        )
+
+    theta = _varying(theta)
+    return idf.from_runs(
+        theta,
+        y,
+        {label: declared.get(label) or _spanning(theta[label]) for label in theta},
+        readings.assign(condition="default"),
+        name=name,
+        failure=dict.fromkeys(lacking.tolist(), "the table has no result for it"),
+    )
+
+
+def _roles(
+    table: pd.DataFrame, parameters: list[str], outputs: list[str]
+) -> tuple[pd.DataFrame, Columns, pd.Series | None, pd.Series | None]:
+    """The parameters' values, and the columns of the outputs, the time and the status."""
     if not parameters and not outputs:
         raise idf.InputError(
             f"Say which columns of {table.attrs['source']} are the parameters, with "
@@ -70,47 +105,17 @@ def load_runs(
             "model with --data."
         )
     inputs, results = _pick(table, parameters), _pick(table, outputs)
-    taken = [column.name for _, column in inputs + results]
-    if len(set(taken)) < len(taken):
-        twice = next(name for name in taken if taken.count(name) > 1)
-        raise idf.InputError(f"The column {twice!r} is named twice. Name it once.")
-    rest = [(name, column) for name, column in table.items() if name not in taken]
-    status, time = (_take(rest, names) for names in (_STATUS, ("time", "t")))
+    taken = Counter(column.name for _, column in inputs + results)
+    for label in (label for label, count in taken.items() if count > 1):
+        raise idf.InputError(f"The column {label!r} is named twice. Name it once.")
+    rest = [(label, column) for label, column in table.items() if label not in taken]
+    status, time = _take(rest, STATUS), _take(rest, ("time", "t"))
     inputs = inputs or _numeric(rest, "parameters")
-    theta = pd.DataFrame({name: _complete(column) for name, column in inputs})
+    theta = pd.DataFrame({label: _complete(column) for label, column in inputs})
+    # With one row for each run, a time is just another output.
     if time is not None and not theta.duplicated().any():
         rest, time = [*rest, (time.name, time)], None
-    results = results or _numeric(rest, "outputs")
-
-    marks = [*_FAILED, *([missing] if np.isscalar(missing) else missing)]
-    y = np.column_stack([tables.numbers(column, marks) for _, column in results])
-    failed = _failed(status, len(y))
-    y[failed] = np.nan
-    observations: Any = [name for name, _ in results]
-    if time is not None:
-        theta, y, observations = _by_run(theta, _complete(time), y, observations)
-    if np.isnan(y).any(axis=1).all():
-        emptiest = results[
-            np.isnan(y).sum(axis=0).argmax() * len(results) // y.shape[1]
-        ]
-        raise idf.InputError(
-            f"No run in {table.attrs['source']} has all its outputs; {emptiest[0]!r} "
-            "is missing most often. Choose outputs= (--outputs) that the runs share."
-        )
-
-    theta = _varying(theta)
-    lacking = np.flatnonzero(np.isnan(y).any(axis=1))
-    return idf.from_runs(
-        theta,
-        y,
-        {name: declared.get(name) or _spanning(theta[name]) for name in theta},
-        observations,
-        name="runs" if isinstance(source, pd.DataFrame) else Path(source).stem,
-        failure=dict.fromkeys(lacking.tolist(), "the table has no result for it"),
-    )
-
-
-Columns = list[tuple[Any, pd.Series]]
+    return theta, results or _numeric(rest, "outputs"), time, status
 
 
 def _names(given: Any) -> list[str]:
@@ -119,13 +124,12 @@ def _names(given: Any) -> list[str]:
 
 
 def _pick(table: pd.DataFrame, names: list[str]) -> Columns:
-    """The columns that the names or patterns mean, under the user's spelling."""
-    picked = []
+    """The columns that the names or patterns mean."""
+    picked, columns = [], list(table.items())
     for name in names:
-        found = [(name, column) for label, column in table.items() if label == name]
-        found = found or [
+        found = [(name, column) for label, column in columns if label == name] or [
             (name, column)
-            for label, column in table.items()
+            for label, column in columns
             if label not in names and tables.match(label, [name])
         ]
         if len(found) > 1:
@@ -135,7 +139,7 @@ def _pick(table: pd.DataFrame, names: list[str]) -> Columns:
             )
         found = found or [
             (label, column)
-            for label, column in table.items()
+            for label, column in columns
             if fnmatch.fnmatchcase(label.lower(), name.lower())
         ]
         if not found:
@@ -157,35 +161,28 @@ def _take(columns: Columns, names: Collection[str]) -> pd.Series | None:
 
 def _numeric(columns: Columns, role: str) -> Columns:
     """The columns that hold numbers, less those that count or time the runs."""
-    kept, passed_over = [], []
-    for name, column in columns:
-        if not any(tables.is_number(c) and not tables.is_blank(c) for c in column):
-            if name != "" and column.isna().all():
-                warnings.warn(
-                    f"The column {name!r} is empty, and left out.",
-                    idf.IdentframeWarning,
-                    stacklevel=2,
-                )
-            continue
-        counts = pd.api.types.is_float_dtype(column) and (column.diff()[1:] == 1).all()
-        if (
-            name == ""
-            or tables.match(name, _BOOKKEEPING)
-            or (counts and len(column) >= _FEWEST_FOR_COUNTER)
-        ):
-            passed_over.append(repr(name))
+    kept, labelling = [], []
+    for label, column in columns:
+        if not any(map(tables.is_number, column)):
+            if label and column.isna().all():
+                _warn(f"The column {label!r} is empty, and left out.")
+        elif not label or tables.match(label, BOOKKEEPING) or _is_counter(column):
+            labelling.append(repr(label))
         else:
-            kept.append((name, column))
+            kept.append((label, column))
     if not kept:
         raise idf.InputError(f"The table has no column of numbers left for the {role}.")
-    if passed_over:
-        warnings.warn(
+    if labelling:
+        _warn(
             f"Not taken as {role}, since they seem to label the runs: "
-            f"{listing(passed_over)}. To choose for yourself, give {role}= (--{role}).",
-            idf.IdentframeWarning,
-            stacklevel=2,
+            f"{listing(labelling)}. To choose for yourself, give {role}= (--{role})."
         )
     return kept
+
+
+def _is_counter(column: pd.Series) -> bool:
+    is_long = column.dtype == float and len(column) >= FEWEST_FOR_COUNTER
+    return is_long and bool(np.all(np.diff(column) == 1))
 
 
 def _complete(column: pd.Series) -> np.ndarray:
@@ -197,53 +194,40 @@ def _complete(column: pd.Series) -> np.ndarray:
     return values
 
 
-def _failed(status: pd.Series | None, count: int) -> np.ndarray:
+def _has_failed(status: pd.Series) -> pd.Series:
     """The rows that a column of status disowns, whatever outputs they show."""
-    if status is None:
-        return np.zeros(count, bool)
     # A status of 0 is success, but a success of 0 is not.
-    words = _FAILED if tables.match(status.name, ["status"]) else ["false", "no", "0"]
-    codes, labels = pd.factorize(status, use_na_sentinel=False)
-    return np.array([tables.match(label, words) is not None for label in labels])[codes]
+    words = FAILED if tables.match(status.name, ["status"]) else ["false", "no", "0"]
+    return status.isin([cell for cell in status.unique() if tables.match(cell, words)])
 
 
 def _by_run(
-    theta: pd.DataFrame, time: np.ndarray, y: np.ndarray, outputs: list[str]
+    theta: pd.DataFrame, time: np.ndarray, y: np.ndarray, outputs: pd.Series
 ) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
     """Gather the rows that share their parameters into one run."""
-    run = theta.groupby(list(theta), sort=False).ngroup().to_numpy()
+    point = theta.groupby(list(theta), sort=False).ngroup()
     # A run that was made twice has each time twice.
-    repeat = pd.Series(time).groupby([run, time]).cumcount().to_numpy()
-    _, first, run = np.unique([run, repeat], True, True, axis=1)
+    repeat = theta.groupby([point, time]).cumcount()
+    runs = theta.groupby([point, repeat])
     times, place = np.unique(time, return_inverse=True)
-    if len(first) * len(times) > _SPARSEST * len(time):
+    if runs.ngroups * len(times) > SPARSEST * len(time):
         raise idf.InputError(
             "The runs are read at different times. Use one list for all."
         )
-    gathered = np.full((len(first), len(outputs), len(times)), np.nan)
-    gathered[run.ravel(), :, place] = y
-    observations = pd.DataFrame(
-        {
-            "output": np.repeat(outputs, len(times)),
-            "condition": "default",
-            "time": np.tile(times, len(outputs)),
-        }
-    )
-    return theta.iloc[first], gathered.reshape(len(first), -1), observations
+    gathered = np.full((runs.ngroups, len(outputs), len(times)), np.nan)
+    gathered[runs.ngroup(), :, place] = y
+    readings = outputs.to_frame().merge(pd.DataFrame({"time": times}), how="cross")
+    return runs.first(), gathered.reshape(runs.ngroups, -1), readings
 
 
 def _varying(theta: pd.DataFrame) -> pd.DataFrame:
-    fixed = [name for name in theta if theta[name].nunique() == 1]
+    fixed = theta.columns[theta.nunique() == 1]
     if len(fixed) == theta.shape[1]:
         raise idf.InputError(
             "No parameter varies between these runs. Add runs that do."
         )
-    if fixed:
-        warnings.warn(
-            f"Left out, since the runs never vary them: {listing(fixed)}.",
-            idf.IdentframeWarning,
-            stacklevel=2,
-        )
+    if len(fixed):
+        _warn(f"Left out, since the runs never vary them: {listing(fixed)}.")
     return theta.drop(columns=fixed)
 
 
@@ -251,7 +235,11 @@ def _spanning(values: pd.Series) -> idf.Parameter:
     """The range of the runs, on the scale that they fill the more evenly."""
     lower, upper, median = values.min(), values.max(), values.median()
     logarithmic = lower > 0 and (
-        upper < _WIDE * lower
+        upper < WIDE_RANGE * lower
         or median < (np.sqrt(lower * upper) + (lower + upper) / 2) / 2
     )
     return idf.Parameter(range=(lower, upper), scale="log" if logarithmic else "linear")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, idf.IdentframeWarning, stacklevel=3)

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from identframe.errors import InputError, suggest
-from identframe.tables import is_blank, match, numbers, refuse
-from identframe.tables.names import fold
+from identframe.tables import fold, is_blank, match, numbers, refuse
 
 _BOUND = re.compile(r"\s*([<>]=?|[≤≥])\s*(.*)")
 _FLAGS = {"0": 0, "false": 0, "no": 0, "=": 0, "-1": -1, "<": -1, ">": 1}
