@@ -224,16 +224,3 @@ def is_complete(gradients: np.ndarray, basis: np.ndarray) -> bool:
     return gradients.shape[-2] == basis.shape[-2] and bool(
         at_most_points(angles(gradients, basis)) < COMPLETE_ANGLE
     )
-
-
-def is_needed(along: np.ndarray, sizes: np.ndarray, cut: np.ndarray) -> np.ndarray:
-    """Whether holding each quantity fixed leaves one singular value fewer over `cut`.
-
-    `along` (N, F, P) is each gradient in the singular directions, whose values are
-    `sizes` (N, P); `cut` is (N, 1). Restricting JᵀJ − cut² to what is normal to g loses
-    a positive eigenvalue just if g has a positive product with its inverse.
-    """
-    with np.errstate(all="ignore"):
-        return (np.square(along) / (np.square(sizes / cut) - 1)[:, None]).sum(
-            axis=2
-        ) > 0

@@ -1,6 +1,6 @@
 import numpy as np
 
-from identframe_plugins.formulas.search.dependencies import _without_needless
+from identframe_plugins.formulas.dependencies import _without_needless
 
 
 def test_of_two_equal_columns_one_is_needless():

@@ -1,9 +1,14 @@
 """Finding the combinations of parameters that matter, as formulas.
 
-Start with `interpreter`, which takes the `evidence` from a reduction and asks for an
-`answer`. That sets a `target` for the `search`. `hints` come from the model's equations;
-`forms` and `sets` rewrite what was found as a person would. `check` tests formulas that
-a user brings.
+In reading order:
+
+- `interpreter` is the plugin. It takes the `evidence` from a reduction, and `hints` from
+  the model's equations, and asks for an `answer`. `wording` puts that into sentences.
+- `search` finds formulas whose gradients span a `target`, after `splitting` it up.
+- Its methods are `elimination`, which makes `merges` from `shapes`, and the `dictionary`.
+  Both work on a `chart`, find what goes together as `dependencies`, and round `numbers`.
+- `forms`, `sets` and `writing` give formulas the form in which a person would write them.
+- `check` is a second plugin, which tests a user's formulas along their `level_sets`.
 """
 
 import identframe as idf

@@ -1,113 +1,96 @@
-"""From the evidence to the sets of formulas that are reported."""
+"""From the evidence to the sets of formulas that are reported.
 
-from dataclasses import dataclass, field
+The search runs twice: for identities, which span all directions that are not null, and
+then, unless those are complete, for approximations that span the determined ones.
+"""
+
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from identframe.numerics.formulas import COMPLETE_ANGLE, Points, leaks
 
-from .clock import Clock
 from .evidence import Evidence
 from .forms import cost, total_cost
 from .hints import Hints
-from .search import READABLE, Effort, default_starts, search
-from .search.rough import rough_set
-from .sets import functions_of, with_derived
-from .target import LOOSEST, Target
+from .search import READABLE, rough_set, search
+from .sets import functions_of, independent, polish, with_derived
+from .target import LOOSEST, Clock, Target
 
 #: The share of the sensitivity that a rough answer may miss.
 ROUGH_ERROR = 0.05
 
 
-@dataclass(kw_only=True)
-class Answer:
-    """Each list is empty where there is nothing to say."""
-
+class Answer(NamedTuple):
+    #: A formula for each determined direction or, failing that, the most that is known.
+    formulas: list[sp.Expr]
+    complete: bool
     #: Identities: the outputs depend on the parameters only through `rank` of these.
-    exact: list[sp.Expr] = field(default_factory=list)
-    #: Formulas among the determined directions: all `dimension` of them, or some.
-    determined: list[sp.Expr] = field(default_factory=list)
-    #: If those are not all, the fewest formulas that carry what the outputs do.
-    sufficient: list[sp.Expr] = field(default_factory=list)
-    rough: list[sp.Expr] = field(default_factory=list)
-    complete: bool = False
-    #: Which of the first two is the answer.
-    is_exact: bool = False
-
-    @property
-    def formulas(self) -> list[sp.Expr]:
-        return self.exact if self.is_exact else self.determined
+    exact: list[sp.Expr]
+    #: Fewer or shorter formulas that carry nearly all of the sensitivity, if there are any.
+    rough: list[sp.Expr]
 
 
 # Most of what a search tries overflows or is undefined somewhere, and is passed over.
 @np.errstate(all="ignore")
 def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     if not evidence.dimension:
-        return Answer(complete=True)
+        return Answer([], True, [], [])
     target = evidence.practical_target()
-    points, answer = target.points, Answer()
     # Where fast steps leave a clear gap, an approximation is the likely answer. The
-    # identities behind it can be long, and get a long search only if it fails.
-    is_likely = evidence.rank > evidence.dimension and target.has_gap
-    if not evidence.is_surrogate:
-        effort = Effort.QUICK if is_likely else Effort.FULL
-        answer.exact = _identities(evidence, hints, clock, effort)
-    if evidence.dimension == len(points.names):
-        answer.determined = with_derived(hints.parameters, points, hints)
-    elif evidence.is_complete(answer.exact):
-        answer.determined = answer.exact
-    else:
-        _approximate(answer, target, evidence, hints, clock)
-    answer.complete = evidence.is_complete(answer.determined)
-    is_done = answer.complete or len(answer.exact) == evidence.rank
-    if is_likely and not (is_done or evidence.is_surrogate):
-        answer.exact = _identities(evidence, hints, clock, Effort.FULL)
-
-    if answer.complete:
-        answer.is_exact = answer.determined == answer.exact
-    elif answer.exact:
+    # identities behind it can be long, and get a thorough search only if it fails.
+    has_fast_steps = evidence.rank > evidence.dimension and target.has_gap
+    formulas = sufficient = exact = _identities(
+        evidence, hints, clock, not has_fast_steps
+    )
+    if not evidence.is_complete(exact):
+        formulas, sufficient = _approximations(evidence, target, exact, hints, clock)
+    complete = evidence.is_complete(formulas)
+    if not complete:
+        if has_fast_steps and len(exact) < evidence.rank:
+            exact = _identities(evidence, hints, clock, thorough=True)
         # Identities come first, unless the approximation has as much of its own answer.
-        shares = len(answer.exact) / evidence.rank, len(answer.determined) / target.rank
-        answer.is_exact = shares[0] > shares[1] or answer.determined == answer.exact
+        if len(exact) / evidence.rank > len(formulas) / evidence.dimension:
+            formulas = exact
 
     # Noise hides what tells a formula from its imitations, so they get less room.
     budget = ROUGH_ERROR if evidence.is_sharp else COMPLETE_ANGLE
-    if answer.sufficient and evidence.tested.missed(answer.sufficient) > budget:
-        answer.sufficient = []
-    best = answer.determined if answer.complete else answer.sufficient
-    starts = [best] if best and answer.is_exact else default_starts(points, hints, best)
+    starts = [sufficient]
+    if not (complete and formulas == exact):
+        coefficients = [*hints.coefficients, *hints.parameters]
+        starts += [independent(coefficients, target.points), hints.parameters]
     rough = rough_set(target, starts, budget, hints, clock)
-    is_news = len(best) != evidence.dimension or _is_simpler(rough, best, points)
-    if is_news and evidence.tested.missed(rough) <= budget:
-        answer.rough = rough
-    return answer
-
-
-def _is_simpler(rough: list[sp.Expr], best: list[sp.Expr], points: Points) -> bool:
-    """Whether `rough` is shorter because it leaves something out, and not just in form."""
-    same = {*functions_of(rough, best, points), *rough}
-    return total_cost(rough) < total_cost(best) - 0.5 and not same.issuperset(best)
+    if not rough and any(f.args and f not in formulas for f in sufficient):
+        # In a sloppy model, it takes more formulas than there are directions.
+        rough = polish(sufficient, target.points, hints)
+    is_news = len(sufficient) > evidence.dimension or not sufficient
+    is_news = is_news or _is_simpler(rough, sufficient, target.points)
+    is_close = evidence.tested.missed(rough) <= budget
+    return Answer(formulas, complete, exact, rough if is_news and is_close else [])
 
 
 def _identities(
-    evidence: Evidence, hints: Hints, clock: Clock, effort: Effort
+    evidence: Evidence, hints: Hints, clock: Clock, thorough: bool
 ) -> list[sp.Expr]:
     """Formulas for the directions that are not null, confirmed at unseen points."""
-    found = hints.parameters
+    if evidence.is_surrogate:
+        return []
+    found, points = hints.parameters, evidence.searched.points
     if evidence.rank < len(found):
         target = evidence.exact_target(evidence.searched)
         # Where weak directions fade into null ones, little can be told of either.
-        if target.tolerance >= LOOSEST and evidence.rank > evidence.dimension:
-            effort = min(effort, Effort.FAIR)
-        found = search(target, [], hints, clock, effort).determined
+        thorough &= target.tolerance < LOOSEST or evidence.rank == evidence.dimension
+        found = search(target, [], hints, clock, thorough).determined
+        found = polish(found, target.points, hints)
         unseen = evidence.exact_target(evidence.tested)
         shares = np.median(leaks(unseen.points.gradients(found), unseen.basis), axis=0)
-        limit = max(target.allowance, unseen.tolerance)
-        found = [found[i] for i in np.flatnonzero(shares <= limit)]
+        holds = shares <= max(target.allowance, unseen.tolerance)
+        found = list(itertools.compress(found, holds))
         if len(found) < evidence.rank:
             found = [formula for formula in found if not _is_series(formula, hints)]
-    return with_derived(found, evidence.searched.points, hints)
+    return with_derived(found, points, hints)
 
 
 def _is_series(formula: sp.Expr, hints: Hints) -> bool:
@@ -116,29 +99,29 @@ def _is_series(formula: sp.Expr, hints: Hints) -> bool:
     return is_fitted and cost(formula) > READABLE
 
 
-def _approximate(
-    answer: Answer, target: Target, evidence: Evidence, hints: Hints, clock: Clock
-) -> None:
-    """Look for formulas that hold in practice, and put them into `answer`."""
-    is_whole = len(answer.exact) == evidence.rank
-    longest = answer.exact if is_whole else hints.parameters
+def _approximations(
+    evidence: Evidence, target: Target, exact: list[sp.Expr], hints: Hints, clock: Clock
+) -> tuple[list[sp.Expr], list[sp.Expr]]:
+    """Formulas that are determined in practice, and a set that suffices, if it is news."""
+    longest = exact if len(exact) == evidence.rank else hints.parameters
     # With no weak direction, the exact search has been over the same ground.
-    is_new = evidence.is_surrogate or evidence.rank > evidence.dimension
-    found = search(
-        target, longest, hints, clock, Effort.FULL if is_new else Effort.FAIR
-    )
-    determined = with_derived(found.determined, target.points, hints, target)
-    if evidence.is_complete(determined):
-        answer.determined = determined
-        return
-    if len(found.sufficient) < len(longest):
-        answer.sufficient = found.sufficient
-    if len(determined) == evidence.dimension:
+    thorough = evidence.is_surrogate or evidence.rank > evidence.dimension
+    found, sufficient = search(target, longest, hints, clock, thorough)
+    found = polish(found, target.points, hints)
+    found = with_derived(found, target.points, hints, target)
+    if len(found) == evidence.dimension:
         # Behind a clear gap this is the right approximation, if over too wide a range.
-        if target.has_gap and not evidence.is_surrogate:
-            answer.determined = answer.sufficient = determined
-    elif evidence.is_sharp:
-        shares = evidence.tested.leaks(determined, evidence.dimension)
-        answer.determined = [
-            determined[i] for i in np.flatnonzero(shares < COMPLETE_ANGLE)
-        ]
+        if evidence.is_complete(found) or (
+            target.has_gap and not evidence.is_surrogate
+        ):
+            return found, found
+        found = []
+    holds = evidence.tested.leaks(found, evidence.dimension) < COMPLETE_ANGLE
+    found = list(itertools.compress(found, holds & evidence.is_sharp))
+    return found, sufficient if len(sufficient) < len(longest) else []
+
+
+def _is_simpler(rough: list[sp.Expr], best: list[sp.Expr], points: Points) -> bool:
+    """Whether `rough` is shorter because it leaves something out, and not just in form."""
+    same = {*functions_of(rough, best, points), *rough}
+    return total_cost(rough) < total_cost(best) - 0.5 and not same.issuperset(best)

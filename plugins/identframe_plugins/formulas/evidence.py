@@ -9,10 +9,11 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import formulas as scores
-from identframe.numerics.formulas import Points
+from identframe.numerics.formulas import COMPLETE_ANGLE, Points
 from identframe.numerics.sensitivity import Scaling, null_analysis
-from identframe.numerics.subspaces import singular_directions
+from identframe.numerics.subspaces import is_needed, singular_directions
 
+from .hints import within
 from .target import SEARCH_POINTS, Target, exact_target, practical_target, rms
 
 #: Points that are looked at. The exact search takes the sharpest of its share.
@@ -41,16 +42,6 @@ class Sensitivities:
 
     def basis(self, count: int) -> np.ndarray:
         return self.spectrum[1][:, :count]
-
-    def angle(self, formulas: list[sp.Expr], count: int, cut: float = 0.0) -> float:
-        """How far the strongest directions are from the formulas', at 95% of points.
-
-        A direction does not count at points where it is under `cut` of the strongest.
-        """
-        sizes = self.spectrum[0][:, :count]
-        basis = self.basis(count) * (sizes >= cut * sizes[:, :1])[..., None]
-        angles = scores.angles(self.points.gradients(formulas), basis)
-        return float(scores.at_most_points(angles))
 
     def leaks(self, formulas: list[sp.Expr], count: int) -> np.ndarray:
         """How far each formula is from the strongest directions, at 95% of points."""
@@ -142,20 +133,51 @@ class Evidence:
         at = self.searched
         return practical_target(at.points, at.jacobian, self.dimension, self.tilt)
 
-    def angle(self, formulas: list[sp.Expr]) -> float:
-        """How far they are from spanning what is determined, at points kept back.
+    def angle(self, formulas: list[sp.Expr], count: int) -> float:
+        """How far they are from the `count` strongest directions, at 95% of kept points.
 
         Where a direction fades, as when a detector never saturates, its singular vector
         is arbitrary, and only the others are compared.
         """
-        typical = np.median(self.tested.spectrum[0][:, : self.dimension], axis=0)
-        weakest = typical[-1] / typical[0] if typical.any() else 0.0
-        cut = min(self.resolution, FADED * weakest)
-        return self.tested.angle(formulas, self.dimension, cut)
+        sizes = self.tested.spectrum[0][:, :count]
+        shares = sizes / sizes[:, :1].clip(min=np.finfo(float).tiny)
+        cut = min(self.resolution, FADED * np.median(shares, axis=0).min(initial=1))
+        basis = self.tested.basis(count) * (shares >= cut)[..., None]
+        angles = scores.angles(self.tested.points.gradients(formulas), basis)
+        return float(scores.at_most_points(angles))
 
     def is_complete(self, formulas: list[sp.Expr]) -> bool:
         is_enough = self.is_sharp and len(formulas) == self.dimension
-        return is_enough and self.angle(formulas) < scores.COMPLETE_ANGLE
+        return is_enough and self.angle(formulas, self.dimension) < COMPLETE_ANGLE
+
+    def verdict(self, formula: sp.Expr) -> str:
+        """What the outputs say of a quantity that the user asks about.
+
+        It is "identifiable" (locally) if the determined directions fix it, "weak" if it
+        takes the weak ones too, and "not identifiable" if it can change while the
+        outputs do not. One that holds a nuisance parameter is a "nuisance", and one
+        that is not a real number throughout the ranges is "undefined".
+        """
+        tested, points = self.tested, self.tested.points
+        if not within([formula], points):
+            return "nuisance"
+        if not points.defined(formula):
+            return "undefined"
+        gradient = scores.unit_rows(points.gradients([formula]))
+        beyond_rank, beyond_dimension = (
+            np.median(scores.leaks(gradient, tested.basis(count)))
+            for count in (self.rank if self.dimension else 0, self.dimension)
+        )
+        if beyond_rank > max(COMPLETE_ANGLE, 2 * self.tilt * self.is_surrogate):
+            return "not identifiable"
+        if beyond_dimension < COMPLETE_ANGLE or self.rank == self.dimension:
+            return "identifiable"
+        # As for a parameter: would holding it fixed leave one determined direction fewer?
+        sizes, directions = tested.spectrum
+        needed = is_needed(
+            gradient @ directions.mT, sizes, self.resolution * sizes[:, :1]
+        )
+        return "identifiable" if needed.mean() > 0.5 else "weak"
 
     @property
     def is_sharp(self) -> bool:
@@ -164,7 +186,7 @@ class Evidence:
         A surrogate errs towards simple functions, so agreement with it proves nothing
         unless its error is small too.
         """
-        return not self.is_surrogate or self.tilt < scores.COMPLETE_ANGLE
+        return not self.is_surrogate or self.tilt < COMPLETE_ANGLE
 
 
 def _enough_runs(reduction: xr.Dataset, model: idf.Model | None) -> xr.Dataset:

@@ -2,8 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy as sp
 
@@ -23,40 +22,29 @@ MOST_SETTINGS = 6
 LONGEST_BLOCK = 7
 
 
-@dataclass(frozen=True, kw_only=True)
-class Hints:
+class Hints(NamedTuple):
     """Expressions in the parameters and constants alone. None is taken on trust."""
 
-    #: The parameters and constants; and the parameters alone, in order.
-    symbols: set[sp.Symbol]
     parameters: list[sp.Expr]
     #: The largest such expressions. The model sees its parameters only through these.
-    coefficients: list[sp.Expr] = field(default_factory=list)
+    coefficients: list[sp.Expr]
     #: The coefficients and all their subexpressions, cheapest first.
-    parts: list[sp.Expr] = field(default_factory=list)
+    parts: list[sp.Expr]
     #: The quantities that the user cares for, by name.
-    derived: Mapping[str, sp.Expr] = field(default_factory=dict)
+    derived: Mapping[str, sp.Expr]
 
     def short_parts(self) -> list[sp.Expr]:
         return [part for part in self.parts if cost(part) <= LONGEST_BLOCK]
 
-    def covers(self, formula: sp.Expr) -> bool:
-        """Whether the formula holds no other parameters than those hinted at."""
-        return formula.free_symbols <= self.symbols
-
     def within(self, points: Points) -> "Hints":
-        """The hints that hold no other parameters than those of `points`."""
-        symbols = _symbols(points)
-        parameters, coefficients, parts = (
-            [hint for hint in group if hint.free_symbols <= symbols]
-            for group in (self.parameters, self.coefficients, self.parts)
-        )
-        return Hints(
-            symbols=symbols,
-            parameters=parameters,
-            coefficients=coefficients,
-            parts=parts,
-        )
+        groups = self.parameters, self.coefficients, self.parts
+        return Hints(*(within(group, points) for group in groups), self.derived)
+
+
+def within(formulas: Iterable[sp.Expr], points: Points) -> list[sp.Expr]:
+    """The formulas that hold no other parameters than those of `points`."""
+    symbols = _symbols(points)
+    return [formula for formula in formulas if formula.free_symbols <= symbols]
 
 
 def gather_hints(points: Points, model: Any = None) -> Hints:
@@ -86,7 +74,6 @@ def gather_hints(points: Points, model: Any = None) -> Hints:
         if isinstance(node, sp.Expr) and node.args and node.free_symbols <= known
     )
     return Hints(
-        symbols=known,
         parameters=[idf.symbol(name) for name in points.names],
         coefficients=usable(largest, as_variable),
         parts=[part for part in usable(nodes, bare) if part.args][:MOST_HINTS],

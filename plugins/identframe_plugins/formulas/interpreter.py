@@ -13,10 +13,9 @@ from identframe.numerics.formulas import Points
 from identframe.numerics.ranges import as_theta
 
 from . import wording
-from .clock import Clock
-from .derived import judge_derived
 from .evidence import Evidence
 from .hints import gather_hints
+from .target import Clock
 from .writing import in_reading_order, write
 
 
@@ -51,30 +50,23 @@ class Formulas:
             raise idf.InputError("seconds must be positive; the default is 20.")
         evidence = Evidence(reduction, model)
         clock, tested = Clock(self.seconds), evidence.tested
-        answer = find_answer(
-            evidence, gather_hints(evidence.searched.points, model), clock
-        )
+        hints = gather_hints(evidence.searched.points, model)
+        answer = find_answer(evidence, hints, clock)
+        derived = getattr(model, "derived", {})
 
         def texts(dimension: str, formulas: list[sp.Expr]) -> tuple[str, np.ndarray]:
             ordered = in_reading_order(formulas, tested.points)
             return dimension, np.array([write(f, tested.points) for f in ordered], str)
 
-        def missed(formulas: list[sp.Expr]) -> float:
-            return tested.missed(formulas) if formulas else np.nan
-
         formulas = in_reading_order(answer.formulas, tested.points)
-        count = evidence.rank if answer.is_exact else evidence.dimension
-        angle = np.nan
-        if len(formulas) == count:
-            has_weak = count > evidence.dimension
-            angle = (
-                tested.angle(formulas, count) if has_weak else evidence.angle(formulas)
-            )
-        verdicts = judge_derived(evidence, getattr(model, "derived", {}))
-        every = [*formulas, *answer.exact, *answer.sufficient, *answer.rough]
+        is_exact = bool(formulas) and answer.formulas == answer.exact
+        count = evidence.rank if is_exact else evidence.dimension
+        angle = evidence.angle(formulas, count) if len(formulas) == count else np.nan
+        verdicts = {name: evidence.verdict(each) for name, each in derived.items()}
+        every = [*formulas, *answer.exact, *answer.rough]
         held = {symbol.name for formula in every for symbol in formula.free_symbols}
         constants = {k: v for k, v in evidence.constants.items() if k in held}
-        named = {value: name for name, value in getattr(model, "derived", {}).items()}
+        named = {value: name for name, value in derived.items()}
         own_names = ["" if f.is_Symbol else named.get(f, "") for f in formulas]
         return xr.Dataset(
             {
@@ -82,18 +74,15 @@ class Formulas:
                 "formula_name": ("term", np.array(own_names, str)),
                 "formula_error": ("term", tested.leaks(formulas, count)),
                 "complete": answer.complete,
-                "exact": answer.is_exact,
+                "exact": is_exact,
                 "missing": count - len(formulas),
                 "angle": angle,
                 "gradient_error": evidence.tilt,
-                "missed": missed(formulas),
+                "missed": tested.missed(formulas),
                 "tested_points": len(tested.points),
                 "exact_formula": texts("exact_term", answer.exact),
-                "determined_formula": texts("determined_term", answer.determined),
-                "sufficient_formula": texts("sufficient_term", answer.sufficient),
-                "sufficient_error": missed(answer.sufficient),
                 "rough_formula": texts("rough_term", answer.rough),
-                "rough_error": missed(answer.rough),
+                "rough_error": tested.missed(answer.rough),
                 "constant_name": ("constant", np.array(list(constants), str)),
                 "constant_value": (
                     "constant",
@@ -116,7 +105,8 @@ class Formulas:
                 "formulas transforms theta. To estimate formulas from outputs, "
                 "interpret a dmaps reduction with harmonics."
             )
-        names, constants = result["parameter"].values.tolist(), _constants(result)
+        names = result["parameter"].values.tolist()
+        constants = _paired(result, "constant_name", "constant_value")
         texts = result["formula"].values
         theta = as_theta(theta, result)
         points = Points(names, theta.reshape(-1, len(names)), constants=constants)
@@ -131,28 +121,19 @@ class Formulas:
         return "\n".join(wording.lines(result))
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
-        def with_error(kind: str) -> dict[str, Any] | None:
-            formulas = result[f"{kind}_formula"].values.tolist()
-            error = float(result[f"{kind}_error"])
-            return {"formulas": formulas, "error": error} if formulas else None
-
-        verdicts = (
-            result[f"derived_{key}"].values.tolist() for key in ("name", "verdict")
-        )
-        own_names = zip(
-            result["formula"].values, result["formula_name"].values, strict=True
-        )
+        rough = result["rough_formula"].values.tolist()
+        error = float(result["rough_error"])
+        own_names = _paired(result, "formula", "formula_name")
         return {
             "formulas": result["formula"].values.tolist(),
             "complete": bool(result["complete"]),
-            "rough": with_error("rough"),
-            "derived": dict(zip(*verdicts, strict=True)),
-            "names": {text: name for text, name in own_names if name},
+            "rough": {"formulas": rough, "error": error} if rough else None,
+            "derived": _paired(result, "derived_name", "derived_verdict"),
+            "names": {text: name for text, name in own_names.items() if name},
             "missing": int(result["missing"]),
             "angle": float(result["angle"]),
             "exact": result["exact_formula"].values.tolist(),
-            "sufficient": with_error("sufficient"),
-            "constants": _constants(result),
+            "constants": _paired(result, "constant_name", "constant_value"),
             "timed_out": bool(result["timed_out"]),
         }
 
@@ -167,8 +148,8 @@ class Formulas:
         )
 
 
-def _constants(result: xr.Dataset) -> dict[str, float]:
-    names, values = (
-        result[f"constant_{key}"].values.tolist() for key in ("name", "value")
+def _paired(result: xr.Dataset, keys: str, values: str) -> dict[str, Any]:
+    pairs = zip(
+        result[keys].values.tolist(), result[values].values.tolist(), strict=True
     )
-    return dict(zip(names, values, strict=True))
+    return dict(pairs)

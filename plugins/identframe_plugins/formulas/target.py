@@ -1,6 +1,7 @@
 """What a search aims at: a subspace at each of some points, and how near is enough."""
 
 import itertools
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -162,3 +163,19 @@ def _decompose(jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Singular values, of norm one at each point and with a zero added, and vectors."""
     _, sizes, axes = np.linalg.svd(jacobian, full_matrices=False)
     return np.pad(unit_rows(sizes), ((0, 0), (0, 1))), axes
+
+
+class Clock:
+    """Counts this thread's CPU time, so that a busy machine changes no answer.
+
+    Every step of the search also has a fixed bound on its work, which ordinary models
+    reach long before the clock runs out.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._end = time.thread_time() + seconds
+        self.ran_out = False
+
+    def is_up(self) -> bool:
+        self.ran_out = time.thread_time() > self._end
+        return self.ran_out

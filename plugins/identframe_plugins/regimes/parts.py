@@ -93,7 +93,8 @@ def with_formulas(
     found = idf.interpret(reduction, "formulas", model=model, seconds=seconds)
     if found["complete"]:
         return part._replace(formulas=found["formula"].values.tolist(), kind="complete")
-    if rough := found["rough_formula"].values.tolist():
+    rough = found["rough_formula"].values.tolist()
+    if 0 < len(rough) <= part.dimension:
         # Rough formulas need only suffice for the outputs, and may move along null
         # directions.
         scaling, (formulas, points) = (

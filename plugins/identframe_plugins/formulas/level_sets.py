@@ -1,19 +1,15 @@
-"""Pairs of distant parameter sets that give some formulas the same values."""
-
-from typing import NamedTuple
+"""For `check`: pairs of distant parameter sets that give formulas the same values."""
 
 import numpy as np
 import sympy as sp
+import xarray as xr
 
 import identframe as idf
 from identframe.numerics.formulas import Points
 from identframe.numerics.ranges import from_unit, to_unit, unit_slopes
 
-from ..evidence import Evidence
+from .evidence import Evidence
 
-#: Two parameter sets are a counter-example if a reading differs by this share of its
-#: spread over the ranges: what the angle of a complete set allows over a whole range.
-COUNTER_EXAMPLE = 0.05
 #: Newton's method starts this many times for each pair, and the farthest end is kept.
 TRIES, NEWTON_STEPS = 8, 40
 #: In half-ranges: the longest step, the distance from the level set that counts as on
@@ -23,40 +19,45 @@ LONGEST_STEP, ON_THE_LEVEL, SAME_POINT = 0.5, 1e-10, 1e-3
 REFIT_STEPS = 8
 
 
-class Pairs(NamedTuple):
-    """Parameters (pair, P), and each reading's change (pair, M) over its spread."""
-
-    first: np.ndarray
-    second: np.ndarray
-    change: np.ndarray
-    failed: int
-
-
 def simulate_pairs(
-    evidence: Evidence, formulas: list[sp.Expr], model: idf.Model, count: int
-) -> Pairs:
+    evidence: Evidence, formulas: list[sp.Expr], model: idf.Model | None, count: int
+) -> xr.Dataset:
     """Run the model far along the formulas' level sets, from up to `count` held-out runs.
 
-    There are no pairs if the formulas fix every parameter within the ranges.
+    Returns the pair whose outputs differ most, and the change in that reading over its
+    spread. There are no pairs if the formulas fix every parameter within the ranges.
     """
-    samples, used = evidence.samples, evidence.scaling.used
-    rows = evidence.tested_rows[:count]
-    first, y = samples["theta"].values[rows], samples["y"].values
+    samples, rows = evidence.samples, evidence.tested_rows[:count]
+    first = samples["theta"].values[rows]
+    found = xr.Dataset(
+        {"simulated": bool(model and count), "pairs": 0, "failed_pairs": 0}
+    )
+    found["largest_change"] = np.nan
+    if not (model and count):
+        return found
     second = _farthest_partners(evidence, formulas, first)
-    found = np.isfinite(second).all(axis=1)
-    first, second, wanted = first[found], second[found], y[rows][found]
-    if not found.any():
-        return Pairs(first, second, wanted, 0)
+    has_partner = np.isfinite(second).all(axis=1)
+    if not has_partner.any():
+        return found
+    first, second, y = first[has_partner], second[has_partner], samples["y"].values
+    wanted = y[rows][has_partner]
 
     # A reading that barely moves is measured against the solver's error instead.
     noise = 1e3 * float(samples.get("accuracy", 0)) * np.abs(y).max(axis=0)
     spread = np.maximum(y.std(axis=0), noise)
-    weights = np.divide(1, spread, out=np.zeros_like(spread), where=used & (spread > 0))
+    weights = evidence.scaling.used / np.where(spread > 0, spread, np.inf)
     if not evidence.scaling.interest.all():
         second = _refit_nuisance(evidence, model, second, wanted, weights)
     change = np.abs(model.evaluate(second) - wanted) * weights
     ok = np.isfinite(change).all(axis=1)
-    return Pairs(first[ok], second[ok], change[ok], int((~ok).sum()))
+    worst = np.where(ok, change.max(axis=1), -1).argmax()
+    return found.assign(
+        pairs=ok.sum(),
+        failed_pairs=(~ok).sum(),
+        largest_change=change[worst].max() if ok.any() else np.nan,
+        worst_pair=(("side", "parameter"), [first[worst], second[worst]]),
+        worst_observation=change[worst].argmax(),
+    )
 
 
 def _farthest_partners(

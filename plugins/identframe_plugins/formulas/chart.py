@@ -1,13 +1,13 @@
-"""A target in the coordinates that a search has reached, and which of them go together."""
+"""A target in the coordinates that a search has reached. Every method works on one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import sympy as sp
 
 from identframe.numerics.formulas import unit_rows
 
-from ..target import Target, rms
+from .target import Target, rms
 
 
 class Chart:
@@ -35,28 +35,20 @@ class Chart:
         seen, _ = np.linalg.qr((target.basis @ self.steps).mT)
         #: Projects a gradient on the directions that the outputs ignore, (N, K, K).
         self.ignored = np.eye(len(variables)) - seen @ seen.mT
-        #: How far two variables move together along those directions, (K, K). The
-        #: row of a variable that is determined alone is zero.
+        #: How far two variables move together along those directions, (K, K).
         self.links = rms(self.ignored, axis=0)
         self.leaks = np.linalg.norm(self.links, axis=1)
-        self.alone: list[int] = np.flatnonzero(self.leaks <= target.tolerance).tolist()
+        #: The variables that are determined alone, and the others.
+        self.alone = np.flatnonzero(self.leaks <= target.tolerance).tolist()
+        self.moving = np.flatnonzero(self.leaks > target.tolerance).tolist()
 
-    def blocks(self) -> Iterator[list[int]]:
-        """Groups of variables that move together, and apart from all others."""
-        left = set(range(len(self.variables))).difference(self.alone)
-        while left:
-            members = [min(left)]
-            left.discard(members[0])
-            for member in members:  # Grows as it is walked.
-                linked = np.flatnonzero(self.links[member] > self.target.tolerance / 2)
-                members += sorted(left.intersection(linked.tolist()))
-                left.difference_update(members)
-            yield sorted(members)
+    def pick(self, members: Iterable[int]) -> list[sp.Expr]:
+        return [self.variables[member] for member in members]
 
-    def nullity(self, block: list[int]) -> int:
-        """How many directions within a block the outputs ignore."""
-        shares = np.diagonal(self.ignored, axis1=1, axis2=2)[:, block]
-        return round(float(np.median(shares.sum(axis=1))))
+    def least_ignored(self, members: list[int], count: int) -> np.ndarray:
+        """The `count` best determined combinations of some variables, (N, count, S)."""
+        ignored = self.ignored[:, members][:, :, members]
+        return np.linalg.eigh(ignored)[1][:, :, :count].mT
 
     def bystanders(self, members: list[int], count: int) -> list[int]:
         """The variables determined alone that `members` likeliest share a formula with."""
@@ -74,19 +66,10 @@ def most_related(
     All three arrays have a row per point. Ranks stand in for values, so that any
     monotonic dependence is seen.
     """
-    if candidates.shape[1] <= count:
-        return list(range(candidates.shape[1]))
     signal, candidates, given = (
         np.argsort(np.argsort(values, axis=0), axis=0) - (len(values) - 1) / 2
         for values in (signal, candidates, given[:, : len(given) // 3])
     )
-    features = candidates - given @ np.linalg.lstsq(given, candidates)[0]
-    chosen: list[int] = []
-    for _ in range(count):
-        directions = features / (np.linalg.norm(features, axis=0) + 1e-6)
-        gains = np.linalg.norm(directions.T @ signal, axis=1)
-        gains[chosen] = -1
-        chosen.append(int(gains.argmax()))
-        best = directions[:, chosen[-1]]
-        features = features - np.outer(best, best @ features)
-    return sorted(chosen)
+    rest = candidates - given @ np.linalg.lstsq(given, candidates)[0]
+    gains = np.linalg.norm(unit_rows(rest.T) @ signal, axis=1)
+    return sorted(np.argsort(-gains)[:count].tolist())
