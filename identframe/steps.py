@@ -50,12 +50,10 @@ def rewind(result: record.Result, kind: str, keep: str | None = None) -> xr.Data
             "These samples have lost their shape. Choose some with lists or masks, as in "
             "samples.isel(sample=mask) or samples.isel(observation=[0])."
         )
-    steps, later, attrs = about["steps"], METHODS[METHODS.index(kind) :], dataset.attrs
+    steps, later = about["steps"], METHODS[METHODS.index(kind) :]
     while steps and steps[-1]["kind"] in later and steps[-1]["plugin"] != keep:
-        step = steps.pop()
-        dataset = dataset.drop_vars(step["variables"], errors="ignore")
-        attrs = {name: attrs[name] for name in attrs if name not in step["attributes"]}
-    return dataset.drop_attrs(deep=False).assign_attrs(attrs | record.attributes(about))
+        dataset = dataset.drop_vars(steps.pop()["variables"], errors="ignore")
+    return dataset.assign_attrs(record.attributes(about))
 
 
 def returned(plugin: Any, new: Any, *required: str) -> xr.Dataset:
@@ -88,7 +86,6 @@ def extend(kind: str, plugin: Any, old: xr.Dataset, new: xr.Dataset) -> xr.Datas
         "version": entry.version,
         "options": _recordable_options(plugin),
         "variables": [name for name in result.variables if name not in old.variables],
-        "attributes": list(new.attrs),
         "space_filling": getattr(plugin, "space_filling", kind == "sampler"),
         "headline": getattr(plugin, "headline", False),
         "actions": [action for action in ACTIONS if hasattr(plugin, action)],

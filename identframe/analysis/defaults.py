@@ -58,6 +58,7 @@ def _fit(runner: Runner) -> None:
 
 
 def _count_and_name(runner: Runner) -> None:
+    verdict: xr.Dataset | None
     if runner.model is None or "jacobian" in runner.samples:
         verdict = runner.run("sfim")
     elif (verdict := runner.attempt("sfim")) is None:

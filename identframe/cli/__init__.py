@@ -123,7 +123,7 @@ def check(
 
     with working():
         method = registry.make("interpreter", "check", {"formulas": formulas})
-        result = idf.analyze(loaded, [method], samples, seed)["check"]
+        result = record.parts(idf.analyze(loaded, [method], samples, seed))[-1]
     _show(result, record.steps(result)[-1]["summary"], as_json)
     raise typer.Exit(0 if result["complete"] else 1)
 

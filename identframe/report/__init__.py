@@ -23,32 +23,24 @@ from identframe.results.files import replacing
 from identframe.results.record import Result
 
 VERBS = {"sampler": "sample", "reducer": "reduce", "interpreter": "interpret"}
+DECLARED = ["nominal", "lower", "upper", "scale", "nuisance"]  # of each parameter
 LONGEST_OPTION = 200
-PARAMETER_COLUMNS = ["value", "from", "to", "scale", "nuisance"]
 
 
 def write_report(result: Result, path: str | Path) -> None:
     """Write the verdict and its evidence as a page that needs no other file."""
-    samples, steps = record.explored(result), record.steps(result)
-    declared = samples["parameter"].to_dataset(name="name").to_pandas()
+    samples = record.explored(result)
+    declared = samples[DECLARED]
     page = _render(
         "page",
         **_answer(result),
         sections=sections.of_methods(result),
         failures=None if samples["ok"].all() else sections.of_failures(samples),
-        parameters=_parameters(
-            declared[["nominal", "lower", "upper", "scale", "nuisance"]]
-        ),
+        parameters=_parameters(declared.to_dataframe()),
         readings=_readings(samples),
         command=record.read(result).get("command"),
         calls=_calls(result),
-        recipe=pd.DataFrame(
-            [
-                (s["plugin"], f"{s['package']} {s['version']}", _listed(s["options"]))
-                for s in steps
-            ],
-            columns=["step", "package", "options"],
-        ),
+        steps=_steps(result),
         version=result.attrs["identframe_version"],
     )
     with replacing(path) as draft:
@@ -64,7 +56,7 @@ def model_html(model: Model) -> str:
     """A model's equations and parameters, for a notebook. The model is not run."""
     declared = declare(model.parameters).items()
     rows = {name: (p.value, *p.range, p.scale, p.nuisance) for name, p in declared}
-    table = pd.DataFrame.from_dict(rows, orient="index")
+    table = pd.DataFrame(rows.values(), list(rows), DECLARED)
     return _render("model", model=model, parameters=_parameters(table))
 
 
@@ -89,7 +81,7 @@ def _answer(result: Result) -> dict[str, Any]:
 
 
 def _parameters(declared: pd.DataFrame) -> pd.DataFrame:
-    table = declared.set_axis(PARAMETER_COLUMNS, axis=1).rename_axis("parameter")
+    table = declared[DECLARED].rename_axis("parameter")
     return table if table["nuisance"].any() else table.drop(columns="nuisance")
 
 
@@ -107,6 +99,17 @@ def _readings(samples: xr.Dataset) -> pd.DataFrame:
     return by_output.dropna(axis="columns", how="all")
 
 
+def _steps(result: Result) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "step": step["plugin"],
+            "package": f"{step['package']} {step['version']}",
+            "options": _keywords(step["options"]),
+        }
+        for step in record.steps(result)
+    )
+
+
 def _calls(result: Result) -> list[str]:
     """The lines of Python that make the result again."""
     samples = record.explored(result)
@@ -114,11 +117,11 @@ def _calls(result: Result) -> list[str]:
     source = "model" if has_model else "samples"
     calls = [f"# {source}: as described above, from your script or idf.load"]
     if arguments := record.read(result).get("arguments"):
-        return [*calls, f"result = idf.analyze({source}, {_listed(arguments)})"]
+        return [*calls, f"result = idf.analyze({source}, {_keywords(arguments)})"]
     exact_jacobians = "jacobian" in samples and "surrogate" not in samples
     for step in record.steps(result):
         kind = step["kind"]
-        given = [source, json.dumps(step["plugin"]), _listed(step["options"])]
+        given = [source, json.dumps(step["plugin"]), _keywords(step["options"])]
         if kind == "sampler" and exact_jacobians:
             given.append("jacobian=True")
         if kind == "interpreter" and has_model:
@@ -128,8 +131,7 @@ def _calls(result: Result) -> list[str]:
     return calls
 
 
-def _listed(options: Mapping[str, Any]) -> str:
-    """As keyword arguments."""
+def _keywords(options: Mapping[str, Any]) -> str:
     texts = {name: repr(value) for name, value in options.items() if value is not None}
     return ", ".join(
         f"{name}={text if len(text) <= LONGEST_OPTION else '...'}"
