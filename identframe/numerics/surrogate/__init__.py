@@ -22,7 +22,8 @@ _COMPONENTS, _LEADING = 24, 6
 _FAINT = 1e-6
 # Inputs that vary less than this along some direction leave the slope there unknown.
 _TIED = 1e-2
-_PROBES = 32
+# Held-out runs at which the error is stated, and those that measure it.
+_PROBES, _TESTED = 32, 4096
 # A direction counts if it has this share of the largest size that errors could give it.
 # On test functions with and without noise, directions that did not exist reached 0.6.
 _CLEARANCE = 0.8
@@ -74,7 +75,7 @@ def fit_slopes(x: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> Slopes:
     """The gradients of ``y`` (N, M) by ``x`` (N, P) in [-1, 1], at every run."""
     # Tables are often sorted, and the process looks hardest at its first rows.
     order = np.random.default_rng(0).permutation(len(x))
-    train, test = order[~held_out[order]], order[held_out[order]]
+    train, test = order[~held_out[order]], order[held_out[order]][:_TESTED]
     probes = np.sort(test[:_PROBES])
     jacobian = np.zeros((len(x), y.shape[1], x.shape[1]))
     error = np.zeros_like(jacobian[probes])

@@ -22,7 +22,7 @@ _STEPS = 120
 # The fit then uses every row, with basis functions centred on this many of them.
 _LANDMARKS = 700
 # The running QR factor takes in this many rows at a time.
-_CHUNK = 2048
+_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -148,25 +148,26 @@ class Process:
         self._centres = kernel.warp(x[:_LANDMARKS])
         eigenvalues, vectors = np.linalg.eigh(kernel(self._centres, self._centres))
         kept = eigenvalues > 1e-15 * eigenvalues[-1]
-        self._basis = vectors[:, kept] / np.sqrt(eigenvalues[kept])
+        basis = vectors[:, kept] / np.sqrt(eigenvalues[kept])
 
         # A running QR factor, since the normal equations would lose half the digits.
-        size = kept.sum()
-        factor = np.zeros((size + y.shape[1], size + y.shape[1]))
+        size = len(self._centres)
+        factor = np.empty((0, size + y.shape[1]))
         for start in range(0, len(x), _CHUNK):
             rows = slice(start, start + _CHUNK)
-            block = np.hstack([self._features(x[rows]), y[rows]])
+            block = np.hstack([kernel(kernel.warp(x[rows]), self._centres), y[rows]])
             factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
-        left, singular, right = np.linalg.svd(factor[:size, :size])
-        self._basis = self._basis @ right.T
-        explained = left.T @ factor[:size, size:]
-        unexplained = np.sum(factor[size:, size:] ** 2, axis=0)
+        features, targets = factor[:, :size] @ basis, factor[:, size:]
+        left, singular, right = np.linalg.svd(features, full_matrices=False)
+        self._basis, explained = basis @ right.T, left.T @ targets
+        unexplained = np.sum((targets - left @ explained) ** 2, axis=0)
 
+        # Each output gets the noise, and with it the amplitude, that is likeliest.
         nuggets = np.geomspace(*_NUGGETS, 120)[:, None]
         variances = singular**2 + nuggets
         amplitudes = ((1 / variances) @ explained**2 + unexplained / nuggets) / len(x)
         cost = np.log(variances).sum(axis=1, keepdims=True)
-        cost = cost + (len(x) - size) * np.log(nuggets) + len(x) * np.log(amplitudes)
+        cost = cost + (len(x) - kept.sum()) * np.log(nuggets) + len(x) * np.log(amplitudes)
         best = cost.argmin(axis=0)
         self._amplitude = amplitudes[best, np.arange(y.shape[1])]
         self.noise = self._amplitude * nuggets[best, 0]
@@ -174,9 +175,6 @@ class Process:
             explained * singular[:, None] / variances[best].T
         )
         self._feature_variance = self.noise / variances[best].T
-
-    def _features(self, x: np.ndarray) -> np.ndarray:
-        return self._kernel(self._kernel.warp(x), self._centres) @ self._basis
 
     def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance, noise aside, both (points, outputs)."""
