@@ -8,7 +8,7 @@ From Jacobians
 From runs alone
     the package `manifolds`
 Formulas and fits
-    `formulas`, `quantities`, `descent`, `trust`
+    `formulas`, `quantities`, `descent`, `trust`, `matching` (fits to given readings)
 Writing a plugin
     `checks` (of options), `views` (of a Dataset), `queries` (new points), `arrays`,
     `figures`, `threads`

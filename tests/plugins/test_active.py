@@ -190,7 +190,6 @@ def test_plots_show_what_they_are_asked_for():
     for kind in (
         "spectrum",
         "loadings",
-        "activity",
         "summary2",
         "surface",
         "projection",

@@ -1,11 +1,15 @@
-"""Gradients for runs that have none, from a surrogate checked on held-out runs."""
+"""Gradients for runs that have none, from a surrogate checked on held-out runs.
 
-from typing import NamedTuple
+The pipeline calls `with_gradients` for tables, and for black boxes too dear or too
+noisy to difference. The surrogate is the Gaussian process in `process`, fitted to the
+principal components of the outputs.
+"""
 
 import numpy as np
 import xarray as xr
 
 from identframe.errors import InputError, listing
+from identframe.numerics.arrays import deviation
 from identframe.numerics.ranges import to_unit, unit_slopes
 from identframe.numerics.surrogate.process import Process, learn_kernel
 
@@ -17,26 +21,16 @@ ENOUGH_RUNS_EACH = 25
 MAX_PARAMETERS = 100
 
 # Principal components of the outputs that are fitted, and those that shape the kernel.
-_COMPONENTS, _LEADING = 24, 6
+COMPONENTS, LEADING = 24, 6
 # A component this faint holds nothing near the resolution of a verdict.
-_FAINT = 1e-6
+FAINT = 1e-6
 # Inputs that vary less than this along some direction leave the slope there unknown.
-_TIED = 1e-2
+TIED = 1e-2
 # Held-out runs at which the error is stated, and those that measure it.
-_PROBES, _TESTED = 32, 4096
+PROBES, TESTED = 32, 4096
 # A direction counts if it has this share of the largest size that errors could give it.
 # On test functions with and without noise, directions that did not exist reached 0.6.
-_CLEARANCE = 0.8
-
-
-class Slopes(NamedTuple):
-    """A surrogate's gradients in the units of its input, and how far they hold."""
-
-    jacobian: np.ndarray
-    probes: np.ndarray
-    probe_error: np.ndarray
-    dimension: int
-    held_out_error: float
+CLEARANCE = 0.8
 
 
 def with_gradients(samples: xr.Dataset) -> xr.Dataset:
@@ -49,73 +43,33 @@ def with_gradients(samples: xr.Dataset) -> xr.Dataset:
 
     Raises `InputError` if the runs are too few to show anything.
     """
-    ok = samples["ok"].values
-    theta = samples["theta"].values[ok]
-    unit = to_unit(theta, samples)
-    _check_design(unit, [str(name) for name in samples["parameter"].values])
-    slopes = fit_slopes(unit, samples["y"].values[ok], samples["held_out"].values[ok])
-
-    stretch = unit_slopes(theta, samples)[:, None]
-    jacobian = np.full((len(ok), *slopes.jacobian.shape[1:]), np.nan)
-    jacobian[ok] = slopes.jacobian / stretch
-    by_reading = ("observation", "parameter")
-    return samples.assign(
-        jacobian=(("sample", *by_reading), jacobian),
-        jacobian_error=xr.DataArray(
-            slopes.probe_error / stretch[slopes.probes],
-            dims=("probe", *by_reading),
-            coords={"probe": samples["sample"].values[ok][slopes.probes]},
-        ),
-        surrogate_error=slopes.held_out_error,
-        resolved_dimension=slopes.dimension,
-    )
-
-
-def fit_slopes(x: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> Slopes:
-    """The gradients of ``y`` (N, M) by ``x`` (N, P) in [-1, 1], at every run."""
+    good = samples.isel(sample=samples["ok"].values)
+    theta, held_out = good["theta"].values, good["held_out"].values
+    x = to_unit(theta, samples)
+    _check_design(x, samples["parameter"].values)
     # Tables are often sorted, and the process looks hardest at its first rows.
     order = np.random.default_rng(0).permutation(len(x))
-    train, test = order[~held_out[order]], order[held_out[order]][:_TESTED]
-    probes = np.sort(test[:_PROBES])
-    jacobian = np.zeros((len(x), y.shape[1], x.shape[1]))
-    error = np.zeros_like(jacobian[probes])
-    moving = np.ptp(y, axis=0) > 16 * np.finfo(float).eps * np.abs(y).max(axis=0)
-    if not moving.any():
-        return Slopes(jacobian, probes, error, 0, 0.0)
+    train, test = order[~held_out[order]], order[held_out[order]][:TESTED]
+    probes = test[:PROBES]
 
-    scores, loadings, stretch, remainder = _components(x, y[:, moving])
-    kernel = learn_kernel(x[train], scores[train, :_LEADING])
-    process = Process(kernel, x[train], scores[train])
-    predicted, variance = process.predict(x[test])
-    misses = predicted - scores[test]
-    missed = np.mean(misses**2, axis=0)
-
-    # The process is sure of the directions that its projection leaves out only because
-    # it was fitted so; give them the error of the others. The held-out runs say by how
-    # much it understates that.
-    spread = process.gradient_variance(x[probes]).mean(axis=2)
-    spread *= np.maximum(missed / np.mean(variance + process.noise, axis=0), 1)
-    gradient = process.gradient(x)
-    predictable = _beats_the_mean(misses, scores[test])
-    if not predictable.any():
-        _too_few(x, "a surrogate fitted to them predicts nothing of the held-out runs")
-    # What cannot be predicted may be noise, or a slope as large as its own size.
-    spread[:, ~predictable] = np.maximum(
-        spread[:, ~predictable], np.mean(gradient[:, ~predictable] ** 2, axis=(0, 2))
+    scores, loadings, slopes, left_out = _components(x, good["y"].values)
+    gradient, variance, missed, dimension = _fit(x, scores, train, test)
+    # From components by ranges back to readings by parameters.
+    units = slopes[..., None] / unit_slopes(theta, samples)[:, None]
+    error = np.sqrt(variance @ loadings.T**2 + left_out / len(train))[..., None]
+    jacobian = np.full((samples.sizes["sample"], *units.shape[1:]), np.nan)
+    jacobian[samples["ok"].values] = units * (loadings @ gradient)
+    moving = np.count_nonzero(slopes[0]) or 1
+    return samples.assign(
+        jacobian=(("sample", "observation", "parameter"), jacobian),
+        jacobian_error=(
+            ("probe", "observation", "parameter"),
+            abs(units[probes]) * error,
+        ),
+        probe=good["sample"].values[probes],
+        surrogate_error=np.sqrt((missed + left_out.sum()) / moving),
+        resolved_dimension=dimension,
     )
-    gradient[:, ~predictable] = 0
-    dimension = _resolved(
-        (gradient[probes] / np.sqrt(spread)[..., None])[:, predictable],
-        misses[:, predictable],
-    )
-    if dimension == 0:
-        _too_few(x, "the gradients of a surrogate are no larger than their error")
-
-    jacobian[:, moving] = stretch[..., None] * (loadings @ gradient)
-    reading_error = np.sqrt(spread @ loadings.T**2 + remainder / len(train))
-    error[:, moving] = (stretch[probes] * reading_error)[..., None]
-    held_out_error = np.sqrt((missed.sum() + remainder.sum()) / moving.sum())
-    return Slopes(jacobian, probes, error, dimension, float(held_out_error))
 
 
 def _components(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -126,15 +80,49 @@ def _components(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
     """
     logged = _better_logged(x, y)
     values = np.where(logged, np.log(np.abs(np.where(logged, y, 1))), y)
-    # By the range first, or the squares of very small outputs would underflow.
-    scale = np.ptp(values, axis=0)
-    scale *= np.std(values / scale, axis=0)
-    standard = (values - values.mean(axis=0)) / scale
+    moving = np.ptp(y, axis=0) > 16 * np.finfo(float).eps * np.abs(y).max(axis=0)
+    scale = deviation(values) * moving
+    standard = (values - values.mean(axis=0)) / np.where(moving, scale, np.inf)
     _, sizes, rows = np.linalg.svd(standard, full_matrices=False)
-    loadings = rows[: min(np.sum(sizes > _FAINT * sizes[0]), _COMPONENTS)].T
+    loadings = rows[sizes > FAINT * sizes[0]][:COMPONENTS].T
     scores = standard @ loadings
-    remainder = np.mean((standard - scores @ loadings.T) ** 2, axis=0)
-    return scores, loadings, scale * np.where(logged, y, 1), remainder
+    left_out = np.mean((standard - scores @ loadings.T) ** 2, axis=0)
+    return scores, loadings, scale * np.where(logged, y, 1), left_out
+
+
+def _fit(
+    x: np.ndarray, scores: np.ndarray, train: np.ndarray, test: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float, int]:
+    """The components' gradients (N, C, P), and how far they hold.
+
+    That is their variance (probe, C), the squared error on the held-out runs, and the
+    number of directions that stand clear of the variance.
+    """
+    probes = test[:PROBES]
+    if not scores.size:  # every output is constant
+        return scores[..., None] * x[:, None], scores[probes], 0.0, 0
+    kernel = learn_kernel(x[train], scores[train, :LEADING])
+    process = Process(kernel, x[train], scores[train])
+    predicted, claimed = process.predict(x[test])
+    misses = predicted - scores[test]
+    if not (known := _beats_the_mean(misses, scores[test])).any():
+        _too_few(x, "a surrogate fitted to them predicts nothing of the held-out runs")
+
+    # The process is sure of the directions that its projection leaves out only because
+    # it was fitted so; give them the error of the others. The held-out runs say by how
+    # much it understates that.
+    missed = np.mean(misses**2, axis=0)
+    variance = process.gradient_variance(x[probes]).mean(axis=2)
+    variance *= np.maximum(missed / claimed.mean(axis=0), 1)
+    # What cannot be predicted may be noise, or a slope as large as its own size.
+    gradient = process.gradient(x)
+    variance = np.maximum(variance, np.mean(gradient**2, axis=(0, 2)) * ~known)
+    gradient[:, ~known] = 0
+
+    signal = gradient[probes] / np.sqrt(variance)[..., None]
+    if not (dimension := _resolved(signal[:, known], misses[:, known])):
+        _too_few(x, "the gradients of a surrogate are no larger than their error")
+    return gradient, variance, missed.sum(), dimension
 
 
 def _better_logged(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -170,10 +158,10 @@ def _resolved(signal: np.ndarray, misses: np.ndarray) -> int:
     together = np.linalg.norm(np.sign(misses), ord=2) / np.sqrt(len(misses))
     chance = np.sqrt(components) + together * np.sqrt(parameters)
     sizes = np.median(np.linalg.svd(signal, compute_uv=False), axis=0)
-    return int(np.sum(sizes > _CLEARANCE * chance))
+    return int(np.sum(sizes > CLEARANCE * chance))
 
 
-def _check_design(unit: np.ndarray, names: list[str]) -> None:
+def _check_design(unit: np.ndarray, names: np.ndarray) -> None:
     if len(names) > MAX_PARAMETERS:
         raise InputError(
             f"Gradients are estimated from runs for at most {MAX_PARAMETERS} "
@@ -183,8 +171,8 @@ def _check_design(unit: np.ndarray, names: list[str]) -> None:
     if len(unit) < fewest:
         _too_few(unit, f"it takes at least {fewest}")
     _, sizes, rows = np.linalg.svd(unit - unit.mean(axis=0), full_matrices=False)
-    if sizes[-1] < _TIED * np.sqrt(len(unit)):
-        tied = [n for n, part in zip(names, rows[-1], strict=True) if abs(part) > 0.1]
+    if sizes[-1] < TIED * np.sqrt(len(unit)):
+        tied = names[np.abs(rows[-1]) > 0.1]
         raise InputError(
             f"The runs do not vary {listing(tied)} independently, so their effects "
             "cannot be told apart. Leave one out of the parameters, or add runs that "

@@ -15,14 +15,14 @@ from identframe.numerics.manifolds.kernels import blocks, gaussian
 
 # Noise variance over signal variance. Below the first, rounding in the kernel matrix
 # takes over; above the second, an output is noise and nothing else.
-_NUGGETS = (1e-13, 1e4)
+NUGGETS = (1e-13, 1e4)
 # Learning the kernel costs the cube of its rows at each step, so it uses only these.
-_LEARNING_ROWS = 250
-_STEPS = 120
+LEARNING_ROWS = 250
+STEPS = 120
 # The fit then uses every row, with basis functions centred on this many of them.
-_LANDMARKS = 700
+LANDMARKS = 700
 # The running QR factor takes in this many rows at a time.
-_CHUNK = 4096
+CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,13 @@ def learn_kernel(x: np.ndarray, y: np.ndarray) -> Kernel:
     from scipy.optimize import minimize
 
     count = x.shape[1]
-    rows = max(_LEARNING_ROWS, min(12 * count, 2 * _LEARNING_ROWS))
+    rows = max(LEARNING_ROWS, min(12 * count, 2 * LEARNING_ROWS))
     x, y = x[:rows], y[:rows]
     sizes = [count**2, count, 1, y.shape[1]]
     cuts = np.cumsum(sizes[:-1])
     start = np.repeat([0.0, 0.0, -3.0, -5.0], sizes)
     start[: count**2] = np.eye(count).ravel() / np.sqrt(count)
-    limits = np.array([(-30, 30), (-3, 3), (-25, 5), np.log(_NUGGETS)])
+    limits = np.array([(-30, 30), (-3, 3), (-25, 5), np.log(NUGGETS)])
     # The likelihood is far more sharply curved in the first two than in the logarithms.
     units = np.repeat([50.0, 20.0, 1.0, 1.0], sizes)
 
@@ -84,7 +84,7 @@ def learn_kernel(x: np.ndarray, y: np.ndarray) -> Kernel:
         jac=True,
         method="L-BFGS-B",
         bounds=np.repeat(limits, sizes, axis=0) * units[:, None],
-        options={"maxfun": _STEPS, "maxcor": 30, "ftol": 1e-5},
+        options={"maxfun": STEPS, "maxcor": 30, "ftol": 1e-5},
     )
     return unpack(best.x)[0]
 
@@ -103,17 +103,14 @@ def _evidence(
     variances = np.maximum(eigenvalues, 0)[:, None] + nuggets
     rotated = vectors.T @ y
     amplitudes = np.mean(rotated**2 / variances, axis=0)
-    # Faint outputs are the most wiggly; at equal weight they would narrow the kernel
-    # too far for the others.
-    shares = y.std(axis=0) ** 0.25
-    shares /= shares.sum() * len(x)
-    value = (np.log(variances).sum(axis=0) + len(x) * np.log(amplitudes)) @ shares
+    value = np.mean(np.log(variances) + np.log(amplitudes))
 
     solved = rotated / variances / np.sqrt(amplitudes)
-    by_nuggets = shares * nuggets * (1 / variances - solved**2).sum(axis=0)
+    by_nuggets = nuggets * (1 / variances - solved**2).sum(axis=0)
     weights = vectors @ solved
-    by_kernel = (vectors * (1 / variances @ shares)) @ vectors.T
-    by_kernel -= weights * shares @ weights.T
+    by_kernel = (
+        vectors * (1 / variances).sum(axis=1)
+    ) @ vectors.T - weights @ weights.T
     by_curved = by_kernel * curved
     pull = 2 * (by_curved @ warped - by_curved.sum(axis=1)[:, None] * warped)
     by_warped = pull @ kernel.projection.T @ kernel.projection
@@ -129,23 +126,18 @@ def _evidence(
         [np.sum(by_kernel * linear)],
         by_nuggets,
     ]
-    return value, np.concatenate(gradient)
+    return value, np.concatenate(gradient) / y.size
 
 
 class Process:
     """The posterior for centred outputs ``y`` at ``x``, in time linear in the rows.
 
     The rows must come in random order.
-
-    Attributes
-    ----------
-    noise
-        The variance of each output that the process takes for noise.
     """
 
     def __init__(self, kernel: Kernel, x: np.ndarray, y: np.ndarray) -> None:
         self._kernel = kernel
-        self._centres = kernel.warp(x[:_LANDMARKS])
+        self._centres = kernel.warp(x[:LANDMARKS])
         eigenvalues, vectors = np.linalg.eigh(kernel(self._centres, self._centres))
         kept = eigenvalues > 1e-15 * eigenvalues[-1]
         basis = vectors[:, kept] / np.sqrt(eigenvalues[kept])
@@ -153,8 +145,8 @@ class Process:
         # A running QR factor, since the normal equations would lose half the digits.
         size = len(self._centres)
         factor = np.empty((0, size + y.shape[1]))
-        for start in range(0, len(x), _CHUNK):
-            rows = slice(start, start + _CHUNK)
+        for start in range(0, len(x), CHUNK):
+            rows = slice(start, start + CHUNK)
             block = np.hstack([kernel(kernel.warp(x[rows]), self._centres), y[rows]])
             factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
         features, targets = factor[:, :size] @ basis, factor[:, size:]
@@ -163,26 +155,28 @@ class Process:
         unexplained = np.sum((targets - left @ explained) ** 2, axis=0)
 
         # Each output gets the noise, and with it the amplitude, that is likeliest.
-        nuggets = np.geomspace(*_NUGGETS, 120)[:, None]
+        nuggets = np.geomspace(*NUGGETS, 120)[:, None]
         variances = singular**2 + nuggets
         amplitudes = ((1 / variances) @ explained**2 + unexplained / nuggets) / len(x)
         cost = np.log(variances).sum(axis=1, keepdims=True)
-        cost = cost + (len(x) - kept.sum()) * np.log(nuggets) + len(x) * np.log(amplitudes)
+        cost = (
+            cost + (len(x) - kept.sum()) * np.log(nuggets) + len(x) * np.log(amplitudes)
+        )
         best = cost.argmin(axis=0)
         self._amplitude = amplitudes[best, np.arange(y.shape[1])]
-        self.noise = self._amplitude * nuggets[best, 0]
+        self._noise = self._amplitude * nuggets[best, 0]
         self._weights = self._basis @ (
             explained * singular[:, None] / variances[best].T
         )
-        self._feature_variance = self.noise / variances[best].T
+        self._feature_variance = self._noise / variances[best].T
 
     def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the variance, noise aside, both (points, outputs)."""
+        """The mean and the variance, noise included, both (points, outputs)."""
         warped = self._kernel.warp(x)
         covariance = self._kernel(warped, self._centres)
         prior = 1 + self._kernel.linear * np.sum(warped**2, axis=1)
         variance = self._variance(covariance @ self._basis, prior)
-        return covariance @ self._weights, variance
+        return covariance @ self._weights, variance + self._noise
 
     def gradient(self, x: np.ndarray) -> np.ndarray:
         """The gradient of the mean, (points, outputs, P)."""

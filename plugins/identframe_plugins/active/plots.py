@@ -15,8 +15,6 @@ from identframe.numerics.figures import DOTS, labels, shown
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_BARS = 30
-
 
 def spectrum(result: xr.Dataset) -> "Figure":
     """The eigenvalues with their intervals, and the stable ones if they differ."""
@@ -29,16 +27,6 @@ def spectrum(result: xr.Dataset) -> "Figure":
         stable = result["stable_spectrum"].values.clip(floor)
         axes.plot(modes, stable, ".", color=plotting.RED, label="without steep runs")
     axes.legend(frameon=False)
-    return figure
-
-
-def activity(result: xr.Dataset) -> "Figure":
-    """Each parameter's share of the activity (Constantine and Diaz 2017)."""
-    scores = result["activity"].to_series().dropna()
-    shares = (scores / (scores.sum() or 1)).nlargest(MOST_BARS)[::-1]
-    figure, (axes,) = plotting.figure(size=(4.6, 1.2 + 0.19 * len(shares)))
-    axes.barh(list(map(plotting.label, shares.index)), shares)
-    axes.set_xlabel("share of the activity")
     return figure
 
 
@@ -92,7 +80,6 @@ def _points(result: xr.Dataset, against: Any) -> tuple[np.ndarray, np.ndarray, s
 KINDS: dict[str, Callable[..., "Figure"]] = {
     "spectrum": spectrum,
     "loadings": linear.loadings,
-    "activity": activity,
     "summary": summary,
     "summary2": summary2,
 }

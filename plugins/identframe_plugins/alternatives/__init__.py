@@ -116,31 +116,28 @@ class Alternatives:
         )
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
-        def named(theta: xr.DataArray) -> dict[str, float]:
-            return theta.to_series().to_dict()
-
         twins = (result.isel(twin=i) for i in range(result.sizes["twin"]))
         return {
             "alternatives": [
                 {
-                    "parameters": named(twin["twin_theta"]),
-                    "differs": twin["compared"].values[twin["twin_differs"].values],
+                    "parameters": twin["twin_theta"].to_series().to_dict(),
+                    "differs": twin["compared"][twin["twin_differs"]],
                     "error": twin["twin_error"],
                     "exact": twin["twin_exact"],
                     "in_range": twin["twin_in_range"],
                 }
                 for twin in twins
             ],
-            "reference": named(result["reference_theta"]),
+            "reference": result["reference_theta"].to_series().to_dict(),
             "timed_out": result["twins_timed_out"],
         }
 
     def table(self, result: xr.Dataset) -> pd.DataFrame:
-        """Each parameter and formula, at the reference and at each twin."""
-        columns = {"reference": result["reference_value"].values}
+        """Each parameter and formula, at the reference and at each twin, if any."""
+        table = pd.DataFrame({"reference": result["reference_value"].to_series()})
         for number, values in enumerate(result["twin_value"].values, 1):
-            columns[f"twin {number}"] = values
-        return pd.DataFrame(columns, pd.Index(result["compared"].values, name="name"))
+            table[f"twin {number}"] = values
+        return table.rename_axis("name") if result.sizes["twin"] else pd.DataFrame()
 
 
 @idf.hookimpl

@@ -39,6 +39,8 @@ SIXTHS = np.array([-6, -4, -3, -2, 0, 2, 3, 4, 6])
 MOST_SEEDS = 256
 # With fewer runs than this, `formulas` would draw more from all over the ranges.
 RUNS_FOR_MODEL = 64
+# Nobody compares longer lists of formulas, and the search for them is slow.
+MOST_FORMULAS = 12
 
 
 class Part(NamedTuple):
@@ -85,7 +87,7 @@ def with_formulas(
     part: Part, samples: xr.Dataset, model: idf.Model | None, seconds: float
 ) -> Part:
     """A part that is no limit, with what `formulas` finds on its runs alone."""
-    if part.kind != "none" or not part.dimension:
+    if part.kind != "none" or not 0 < part.dimension <= MOST_FORMULAS:
         return part
     own = samples.isel(sample=part.members)
     model = model if part.members.sum() >= RUNS_FOR_MODEL else None
