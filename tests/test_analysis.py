@@ -71,6 +71,13 @@ def test_a_derived_quantity_goes_by_its_name():
     assert summary.splitlines()[0].endswith(": k = a*b")
 
 
+def test_a_long_headline_counts_the_parameters_that_stand_alone():
+    names = [f"a_rather_long_name_{j}" for j in range(6)]
+    model = idf.AlgebraicModel([*names, "a*b"], dict.fromkeys([*names, "a", "b"], 1))
+    summary = idf.analyze(model, "formulas", n=64).idf.summary()
+    assert summary.splitlines()[0].endswith(" matter: a*b, 6 parameters alone")
+
+
 def test_anyone_may_make_the_headline():
     @dataclass(frozen=True)
     class Bold:

@@ -1,4 +1,9 @@
-"""Choosing the samples that `analyze` works from, by what a run costs."""
+"""Choosing the samples that `analyze` works from, by what a run costs.
+
+Equations get as many samples with Jacobians as their size suits. A black box gets
+differences where those are cheap, and otherwise plain runs, from which a surrogate learns
+the gradients.
+"""
 
 import logging
 import math
@@ -62,18 +67,14 @@ def explore(
 def _sampled(
     model: Model, n: int | None, seed: int, running: RunOptions, notes: list[str]
 ) -> xr.Dataset:
+    if n is not None:
+        _sobol(n, seed)  # refuses a bad one
     with Study(model, running) as study:
-        if study.left < 1:
-            raise InputError(
-                f"One run takes {study.calls_per_run} calls, one for each condition, "
-                f"and max_runs is {running.max_runs}. Raise it."
-            )
-        if n is not None:
-            _sobol(n, seed)  # refuses a bad one
-        if model.differenced:
-            count, jacobian = _plan_black_box(study, n, seed, notes)
+        plain = int(min(n or _surrogate_runs(study), study.left))
+        if model.differenced and plain >= _fewest_for_surrogate(model):
+            count, jacobian = _differences_or_surrogate(study, n, plain, seed, notes)
         else:
-            count, jacobian = _plan_exact(study, n, seed), True
+            count, jacobian = _number_with_jacobians(study, n, seed), True
         samples = collect(study, _sobol(count, seed), jacobian)
     if n is not None and count < n:
         notes.append(f"max_runs allows {count:,} of the {n:,} samples asked for.")
@@ -85,31 +86,39 @@ def _null_in_doubt(samples: xr.Dataset) -> bool:
     return null.rank < null.effect.sum() and null.margin < CLEAR_GAP
 
 
-def _plan_exact(study: Study, n: int | None, seed: int) -> int:
-    wanted = n or (_by_size(study.model) if study.compiled else SAMPLES)
-    count = max(1, affordable(study, wanted, True))
-    if not study.compiled and cost(study, count, True) <= study.left:
-        _announce(study, _timed(study, count, seed, True), cost(study, count, True))
+def _number_with_jacobians(study: Study, n: int | None, seed: int) -> int:
+    """As many samples as were asked for, or as suit the model, within the budget."""
+    model = study.model
+    usual = min(DIFFERENCED_SAMPLES) if model.differenced else SAMPLES
+    count = affordable(study, n or (_by_size(model) if study.compiled else usual), True)
+    if not count:
+        least = min(cost(study, 1, True), _fewest_for_surrogate(model))
+        raise InputError(
+            f"max_runs={study.max_runs:,} is too few to tell anything of "
+            f"{len(model.parameters)} parameters. Allow at least "
+            f"{least * study.calls_per_run:,}, or fix some of them with model.fix."
+        )
+    if not study.compiled:
+        _announce(study, _timed(study, count, seed), cost(study, count, True))
     return count
 
 
-def _plan_black_box(
-    study: Study, n: int | None, seed: int, notes: list[str]
+def _differences_or_surrogate(
+    study: Study, n: int | None, plain: int, seed: int, notes: list[str]
 ) -> tuple[int, bool]:
-    """The number of samples, and whether to take differences: if cheap and clean."""
-    counts = [n] if n else DIFFERENCED_SAMPLES
-    plain = int(min(n or _surrogate_runs(study), study.left))
-    if plain < _fewest_for_surrogate(study):
-        return _plan_few_differences(study, min(counts), seed), True
+    """A black box's number of samples, and whether to take differences at each.
 
+    They are taken if they are cheap and clean. Otherwise `plain` runs feed a surrogate.
+    """
+    counts = [n] if n else DIFFERENCED_SAMPLES
     runs = {count: cost(study, count, True) for count in counts}
     allowed = [count for count in counts if runs[count] <= study.left]
-    seconds = _timed(study, min([*allowed, plain]), seed, False)
+    seconds = _timed(study, min([*allowed, plain]), seed)
     cheap = [count for count in allowed if seconds * runs[count] <= CHEAP_SECONDS]
     if not allowed:
         why = f"take {runs[min(counts)] * study.calls_per_run:,} calls"
     elif not cheap:
-        why = f"take {duration(seconds * runs[min(counts)])} of the simulator's time"
+        why = f"take {_duration(seconds * runs[min(counts)])} of the simulator's time"
     else:
         study.differences.spare = study.left - runs[cheap[0]]
         if study.differences.floor.step <= LONGEST_GOOD_STEP:
@@ -122,20 +131,8 @@ def _plan_black_box(
     return plain, False
 
 
-def _plan_few_differences(study: Study, most: int, seed: int) -> int:
-    if not (count := affordable(study, most, True)):
-        least = min(cost(study, 1, True), _fewest_for_surrogate(study))
-        raise InputError(
-            f"max_runs={study.max_runs:,} is too few to tell anything of "
-            f"{len(study.model.parameters)} parameters. Allow at least "
-            f"{least * study.calls_per_run:,}, or fix some of them with model.fix."
-        )
-    _announce(study, _timed(study, count, seed, False), cost(study, count, True))
-    return count
-
-
-def _fewest_for_surrogate(study: Study) -> float:
-    size = len(study.model.parameters)
+def _fewest_for_surrogate(model: Model) -> float:
+    size = len(model.parameters)
     if size > surrogate.MAX_PARAMETERS:
         return math.inf
     return surrogate.FEWEST_RUNS_EACH * (size + 1)
@@ -156,11 +153,11 @@ def _by_size(model: Model) -> int:
     return int(min(SAMPLES, max(FEWEST_SAMPLES, 2 ** math.floor(math.log2(fitting)))))
 
 
-def _timed(study: Study, most: int, seed: int, jacobian: bool) -> float:
+def _timed(study: Study, most: int, seed: int) -> float:
     """The seconds that a run takes. No worker stands idle meanwhile."""
     count = min(most, max(TIMED_RUNS, width(study.executor)))
     points = study.adopt(draw(_sobol(count, seed), study.model)[0])
-    blocks = study.try_out(points, jacobian)[:TIMED_RUNS]
+    blocks = study.try_out(points, not study.model.differenced)[:TIMED_RUNS]
     good = [block for block in blocks if not block.reason]
     if not good:
         log.warning("The first runs of the model failed: %s", blocks[0].reason)
@@ -174,17 +171,17 @@ def _announce(study: Study, seconds: float, runs: int) -> None:
     log.log(
         logging.WARNING if total > NOTABLE_SECONDS else logging.INFO,
         "A run takes %s, so the study's %s runs will take about %s%s.",
-        duration(seconds),
+        _duration(seconds),
         f"{runs:,}",
-        duration(total),
+        _duration(total),
         f" on {workers:,} workers" * (workers > 1),
     )
 
 
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     """A time in the unit that suits it.
 
-    >>> duration(0.05), duration(600), duration(180_000)
+    >>> _duration(0.05), _duration(600), _duration(180_000)
     ('50 ms', '10 min', '2.1 days')
     """
     units = {"days": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3}
