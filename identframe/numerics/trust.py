@@ -1,7 +1,10 @@
-"""Steps within a trust region and a box, for many problems at once.
+"""Steps within a trust region and a box, worked out for many descents at once.
 
-Arrays have one row per problem. A model is `gradient·s + s·hessian·s / 2`.
+Arrays have one row per descent. The quadratic model is `gradient·s + s·hessian·s / 2`.
 """
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +15,50 @@ ROUNDING = 1e-15
 MOST_BOUNDS_PER_STEP = 12
 
 
-def gain(gradient: np.ndarray, hessian: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The decrease that the model predicts."""
-    return -np.vecdot(step, gradient + times(hessian, step) / 2)
+class Step(NamedTuple):
+    """A request for a step from `x`, about within the radius and within the limits."""
+
+    x: np.ndarray
+    gradient: np.ndarray
+    hessian: np.ndarray
+    radius: float
+    lower: np.ndarray
+    upper: np.ndarray
 
 
-def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return (matrices @ vectors[..., None])[..., 0]
+def trust_steps(requests: list[Step]) -> Iterable[tuple[np.ndarray, float, float]]:
+    """For each request: where the step ends, the gain that it promises, and its length.
+
+    It is Levenberg and Marquardt's, damped as in Moré (1978). Negative curvature
+    counts as positive, so that the step always leads downhill.
+    """
+    if not requests:
+        return []
+    x, gradient, hessian, radius, lower, upper = map(
+        np.array, zip(*requests, strict=True)
+    )
+    least, most = lower - x, upper - x
+    free = ~((least >= 0) & (gradient >= 0) | (most <= 0) & (gradient <= 0))
+    gradient = gradient * free
+    curvatures, axes = np.linalg.eigh(restricted(hessian, free))
+    curvatures = np.abs(curvatures)
+    curvatures += ROUNDING * curvatures.max(1, keepdims=True) + np.finfo(float).tiny
+    slopes = _times(axes.mT, gradient)
+    damped = curvatures + _damping(curvatures, slopes, radius)[:, None]
+    step = -_times(axes, slopes / damped) * free
+
+    if len(rows := np.flatnonzero(((step < least) | (step > most)).any(1))):
+        matrices = (axes[rows] * damped[rows, None]) @ axes[rows].mT
+        step[rows] = _within_box(
+            gradient[rows], matrices, step[rows], free[rows], least[rows], most[rows]
+        )
+    along = _times(axes.mT, step)
+    gains = -np.vecdot(along, slopes + curvatures * along / 2)
+    # A variable that reaches its bound must land on it, not a rounding short.
+    ends = np.where(step <= least, lower, np.where(step >= most, upper, x + step))
+    return zip(
+        ends, gains.tolist(), np.linalg.norm(ends - x, axis=1).tolist(), strict=True
+    )
 
 
 def restricted(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -26,34 +66,8 @@ def restricted(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
     return hessian * (free[..., :, None] & free[..., None, :])
 
 
-def trust_step(
-    gradient: np.ndarray,
-    hessian: np.ndarray,
-    radius: np.ndarray,
-    least: np.ndarray,
-    most: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A step between `least` and `most`, about within the radius, and its gain.
-
-    It is Levenberg and Marquardt's, damped as in Moré (1978). Negative curvature
-    counts as positive, so that the step always leads downhill.
-    """
-    free = ~((least >= 0) & (gradient >= 0) | (most <= 0) & (gradient <= 0))
-    gradient = gradient * free
-    curvatures, axes = np.linalg.eigh(restricted(hessian, free))
-    curvatures = np.abs(curvatures)
-    curvatures += ROUNDING * curvatures.max(1, keepdims=True) + np.finfo(float).tiny
-    slopes = times(axes.mT, gradient)
-    damped = curvatures + _damping(curvatures, slopes, radius)[:, None]
-    step = -times(axes, slopes / damped) * free
-
-    if len(rows := np.flatnonzero(((step < least) | (step > most)).any(1))):
-        matrices = (axes[rows] * damped[rows, None]) @ axes[rows].mT
-        step[rows] = _within_box(
-            gradient[rows], matrices, step[rows], free[rows], least[rows], most[rows]
-        )
-    along = times(axes.mT, step)
-    return step, -np.vecdot(along, slopes + curvatures * along / 2)
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return (matrices @ vectors[..., None])[..., 0]
 
 
 def _damping(
@@ -93,7 +107,7 @@ def _within_box(
         free[rows] &= ~stopped
         if not len(rows := rows[share[:, 0] < 1]):
             break
-        slope = (gradient[rows] + times(hessian[rows], step[rows])) * free[rows]
+        slope = (gradient[rows] + _times(hessian[rows], step[rows])) * free[rows]
         matrices = restricted(hessian[rows], free[rows])
         diagonal = np.where(free[rows], ROUNDING * matrices.diagonal(0, 1, 2), 1)
         matrices += identity * diagonal[:, None]

@@ -1,4 +1,13 @@
-"""Maximum-likelihood fits, and profile likelihoods around them."""
+"""Maximum-likelihood fits, and profile likelihoods around them. In reading order:
+
+fit, multistart, objective, signs
+    The sampler `fit`, its descents from many starts, what they minimise, and offsets
+    that must change their sign.
+profile, quantities, walk
+    The sampler `profile`, what can be profiled, and how one profile is traced.
+intervals, plots
+    The results as words, tables and figures.
+"""
 
 import identframe as idf
 from identframe_plugins.fitting.fit import Fit

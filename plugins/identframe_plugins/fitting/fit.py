@@ -1,7 +1,9 @@
 """The `fit` sampler."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+import math
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,9 +18,7 @@ from identframe.numerics.threads import one_blas_thread
 from identframe_plugins.fitting import plots, signs
 from identframe_plugins.fitting.multistart import (
     AGREEMENT,
-    Fits,
-    checked_starts,
-    deadline_after,
+    Descent,
     drawn_starts,
     multistart,
 )
@@ -32,6 +32,7 @@ SCATTERED = 0.05
 # Only fits this close to the best are compared so: looser ones differ by their error.
 TIED = 1e-4
 MOST_LISTED = 12
+MAX_STARTS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,37 +69,54 @@ class Fit:
     seconds: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "starts", checked_starts(self.starts))
+        object.__setattr__(self, "starts", _checked_starts(self.starts))
+        if self.starts_in not in (None, "range", "bounds"):
+            raise idf.InputError(
+                f"starts_in is {self.starts_in!r}. Choose 'range' or 'bounds'."
+            )
         if not isinstance(self.iterations, int | np.integer) or self.iterations < 1:
             raise idf.InputError("iterations must be a whole number, 1 or more.")
+        if self.seconds is not None and not self.seconds > 0:
+            raise idf.InputError("seconds must be positive, or None for no limit.")
 
     def __call__(self, model: idf.Model) -> xr.Dataset:
+        if self.seconds and not model.differenced:
+            model.run(model.nominal[None], jacobian=True)  # compiling is not counted
         # A black box may want its threads.
         with contextlib.nullcontext() if model.differenced else one_blas_thread():
-            return self._search(model)
+            return self._search(model, time.monotonic(), self.seconds or math.inf)
 
-    def _search(self, model: idf.Model) -> xr.Dataset:
-        misfit, fits = self._fits(model, deadline_after(self.seconds, model))
-        optima = fits.optima
-        return described(misfit, fits, optima).assign(
-            start=(("sample", "parameter"), misfit.coordinates.theta(fits.starts)),
+    def _search(self, model: idf.Model, now: float, seconds: float) -> xr.Dataset:
+        misfit, descents, counts = self._fitted(model, now + seconds)
+        optima, starts, _ = zip(*descents, strict=True)
+        return described(misfit, optima, optima).assign(
+            **counts,
+            start=(("sample", "parameter"), misfit.coordinates.theta(np.array(starts))),
             iterations=("sample", [optimum.iterations for optimum in optima]),
         )
 
-    def _fits(self, model: idf.Model, deadline: float | None) -> tuple[Misfit, Fits]:
-        """Fit, and go on from there with any offsets that need the other sign."""
+    def _fitted(
+        self, model: idf.Model, deadline: float
+    ) -> tuple[Misfit, list[Descent], dict[str, int]]:
+        """The misfit, the descents on it, best first, and counts of the starts."""
         starts = self.starts
         while True:
             misfit = Misfit(model)
             drawn = drawn_starts(misfit, starts, self.starts_in, self.seed)
-            fits = multistart(misfit, drawn, self.iterations, deadline)
-            best = misfit.coordinates.theta(fits.optima[0].x)
+            descents = multistart(misfit, drawn, self.iterations, deadline)
+            best = misfit.coordinates.theta(descents[0].optimum.x)
             if not (freed := signs.freed(model, best)):
-                return misfit, fits
+                break
+            # All starts are run again: a wrong sign may have led any of them astray.
             model = model.replace(parameters={**model.parameters, **freed})
-            # A wrong sign may have led the other parameters astray.
-            starts = misfit.coordinates.theta(fits.starts)
+            starts = misfit.coordinates.theta(np.array([d.start for d in descents]))
             starts[0] = best
+        counts = {
+            "starts": len(descents),
+            "starts_planned": len(drawn),
+            "starts_redrawn": sum(descent.redrawn for descent in descents),
+        }
+        return misfit, descents, counts
 
     def summary(self, result: xr.Dataset) -> str:
         values = (f"{name} = {value:.4g}" for name, value in _estimates(result).items())
@@ -126,15 +144,33 @@ class Fit:
         return plots.starts(result) if kind == "starts" else plots.data(result)
 
 
-def described(misfit: Misfit, fits: Fits, samples: Sequence[Optimum]) -> xr.Dataset:
+def _checked_starts(starts: Any) -> Any:
+    """A count, or points in a form that a result's record can hold."""
+    if isinstance(starts, xr.Dataset):
+        starts = starts["theta"].isel(sample=starts["ok"].values)
+    if isinstance(starts, xr.DataArray) and "parameter" in starts.indexes:
+        names = starts["parameter"].values.tolist()
+        return {name: starts.sel(parameter=name).values for name in names}
+    counted = isinstance(starts, int | np.integer) and 1 <= starts <= MAX_STARTS
+    if not (counted or isinstance(starts, Mapping) or np.ndim(starts)):
+        raise idf.InputError(
+            f"starts is {starts!r}. Give a whole number from 1 to {MAX_STARTS:,}, "
+            "sets of parameters, or the result of a fit."
+        )
+    return starts
+
+
+def described(
+    misfit: Misfit, optima: Sequence[Optimum], samples: Sequence[Optimum]
+) -> xr.Dataset:
     """What fits and profiles both hold. The first of the `samples` is the best fit."""
-    model, coordinates, best = misfit.model, misfit.coordinates, fits.optima[0]
+    model, coordinates, best = misfit.model, misfit.coordinates, optima[0]
     x = np.array([optimum.x for optimum in samples])
     theta, log_prior = coordinates.theta(x), misfit.log_prior(x).sum(1)
     values = np.array([optimum.value for optimum in samples])
     log_likelihood = np.where(np.isinf(values), np.nan, -values) - log_prior
-    gaps = np.array([optimum.value for optimum in fits.optima]) - best.value
-    tied = [o.x for o, gap in zip(fits.optima, gaps, strict=True) if gap < TIED]
+    gaps = np.array([optimum.value for optimum in optima]) - best.value
+    tied = [o.x for o, gap in zip(optima, gaps, strict=True) if gap < TIED]
     derived = [
         coordinates.formula(formula, x[:1], model.constants)[0][0]
         for formula in model.derived.values()
@@ -157,9 +193,6 @@ def described(misfit: Misfit, fits: Fits, samples: Sequence[Optimum]) -> xr.Data
             "censored": ("observation", misfit.likelihood.censored),
             "has_data": model.data is not None,
             "has_noise": misfit.likelihood.stated,
-            "starts": len(gaps),
-            "starts_planned": fits.planned,
-            "starts_redrawn": fits.redrawn,
             "agreed": int((gaps < AGREEMENT).sum()),
             **misfit.tally,
         },

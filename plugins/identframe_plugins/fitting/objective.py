@@ -7,7 +7,7 @@ import numpy as np
 
 import identframe as idf
 from identframe.numerics.coordinates import Coordinates
-from identframe.numerics.descent import Local
+from identframe.numerics.descent import Local, Optimum, Task, minimise
 
 # Priors offer only `logpdf`, so they are differenced over this step in coordinates.
 PRIOR_STEP = 1e-5
@@ -24,7 +24,7 @@ class Misfit:
     Attributes
     ----------
     tally
-        How many points have been evaluated, and at how many of them the model failed.
+        Counts the points evaluated, by the `rougher` copies too.
     """
 
     def __init__(self, model: idf.Model) -> None:
@@ -38,9 +38,13 @@ class Misfit:
         self.box = self.coordinates.box
         self.width = self.coordinates.batch_width(2 * len(model.observations))
         self.tally = Counter[str]()
-        priors = (getattr(p, "prior", None) for p in model.parameters.values())
+        priors = (p.prior for p in model.parameters.values())
         self.priors = {j: prior for j, prior in enumerate(priors) if prior is not None}
         self._kinked = any("laplace" in n.distribution for n in self.likelihood.noises)
+
+    def minimise(self, tasks: list[Task], deadline: float) -> list[Optimum]:
+        """The optimum of each task that there is time to begin."""
+        return minimise(self, self.box, tasks, self.width, deadline)
 
     def rougher(self, rtol: float, max_steps: int | None = None) -> "Misfit":
         """The same misfit solved more quickly, where the model allows that."""
@@ -57,8 +61,7 @@ class Misfit:
         y, jacobian, _ = self.model.run(theta, jacobian=True)
         assert jacobian is not None
         score = self.likelihood.score_runs(theta, y, jacobian)
-        failed = int(np.isnan(score.log_likelihood).sum())
-        self.tally.update(evaluations=len(x), failed_evaluations=failed)
+        self.tally.update(evaluations=len(x))
         slopes = self.coordinates.slopes(x)
         root = score.root * slopes[:, None]
         # |z| lies under the parabola z²/(2|z₀|), whose curvature respects the kink.

@@ -10,14 +10,14 @@ import pandas as pd
 import xarray as xr
 
 import identframe as idf
-from identframe.numerics.descent import Optimum, Search, Task, minimise, run
-from identframe_plugins.fitting import intervals, plots, quantities, subsets
+from identframe.numerics.descent import Optimum, Task, run
+from identframe_plugins.fitting import intervals, plots, quantities
 from identframe_plugins.fitting.constants import constants
-from identframe_plugins.fitting.exchanges import exchanged
 from identframe_plugins.fitting.fit import Fit, described
-from identframe_plugins.fitting.multistart import TOLERANCE, Fits, deadline_after
+from identframe_plugins.fitting.multistart import TIGHT, exchanged
 from identframe_plugins.fitting.objective import Misfit
-from identframe_plugins.fitting.walk import FAILED, BetterOptimum, End, Walker
+from identframe_plugins.fitting.quantities import Column, Formula
+from identframe_plugins.fitting.walk import BetterOptimum, Walker
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,8 +28,6 @@ SHARE_FOR_FIT = 0.3
 # Profiles are solved to the first of these tolerances that changes the log-likelihood by
 # less than this, which moves an end by a twenty-thousandth of a standard error.
 WALK_RTOLS, WALK_ERROR = (1e-5, 1e-6, 1e-7), 1e-4
-
-Pieces = list[tuple[End, End]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,39 +66,42 @@ class Profile(Fit):
     degrees_of_freedom: int = 1
     subset: bool | Sequence[str] = False
 
-    def _search(self, model: idf.Model) -> xr.Dataset:
-        threshold = self._threshold()
+    def _search(self, model: idf.Model, now: float, seconds: float) -> xr.Dataset:
+        threshold, deadline = self._threshold(), now + seconds
         wanted = quantities.wanted(model, self.parameters, self.formulas)
-        deadline = first = deadline_after(self.seconds, model)
-        if deadline and self.seconds:
-            first = deadline - (1 - SHARE_FOR_FIT) * self.seconds
-        misfit, fits = self._fits(model, first)
-        chosen = [quantities.quantity(misfit, *each) for each in wanted.items()]
-        solved = _accurate_enough(misfit, fits.optima[0])
-
-        mark = fits.optima[0].value + threshold / 2
-        twins = [] if self.subset else exchanged(solved, fits.optima[0], mark, first)
+        fit_deadline = now + SHARE_FOR_FIT * seconds
+        misfit, descents, counts = self._fitted(model, fit_deadline)
+        optima = [descent.optimum for descent in descents]
+        chosen = [
+            Column(name, misfit)
+            if name in model.parameters
+            else Formula(name, misfit, formula)
+            for name, formula in wanted.items()
+        ]
+        quick = _accurate_enough(misfit, optima[0])
+        mark = optima[0].value + threshold / 2
+        twins = [] if self.subset else exchanged(quick, optima[0], mark, fit_deadline)
 
         for restarts in range(MOST_RESTARTS + 1):
-            best, optima = fits.optima[0], [*fits.optima, *twins]
-            inside = [o for o in optima if 2 * (o.value - best.value) < threshold]
-            held = subsets.held(chosen, best, self.subset)
+            best = optima[0]
+            inside = [
+                o for o in optima + twins if 2 * (o.value - best.value) < threshold
+            ]
+            held = [quantities.held(each, best, self.subset) for each in chosen]
             walkers = [
                 Walker(quantity, inside, threshold, fixed, restarts < MOST_RESTARTS)
                 for quantity, fixed in zip(chosen, held, strict=True)
             ]
             try:
-                pieces = _walk(walkers, solved, deadline)
+                _walk(walkers, quick, deadline)
                 break
             except BetterOptimum as better:
-                task = Task(better.x, TOLERANCE, self.iterations)
-                refit = minimise(misfit, misfit.box, [task], 1, deadline)
-                fits = fits._replace(optima=[*refit, *fits.optima])
-        result = _assembled(misfit, fits, walkers, pieces)
-        return result.assign(
+                task = Task(better.args[0], TIGHT, self.iterations)
+                optima = misfit.minimise([task], deadline) + optima
+        return _assembled(misfit, optima, walkers).assign(
+            **counts,
             threshold=threshold,
             restarts=restarts,
-            starts=result["starts"] - restarts,
             held=(("quantity", "parameter"), held),
         )
 
@@ -146,54 +147,38 @@ def _accurate_enough(misfit: Misfit, best: Optimum) -> Misfit:
     return misfit
 
 
-def _walk(
-    walkers: list[Walker], misfit: Misfit, deadline: float | None
-) -> list[Pieces]:
-    """Each quantity's pieces; none for those that there was no time for."""
-    ends: list[dict[int, End]] = [{} for _ in walkers]
-    pieces: list[Pieces] = [[] for _ in walkers]
-
-    def search(place: int, sign: int) -> Search[None]:
-        walker, found = walkers[place], ends[place]
-        if not np.isfinite(walker.origin.position):
-            pieces[place] = [(End(np.nan, FAILED), End(np.nan, FAILED))]
-            return
-        found[sign] = yield from walker.side(sign)
-        if len(found) == 2:
-            pieces[place] = yield from walker.further((found[-1], found[1]))
-
-    searches = (search(i, sign) for i in range(len(walkers)) for sign in (-1, 1))
-    with idf.progress("Profiling", 2 * len(walkers)) as advance:
-        if deadline is None or time.monotonic() < deadline:
+def _walk(walkers: list[Walker], misfit: Misfit, deadline: float) -> None:
+    """Advance all the profiles together, to both sides."""
+    searches = [walker.side(sign) for walker in walkers for sign in (-1, 1)]
+    with idf.progress("Profiling", len(searches)) as advance:
+        if time.monotonic() < deadline:
             for _ in run(misfit, misfit.box, searches, misfit.width, deadline):
                 advance(1)
-    return pieces
 
 
 def _assembled(
-    misfit: Misfit, fits: Fits, walkers: list[Walker], pieces: list[Pieces]
+    misfit: Misfit, optima: list[Optimum], walkers: list[Walker]
 ) -> xr.Dataset:
-    samples: list[Optimum] = [fits.optima[0]]
-    profiled, values = [""], [np.nan]
-    shape = len(walkers), max(1, *map(len, pieces)), 2
-    reached, reasons = np.full(shape, np.nan), np.full(shape, "", object)
-    set_by = np.full(shape, "", object)
-    for place, (walker, found) in enumerate(zip(walkers, pieces, strict=True)):
-        points = {point.position: point for point in [walker.origin, *walker.points]}
-        for position in sorted(points) if found else ():
+    samples, profiled, values = [optima[0]], [""], [np.nan]
+    shape = len(walkers), max(1, *(len(walker.pieces) for walker in walkers)), 2
+    reached = np.full(shape, np.nan)
+    reasons, set_by = np.full((2, *shape), "", object)
+    for place, walker in enumerate(walkers):
+        points = {point.position: point for point in walker.points}
+        for position in sorted(points) if walker.pieces else ():
             samples.append(points[position].optimum)
             profiled.append(walker.quantity.name)
             values.append(walker.quantity.value(position))
-        for piece, side in np.ndindex(len(found), 2):
-            end, at = found[piece][side], (place, piece, side)
-            reached[at] = walker.quantity.value(end.position)
-            reasons[at], set_by[at] = end.reason, ", ".join(end.bounds)
+        for piece, side in np.ndindex(len(walker.pieces), 2):
+            at = place, piece, side
+            position, reasons[at], set_by[at] = walker.pieces[piece][side]
+            reached[at] = walker.quantity.value(position)
 
     rise = np.array([optimum.value for optimum in samples]) - samples[0].value
     dims = ("quantity", "piece", "end")
     found_ends = np.isin(reasons, intervals.FINITE_ENDS)
     estimates = [walker.quantity.value(walker.origin.position) for walker in walkers]
-    return described(misfit, fits, samples).assign(
+    return described(misfit, optima, samples).assign(
         quantity=[walker.quantity.name for walker in walkers],
         end=["lower", "upper"],
         profiled=("sample", profiled),

@@ -1,7 +1,6 @@
-"""What can be profiled: a parameter, or a formula in the parameters."""
+"""What can be profiled, a parameter or a formula, and what is held still meanwhile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
@@ -9,7 +8,7 @@ import sympy as sp
 import identframe as idf
 from identframe.errors import suggest
 from identframe.numerics.coordinates import in_parameters
-from identframe.numerics.descent import Local, Objective
+from identframe.numerics.descent import Local, Objective, Optimum
 from identframe_plugins.fitting.objective import Misfit
 
 # A formula is pulled to its target by a spring that a step's lag would stretch to a
@@ -18,24 +17,24 @@ STIFFNESS = 10.0
 # A formula that has come this far, a factor of 1e26, has no end.
 FORMULA_REACH = 60.0
 SIGN_PROBES = 256
+# As sfim's default: a column with less than this outside the others' span is redundant.
+RESOLUTION = 1e-3
 
 
-@dataclass(frozen=True)
 class Column:
-    """A parameter. Its position is its coordinate."""
+    """A parameter. Its position along a profile is its coordinate.
 
-    name: str
-    misfit: Misfit
-    index: int
+    Attributes
+    ----------
+    own
+        Which parameters are held while it is profiled: itself.
+    """
 
-    @property
-    def logarithmic(self) -> bool:
-        return bool(self.misfit.coordinates.logarithmic[self.index])
-
-    @property
-    def own(self) -> np.ndarray:
-        """Which parameters are held while it is profiled."""
-        return np.arange(len(self.misfit.box[0])) == self.index
+    def __init__(self, name: str, misfit: Misfit) -> None:
+        self.name, self.misfit = name, misfit
+        self.own = np.array(misfit.coordinates.names) == name
+        self.index = self.own.argmax()
+        self.logarithmic = bool(misfit.coordinates.logarithmic[self.index])
 
     def position(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Where `x` lies along the profile, and the gradient of that."""
@@ -90,11 +89,16 @@ class Formula:
         return position - FORMULA_REACH, position + FORMULA_REACH
 
     def spring(self, target: float, step: float) -> Objective | None:
+        """The penalty that pulls the formula to a target, one step away."""
+
+        @np.errstate(all="ignore")
         def penalty(x: np.ndarray) -> Local:
-            position, gradient = self.position(x[0])
-            lag = STIFFNESS / step * np.array([position - target])
-            slope = STIFFNESS / step * gradient[None]
-            return Local(lag**2 / 2, lag * slope, slope[:, :, None] * slope[:, None])
+            position, gradient = self.position(x)
+            lag, slope = (
+                STIFFNESS / step * (position - target),
+                STIFFNESS / step * gradient,
+            )
+            return Local(lag**2 / 2, lag * slope, np.outer(slope, slope))
 
         return penalty
 
@@ -125,11 +129,35 @@ def wanted(
     }
 
 
-def quantity(misfit: Misfit, name: str, formula: sp.Expr) -> Quantity:
-    names = misfit.coordinates.names
-    if name in names:
-        return Column(name, misfit, names.index(name))
-    return Formula(name, misfit, formula)
+def held(quantity: Quantity, best: Optimum, subset: bool | Sequence[str]) -> np.ndarray:
+    """The parameters that stay at their estimates in a profile.
+
+    With two or more redundant directions, the refitted parameters wander and show no
+    relationship. Subset profiling (Eisenberg and Hayashi 2014) holds all but one of
+    those directions, so that each follows a curve.
+    """
+    names, others = quantity.misfit.coordinates.names, ~quantity.own
+    if subset is not True:
+        free = names if subset is False else _listed(subset)
+        for name in set(free) - set(names):
+            raise idf.InputError(
+                f"subset names {name!r}, which is no parameter. {suggest(name, names)}"
+            )
+        return others & ~np.isin(names, free)
+
+    from scipy.linalg import qr
+
+    misfit = quantity.misfit
+    root = misfit.likelihood.score(misfit.coordinates.theta(best.x)).root[0]
+    sizes = np.linalg.norm(root, axis=0)
+    sizes[sizes == 0] = 1
+    # A formula needs one more free parameter, unless the data determine it.
+    normal = quantity.position(best.x)[1] / misfit.coordinates.slopes(best.x) / sizes
+    normal = np.nan_to_num(normal / (np.linalg.norm(normal) or 1))
+    columns = np.vstack([root / sizes, normal]) * others
+    triangle, order = qr(columns, mode="r", pivoting=True)
+    others[order[: (np.abs(triangle.diagonal()) > RESOLUTION).sum()]] = False
+    return others
 
 
 def _listed(texts: Sequence[str] | str) -> list[str]:

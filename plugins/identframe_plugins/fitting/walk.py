@@ -1,7 +1,8 @@
 """One profile: from each optimum outwards, to the threshold or as far as it can go.
 
-Steps are sized in z, the square root of the rise in χ², which for a well-determined
-quantity is a straight line.
+It is a continuation method. Each step predicts the next optimum from the tangent, and
+refits. Steps are sized in z, the square root of the rise in χ², which for a
+well-determined quantity is a straight line; the last few are Newton's to the threshold.
 """
 
 from typing import NamedTuple
@@ -9,31 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from identframe.numerics.descent import Optimum, Search, Task
-from identframe_plugins.fitting.multistart import (
-    AGREEMENT,
-    BEYOND_RANGE,
-    off_plateau,
-)
-from identframe_plugins.fitting.points import Point, point_at
+from identframe.numerics.trust import restricted
+from identframe_plugins.fitting.multistart import AGREEMENT, BEYOND_RANGE, LOOSE
 from identframe_plugins.fitting.quantities import Quantity
 
 THRESHOLD, OPEN, OTHER_BOUND, FAILED = "threshold", "open", "other bound", "failed"
 
-TOLERANCE, ITERATIONS, RIVAL_ITERATIONS = 1e-5, 200, 40
+ITERATIONS, RIVAL_ITERATIONS = 200, 40
+MOST_STEPS, MOST_RIVALS = 200, 2
+# More failed steps than it takes to find an edge mean that a walk creeps along one.
+MOST_FAILURES = 16
 # A step aims to raise z by this share of its threshold, and a crossing is this close.
 RISE, CROSSING = 0.28, 2e-4
-# A point this near the threshold in z is the best start for the next, even if outside.
-NEAR = 0.1
 # The longest step: 1, or this share of the way so far, but at most this share of all.
 STRIDE, STRIDE_OF_WAY, STRIDE_OF_BOX = 1.0, 0.3, 0.1
-# A step is taken again at half the length if its slopes miss its rise by this much:
-# it may have jumped over a barrier.
+# A step is taken again, shorter, if its slopes miss its rise by this much: it may have
+# jumped over a barrier, or into a worse valley.
 SURPRISE = 0.4
 # Shares of the way so far, at which a jump or the edge of a failure is taken as found.
 JUMP, EDGE = 1e-4, 1e-2
-MOST_POINTS, MOST_RIVALS = 150, 2
-# More failed steps than it takes to find an edge mean that a walk creeps along one.
-MOST_FAILURES = 16
 # A bound sets an end if a factor of e in it would move the log-likelihood by this.
 BINDING = 0.05
 # A quantity a factor of 1,000 from the middle of the bounds has run off.
@@ -42,13 +37,12 @@ FAR = np.log(1e3)
 STUCK = 0.1
 # Coordinates that differ by more than this belong to different optima.
 DISTINCT = 0.1
+# Directions with less curvature than this do not follow the profile of their own accord.
+SLACK = 1e-2
 
 
 class BetterOptimum(Exception):
-    """A profile fell below the best fit, which therefore was not the best."""
-
-    def __init__(self, x: np.ndarray) -> None:
-        self.x = x
+    """A profile fell below the best fit. The argument is where."""
 
 
 class End(NamedTuple):
@@ -56,14 +50,50 @@ class End(NamedTuple):
 
     position: float
     reason: str
-    bounds: tuple[str, ...] = ()
+    bounds: str = ""
+
+
+Piece = tuple[End, End]
+
+
+class Point(NamedTuple):
+    """An optimum for one value of a quantity.
+
+    Attributes
+    ----------
+    position, rise, slope, z
+        Where it lies along the profile, its misfit over the best fit's, the slope of
+        that, and the square root of the rise in χ².
+    tangent, error
+        How the coordinates move along the profile, and the standard error there.
+    pressure
+        What each parameter's bound costs per unit of its coordinate; zero off it.
+    """
+
+    optimum: Optimum
+    position: float
+    rise: float
+    slope: float
+    z: float
+    tangent: np.ndarray
+    error: float
+    pressure: np.ndarray
 
 
 class Walker:
-    """Profiles one quantity, keeping every point that it finds.
+    """Profiles one quantity.
 
-    `optima` are those within the threshold, best first; `held` are parameters that
-    stay at their estimates.
+    Parameters
+    ----------
+    optima
+        Those within the threshold, best first.
+    held
+        Parameters that stay at their estimates.
+
+    Attributes
+    ----------
+    points, pieces
+        The profile and its interval. There are no pieces until both sides are done.
     """
 
     def __init__(
@@ -74,222 +104,198 @@ class Walker:
         held: np.ndarray,
         may_restart: bool,
     ) -> None:
-        self.quantity, self.misfit, self.best = quantity, quantity.misfit, optima[0]
+        self.quantity, self.best = quantity, optima[0]
+        self.coordinates = quantity.misfit.coordinates
         self.optima = optima[:1] if held.any() else optima
         self.held, self.may_restart = held | quantity.own, may_restart
-        self.limit = float(np.sqrt(threshold))
+        self.z_limit = threshold**0.5
         # With a made-up noise, what is far from the threshold still matters.
-        stated = self.misfit.likelihood.stated
+        stated = quantity.misfit.likelihood.stated
         self.mark = self.best.value + threshold / 2 if stated else np.nan
-        self.origin = self.point(self.best)
+        self.origin = self._point(self.best)
         self.limits = quantity.limits(self.origin.position)
         self.points: list[Point] = []
+        self.pieces: list[Piece] = []
+        self._ends: dict[int, End] = {}
 
-    def point(self, optimum: Optimum) -> Point:
-        return point_at(optimum, self.quantity, self.held, self.best.value)
-
-    def side(self, sign: int) -> Search[End]:
-        """The end below (-1) or above (1) of the piece that holds the best fit."""
-        return self._walk(self.origin, sign)
-
-    def further(self, first: tuple[End, End]) -> Search[list[tuple[End, End]]]:
-        """All pieces in order: the first, and those around optima outside it."""
-        pieces = [first]
-        for seed in map(self.point, self.optima[1:]):
-            margin = JUMP * (first[1].position - first[0].position)
-            covered = (
-                low.position - margin <= seed.position <= high.position + margin
+    def side(self, sign: int) -> Search[None]:
+        """Walk down (-1) or up (1). The later side then visits the other optima."""
+        self._ends[sign] = yield from self._walk(self.origin, sign)
+        if len(self._ends) < 2:
+            return
+        pieces = [(self._ends[-1], self._ends[1])]
+        margin = JUMP * (self._ends[1].position - self._ends[-1].position)
+        for seed in map(self._point, self.optima[1:]):
+            if all(
+                seed.position < low.position - margin
+                or seed.position > high.position + margin
                 for low, high in pieces
-            )
-            if np.isfinite(seed.position) and not any(covered):
-                self.points.append(seed)
-                ends = (
-                    (yield from self._walk(seed, -1)),
-                    (yield from self._walk(seed, 1)),
-                )
-                pieces = _joined([*pieces, ends])
-        return pieces
+            ):
+                lower = yield from self._walk(seed, -1)
+                upper = yield from self._walk(seed, 1)
+                pieces = _joined([*pieces, (lower, upper)])
+        self.pieces = pieces
 
     def _walk(self, seed: Point, sign: int) -> Search[End]:
-        inside, limit = seed, self.limits[sign > 0]
-        first = step = min(RISE * self.limit * seed.error, self._stride(0))
-        failures = 0
-        for _ in range(MOST_POINTS):
-            if inside.position == limit:
-                return End(limit, OPEN)
-            way = max(abs(inside.position - seed.position), first)
-            step = min(step, self._stride(way))
-            target = float(np.clip(inside.position + sign * step, *self.limits))
-            step = abs(target - inside.position)
-            point = yield from self._reach(inside, target)
+        """One end of the piece that holds the seed."""
+        path, limit = [seed], self.limits[sign > 0]
+        span = self.limits[1] - self.limits[0]
+        first = min(RISE * self.z_limit * seed.error, STRIDE, STRIDE_OF_BOX * span)
+        step, failures, end = sign * first, 0, None
+        for _ in range(MOST_STEPS if np.isfinite(seed.position) else 0):
+            here = path[-1]
+            if here.position == limit and here.z < self.z_limit:
+                end = End(limit, OPEN)
+                break
+            way = max(abs(here.position - seed.position), first)
+            stride = min(max(STRIDE, STRIDE_OF_WAY * way), STRIDE_OF_BOX * span)
+            target = np.clip(
+                here.position + np.clip(step, -stride, stride), *self.limits
+            )
+            step = target - here.position
+            guess = here.optimum.x + step * here.tangent
+            point = yield from self._fit(guess, target, abs(step), ITERATIONS)
 
-            if point is None:
+            # Only a finished fit can be said to lie outside.
+            if not point or not (point.optimum.converged or point.z < self.z_limit):
                 failures += 1
-                if step < EDGE * way or failures == MOST_FAILURES:
+                if abs(step) < EDGE * way or failures == MOST_FAILURES:
                     break
                 step /= 3
-            elif point.z > self.limit:
-                found = yield from self._cross(inside, point, way)
-                if isinstance(found, End):
-                    return found
-                inside = found
-            elif sign * (point.position - inside.position) < STUCK * step:
-                if not point.optimum.converged:
+                continue
+            outside, jumped = point.z > self.z_limit, _surprising(here, point)
+            if not outside and (point.position - here.position) / step < STUCK:
+                end = End(point.position, OPEN if point.optimum.converged else FAILED)
+                break
+            if jumped and abs(step) > (JUMP if outside else EDGE) * way:
+                step /= 3 if outside else 2
+                continue
+            if abs(point.z - self.z_limit) < CROSSING or (jumped and outside):
+                if not (rival := (yield from self._rival(point, way))):
+                    end = self._end(path, point, way)
                     break
-                return End(point.position, OPEN)
-            elif _surprising(inside, point) and step > EDGE * way:
-                step /= 2
-            else:
-                self.points.append(inside := point)
-                climb = sign * point.slope / max(point.z, RISE * self.limit)
-                step = RISE * self.limit / max(climb, RISE * self.limit / (2 * step))
-        return End(inside.position, FAILED)
+                # What lies higher behind it was in the worse valley.
+                path[1:] = [each for each in path[1:] if each.z < rival.z]
+                point, step = rival, sign * first
+            path.append(point)
+            step = self._next_step(point, step, sign)
 
-    def _cross(self, inside: Point, outside: Point, way: float) -> Search[End | Point]:
-        """The end between two points, or a point inside from which to go on."""
-        beyond = latest = outside
-        heading = outside.position - inside.position
-        for _ in range(MOST_POINTS):
-            if abs(latest.z - self.limit) < CROSSING:
-                break
-            if abs(outside.position - inside.position) < JUMP * way:
-                if outside.position in self.limits:
-                    # Only the bound itself is outside, as zero is for a factor.
-                    return End(inside.position, OPEN)
-                # Perhaps the outer point only fell into a worse valley.
-                again = yield from self._reach(inside, outside.position)
-                if again is not None and again.z < self.limit - CROSSING:
-                    self.points.append(again)
-                    return again
-                latest = outside
-                break
-            target = self._between(inside, outside, latest)
-            start = latest if abs(latest.z - self.limit) < NEAR else inside
-            point = yield from self._reach(start, target)
-            if point is None:
-                return End(inside.position, FAILED)
-            latest = point
-            if point.z > self.limit:
-                outside = point
-            else:
-                self.points.append(inside := point)
+        self.points += [point for point in path if point.z < 2 * self.z_limit]
+        inside = [point for point in path if not point.z > self.z_limit]
+        return end or End(inside[-1].position, FAILED)
 
-        rival = yield from self._challenge(latest, way)
-        if rival is not None:
-            yield from self._mend(rival, heading)
-            return rival
+    def _next_step(self, point: Point, last: float, sign: int) -> float:
+        """Newton's step in z, at most twice the last, or half if it turns round."""
+        aim = min(RISE * self.z_limit, self.z_limit - point.z)
+        climb = sign * point.slope / max(point.z, RISE * self.z_limit)
+        most = abs(last) * (2 if sign * aim * last > 0 else 0.5)
+        return sign * aim / max(climb, abs(aim) / most)
+
+    def _end(self, path: list[Point], crossing: Point, way: float) -> End:
+        """What it means that the profile crosses the threshold here."""
+        inside = [point for point in path if point.z < self.z_limit][-1]
+        jumped = abs(crossing.z - self.z_limit) > CROSSING
         # A bound that presses on the best fit just as hard leaves this interval alone.
-        extra = np.abs(latest.pressure - self.origin.pressure)
-        binding = (extra > BINDING) & (latest.pressure != 0)
-        if self._has_run_off(latest, binding):
-            self.points = [p for p in self.points if not self._has_run_off(p, binding)]
+        extra = np.abs(crossing.pressure - self.origin.pressure)
+        binding = (extra > BINDING) & (crossing.pressure != 0)
+        # Only the bound itself may be outside, as zero is for a factor.
+        at_bound = (
+            np.abs(np.subtract(self.limits, crossing.position)).min() < JUMP * way
+        )
+        if (jumped and at_bound) or self._has_run_off(crossing, binding):
+            path[1:] = [p for p in path[1:] if not self._has_run_off(p, binding)]
             return End(inside.position, OPEN)
-
-        self.points += [latest, beyond] if beyond.z < 2 * self.limit else [latest]
-        position = latest.position
-        if latest.slope and abs(latest.z - self.limit) < CROSSING:
-            rest = (self.limit**2 / 2 - latest.rise) / latest.slope
-            position += float(np.clip(rest, -EDGE * way, EDGE * way))
-        names = tuple(np.array(self.misfit.coordinates.names)[binding])
+        # A jump to another valley shows only that the fit has lost this one.
+        if jumped and np.abs(crossing.optimum.x - inside.optimum.x).max() > DISTINCT:
+            return End(inside.position, FAILED)
+        names = ", ".join(np.array(self.coordinates.names)[binding])
+        path.append(crossing)
+        position = crossing.position
+        if crossing.slope and not jumped:
+            rest = (self.z_limit**2 / 2 - crossing.rise) / crossing.slope
+            position += np.clip(rest, -EDGE * way, EDGE * way)
         return End(position, OTHER_BOUND if names else THRESHOLD, names)
-
-    def _between(self, inside: Point, outside: Point, latest: Point) -> float:
-        """Newton's step to the threshold if it stays well within the bracket."""
-        width = outside.position - inside.position
-        share = np.inf
-        if latest.slope * width > 0:
-            newton = latest.position + (self.limit - latest.z) * latest.z / latest.slope
-            share = (newton - inside.position) / width
-        # Slopes can mislead, as at a kink, and then the bracket must still shrink.
-        if not 0 < share < 1 or _surprising(inside, outside):
-            share = np.clip((self.limit - inside.z) / (outside.z - inside.z), 0.2, 0.8)
-        return inside.position + float(share) * width
-
-    def _challenge(self, crossing: Point, way: float) -> Search[Point | None]:
-        """A better fit at a crossing: off a plateau, or by another optimum."""
-        starts = [off_plateau(crossing.optimum, self.misfit, self.held)]
-        # Far out, slopes drown in the solver's error, so the ranges are tried as well.
-        here = crossing.optimum.x
-        home = here.clip(*self.misfit.coordinates.ranges)
-        if (strayed := (np.abs(here - home) > BEYOND_RANGE) & ~self.held).any():
-            starts.append(np.where(strayed, home, here))
-        seen = [self.best.x]
-        for _ in range(MOST_RIVALS):
-            gaps = [min(np.abs(o.x - x).max() for x in seen) for o in self.optima]
-            if max(gaps) > DISTINCT:
-                seen.append(self.optima[int(np.argmax(gaps))].x)
-        for start in (start for start in [*starts, *seen[1:]] if start is not None):
-            rival = yield from self._solve(
-                start, crossing.position, EDGE * way, RIVAL_ITERATIONS
-            )
-            if rival and abs(lag := crossing.position - rival.position) < EDGE * way:
-                # A formula's fit lags a little, and must not win by that.
-                rise = rival.rise + max(0, lag * crossing.slope)
-                if rise < self.limit**2 / 2 - AGREEMENT:
-                    return rival
-        return None
-
-    def _mend(self, better: Point, heading: float) -> Search[None]:
-        """Follow a better valley back over the points already found, while it wins."""
-        behind = [
-            p for p in self.points if (better.position - p.position) * heading > 0
-        ]
-        behind.sort(key=lambda point: abs(better.position - point.position))
-        self.points.append(better)
-        for old in behind:
-            new = yield from self._reach(better, old.position)
-            if new is None or new.rise > old.rise - AGREEMENT:
-                return
-            self.points = [new if point is old else point for point in self.points]
-            better = new
 
     def _has_run_off(self, point: Point, binding: np.ndarray) -> bool:
         """Whether only what stands for infinity holds the quantity, itself far out.
 
         It is then chance whose bound comes first.
         """
-        coordinates = self.misfit.coordinates
-        centre = self.quantity.position(np.mean(coordinates.box, axis=0))[0]
+        centre = self.quantity.position(np.mean(self.coordinates.box, axis=0))[0]
         return bool(
             (np.abs(point.pressure[binding]) > BINDING).any()
             and abs(point.position - centre) > FAR
-            and coordinates.unbounded[binding | self.quantity.own].all()
+            and self.coordinates.unbounded[binding | self.quantity.own].all()
         )
 
-    def _reach(self, near: Point, target: float) -> Search[Point | None]:
-        """The profile at `target`, or None: only a finished fit can lie outside."""
-        step = target - near.position
-        guess = near.optimum.x + step * near.tangent
-        for start in (guess, near.optimum.x):
-            point = yield from self._solve(start, target, abs(step), ITERATIONS)
-            if point and (point.optimum.converged or point.z < self.limit):
-                return point
+    def _rival(self, crossing: Point, way: float) -> Search[Point | None]:
+        """A fit that is still inside at a crossing, if one can be found.
+
+        The starts are the most distant optima, and the crossing itself with parameters
+        that have run off, and so lost their gradient, put back in their ranges.
+        """
+        starts = [self.best.x]
+        for _ in range(MOST_RIVALS):
+            gaps = [min(np.abs(o.x - x).max() for x in starts) for o in self.optima]
+            if max(gaps) > DISTINCT:
+                starts.append(self.optima[np.argmax(gaps)].x)
+        x = crossing.optimum.x
+        home = x.clip(*self.coordinates.ranges)
+        strayed = (np.abs(x - home) > BEYOND_RANGE) & ~self.held
+        starts[:1] = [np.where(strayed, home, x)] if strayed.any() else []
+        for start in starts:
+            rival = yield from self._fit(
+                start, crossing.position, EDGE * way, RIVAL_ITERATIONS
+            )
+            if rival and abs(lag := crossing.position - rival.position) < EDGE * way:
+                # A formula's fit lags a little, and must not win by that.
+                rise = rival.rise + max(0, lag * crossing.slope)
+                if rise < self.z_limit**2 / 2 - AGREEMENT:
+                    return rival
         return None
 
-    def _solve(
+    def _fit(
         self, start: np.ndarray, target: float, step: float, iterations: int
     ) -> Search[Point | None]:
+        """The profile at `target`, or None if the model fails at the start."""
         spring = self.quantity.spring(target, step)
         start = np.where(self.quantity.own, target, start)
         optimum = yield Task(
-            start, TOLERANCE, iterations, self.held, spring, mark=self.mark
+            start, LOOSE, iterations, self.held, spring, mark=self.mark
         )
-        if np.isinf(optimum.value):
-            return None
-        if spring:
-            value, gradient, hessian = (part[0] for part in spring(optimum.x[None]))
-            optimum = optimum._replace(
-                value=optimum.value - value,
-                gradient=optimum.gradient - gradient,
-                hessian=optimum.hessian - hessian,
-            )
         if self.may_restart and optimum.value < self.best.value - AGREEMENT:
             raise BetterOptimum(optimum.x)
-        return self.point(optimum)
+        return self._point(optimum) if optimum.value < np.inf else None
 
-    def _stride(self, way: float) -> float:
-        span = self.limits[1] - self.limits[0]
-        return min(max(STRIDE, STRIDE_OF_WAY * way), STRIDE_OF_BOX * span)
+    def _point(self, optimum: Optimum) -> Point:
+        """An optimum's place on the profile, and how the profile goes on from there."""
+        x, value, gradient, hessian, *_ = optimum
+        position, normal = self.quantity.position(x)
+        if not np.isfinite(normal).all():
+            position, normal = np.nan, np.zeros(len(x))
+        own, (lower, upper) = self.quantity.own, self.coordinates.box
+        outward = ((x >= upper) * 1 - (x <= lower)) * ~self.held
+
+        # What the pull along the profile does not explain of the gradient, bounds do.
+        along = normal * ((outward == 0) & ~self.held | own)
+        pull = gradient @ along / (along @ along) if along.any() else 0.0
+        pressed = outward * (gradient - pull * normal) < 0
+
+        free = ~self.held & ~pressed | own
+        curvatures, axes = np.linalg.eigh(restricted(hessian, free))
+        inverse = restricted(axes / (np.abs(curvatures) + SLACK) @ axes.T, free)
+        variance = normal @ inverse @ normal or np.inf
+        tangent = inverse @ normal / variance
+
+        # A fit leaves some gradient across a steep valley, which is neither slope nor
+        # pressure. It cancels along the tangent, and after one more Newton step.
+        slope = gradient @ tangent
+        rest = gradient - slope * normal
+        rest -= hessian @ inverse @ rest
+        pressure = rest * (pressed & (outward * rest < 0))
+        rise = value - self.best.value
+        z, error = (2 * max(rise, 0)) ** 0.5, abs(variance) ** 0.5
+        return Point(optimum, position, rise, slope, z, tangent, error, pressure)
 
 
 def _surprising(one: Point, other: Point) -> bool:
@@ -297,9 +303,9 @@ def _surprising(one: Point, other: Point) -> bool:
     return abs(other.rise - one.rise - expected) > SURPRISE
 
 
-def _joined(pieces: list[tuple[End, End]]) -> list[tuple[End, End]]:
+def _joined(pieces: list[Piece]) -> list[Piece]:
     """In order, with those that overlap made one."""
-    joined: list[tuple[End, End]] = []
+    joined: list[Piece] = []
     for low, high in sorted(pieces):
         if joined and low.position <= joined[-1][1].position:
             joined[-1] = joined[-1][0], max(high, joined[-1][1])
