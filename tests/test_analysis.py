@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import identframe as idf
+from identframe.results import record
 
 PRODUCT = idf.AlgebraicModel(["exp(-a*b*t)"], {"a": 1, "b": 1}, [0.5, 1, 2])
 
@@ -75,7 +76,20 @@ def test_a_long_headline_counts_the_parameters_that_stand_alone():
     names = [f"a_rather_long_name_{j}" for j in range(6)]
     model = idf.AlgebraicModel([*names, "a*b"], dict.fromkeys([*names, "a", "b"], 1))
     summary = idf.analyze(model, "formulas", n=64).idf.summary()
-    assert summary.splitlines()[0].endswith(" matter: a*b, 6 parameters alone")
+    assert summary.splitlines()[0].endswith(" matter: a*b; and 6 parameters alone")
+
+
+@pytest.mark.parametrize("methods", [None, "sfim"])
+def test_lists_are_cut_to_a_screenful_unless_methods_are_named(methods):
+    result = idf.analyze(PRODUCT, methods, n=16)
+    notes = ["A list:", *(f"  item {j}" for j in range(30)), "The end."]
+    result.attrs |= record.attributes(record.read(result) | {"notes": notes})
+    lines = result.idf.summary().splitlines()
+    if methods:
+        assert lines[-len(notes) :] == notes
+    else:
+        assert len(lines) == 20
+        assert lines[-2:] == ["  and more in the report", "The end."]
 
 
 def test_anyone_may_make_the_headline():

@@ -1,5 +1,6 @@
 """The verdict, in words and as a dictionary, from the record of a result alone."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ VERDICT_FACTS = (
 )
 FIT_FACTS = ("estimates", "log_likelihood")
 MOST_FORMULAS = 12  # in the headline
-LONG_LINE = 100  # characters
+# A screenful, in characters and in lines. However full it is, a list keeps a few items.
+LONG_LINE, MOST_LINES, FEWEST_ITEMS = 100, 20, 3
 LONGEST_REASON = 200
 
 
@@ -39,6 +41,8 @@ def summary(result: Result) -> str:
     lines += about.get("notes", [])
     place = 1 if title else len(lines)
     lines[place:place] = caveats(result)
+    if about.get("arguments") and not about["arguments"]["methods"]:
+        lines = _screenful(lines)  # a method that was asked for has its full say
     nothing_to_say = f"{counted(facts['runs']['total'], 'run')}; none failed."
     return printable("\n".join(lines) or nothing_to_say)
 
@@ -89,6 +93,20 @@ def caveats(result: Result) -> list[str]:
     return record.read(result).get("caveats", []) + failed
 
 
+def _screenful(lines: list[str]) -> list[str]:
+    """The lines, with each list of indented items cut short while they are too many."""
+    shown: list[str] = []
+    excess = len(lines) - MOST_LINES
+    for indented, group in itertools.groupby(lines, lambda line: line.startswith(" ")):
+        items = list(group)
+        kept = max(FEWEST_ITEMS, len(items) - excess - 1)
+        if indented and kept + 1 < len(items):
+            excess -= len(items) - kept - 1
+            items[kept:] = ["  and more in the report"]
+        shown += items
+    return shown
+
+
 def _failures(samples: xr.Dataset) -> str:
     """How many runs failed, where and why."""
     failed, reasons = ~samples["ok"].values, record.read(samples)["reasons"]
@@ -111,6 +129,7 @@ def _formulas(facts: dict[str, Any]) -> str:
     texts = [f"{names[f]} = {f}" if f in names else f for f in facts["formulas"]]
     combinations = [text for text in texts if text not in facts["parameters"]]
     alone = len(texts) - len(combinations)
-    if len(listing(texts, MOST_FORMULAS)) > LONG_LINE and alone > 1:
-        texts = [*combinations, f"{alone} parameters alone"]
-    return listing(texts, MOST_FORMULAS)
+    line = listing(texts, MOST_FORMULAS)
+    if len(line) <= LONG_LINE or alone < 2 or not combinations:
+        return line
+    return f"{listing(combinations, MOST_FORMULAS)}; and {alone} parameters alone"
