@@ -12,9 +12,10 @@ spiral = (c / 2 + (a + b**2) / 4 + 1 / 3) * np.exp(2j * np.pi * c)
 samples = idf.from_runs(np.c_[a, b], np.c_[spiral.real, spiral.imag], ["a", "b"])
 result = idf.reduce(samples, "jsf")
 print(result.idf.summary())
-result.idf.plot("views").savefig("spiral.png")
+result.idf.plot(color="a + b**2").savefig("spiral.png")
 
 # Four species at twenty times, with the later half of the readings replaced by noise.
+# The rate comes first. With scaling="none", as in the paper, it is all that is found.
 model = idf.load("enzyme").replace(
     outputs=["S0", "S1", "ES0", "E"], times=np.arange(1, 21) / 2
 )

@@ -6,5 +6,5 @@ Needs the extra `gplearn`.
 import identframe as idf
 
 maps = idf.reduce(idf.sample(idf.load("product"), n=512), "dmaps")
-maps.idf.plot("regimes").savefig("product_level_sets.png")
+maps.idf.plot(color="p1*p2").savefig("product_coordinate.png")
 print(idf.interpret(maps, "gplearn").idf.summary())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from identframe.errors import InputError, require
+from identframe.errors import InputError
 
 
 def one_of(option: str, value: Any, choices: Sequence[Any]) -> None:
@@ -23,18 +23,3 @@ def positive(options: Any, *names: str, whole: bool = False) -> None:
         if value is not None and not (isinstance(value, kinds) and 0 < value < np.inf):
             kind = "whole number" if whole else "number"
             raise InputError(f"{name} must be a positive {kind}, not {value!r}.")
-
-
-def require_networks() -> None:
-    """Say how to install what the training of networks needs, if it is absent."""
-    for library in ("flax", "optax"):
-        require(library, extra="neural")
-
-
-def layers(widths: Any) -> None:
-    """Refuse anything but a list of positive layer widths."""
-    listed = isinstance(widths, list | tuple) and len(widths) > 0
-    if not (listed and all(isinstance(width, int) and width > 0 for width in widths)):
-        raise InputError(
-            f"widths must be like (20, 20), one per layer, not {widths!r}."
-        )

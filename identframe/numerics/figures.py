@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from identframe.errors import InputError, suggest
 from identframe.numerics import views
 from identframe.numerics.arrays import ranks, spaced, standardise
-from identframe.numerics.manifolds.harmonics import Harmonics
-from identframe.plotting import BLUE, RED, figure, label
+from identframe.plotting import RED, figure, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +18,6 @@ MOST_POINTS, MOST_PANELS = 2000, 4
 #: Coordinates are coloured by this many parameters, unless others are asked for.
 TELLING_PARAMETERS = 2
 DOTS: dict[str, Any] = {"s": 6, "linewidths": 0, "rasterized": True}
-EFFECTIVE_COLOUR, REDUNDANT_COLOUR = RED, BLUE
 
 
 def panels(count: int = 1) -> tuple["Figure", list["Axes"]]:
@@ -64,8 +61,9 @@ def message(text: str) -> "Figure":
     return drawing
 
 
-def _spans_decades(values: np.ndarray) -> bool:
-    return bool(values.min() > 0 and values.max() > 100 * values.min())
+def scale_for(values: np.ndarray) -> str:
+    """The scale of an axis: logarithmic if the values span decades."""
+    return "log" if 0 < 100 * values.min() < values.max() else "linear"
 
 
 def coordinates(ds: xr.Dataset, color: Any = None) -> "Figure":
@@ -81,7 +79,7 @@ def coordinates(ds: xr.Dataset, color: Any = None) -> "Figure":
     names, values = _colours(ds, color)
     drawing, row = panels(min(len(names), MOST_PANELS))
     for axes, name, value in zip(row, names, values.T, strict=False):
-        scale = "log" if _spans_decades(value) else "linear"
+        scale = scale_for(value)
         if effective.shape[1] == 1:
             axes.scatter(effective[:, 0], value, **DOTS)
             axes.set(xlabel="coordinate 1", ylabel=plain(name), yscale=scale)
@@ -119,7 +117,7 @@ def predicted(true: np.ndarray, guessed: np.ndarray, names: list[str]) -> "Figur
         row, np.linspace(0, len(names) - 1, count).astype(int), strict=True
     ):
         x, y = true[rows, column], guessed[rows, column]
-        scale = "log" if _spans_decades(x) else "linear"
+        scale = scale_for(x)
         axes.plot([x.min(), x.max()], [x.min(), x.max()], color="0.7", lw=1, zorder=0)
         axes.scatter(x, y, **DOTS)
         axes.set(xlabel="true", ylabel="predicted", xscale=scale, yscale=scale)
@@ -127,79 +125,17 @@ def predicted(true: np.ndarray, guessed: np.ndarray, names: list[str]) -> "Figur
     return drawing
 
 
-def plane(ds: xr.Dataset, axes: "Axes", parameters: Any = None) -> list[int]:
-    """The columns of two parameters, by default the most telling; labels the axes."""
-    names = [str(name) for name in ds["parameter"].values]
-    if len(names) < 2 or (parameters is not None and len(parameters) != 2):
-        raise InputError("This plot needs two parameters, as in parameters=('a', 'b').")
-    for name in parameters or ():
-        if name not in names:
-            raise InputError(f"There is no parameter {name!r}. {suggest(name, names)}")
-    links = standardise(views.unit_parameters(ds)).T @ ds["effective"].values[:, 0]
-    telling = sorted(np.argsort(-np.abs(links))[:2])
-    x, y = columns = [names.index(name) for name in parameters or ()] or telling
-    # Under a decade, a logarithmic axis has hardly a tick.
-    wide = (ds["scale"] == "log") & (ds["upper"] > 10 * ds["lower"])
-    scales = np.where(wide, "log", "linear")
-    axes.set(xlabel=plain(names[x]), ylabel=plain(names[y]))
-    axes.set(xscale=str(scales[x]), yscale=str(scales[y]))
-    return columns
-
-
-def regimes(ds: xr.Dataset, parameters: Any = None, observation: int = -1) -> "Figure":
-    """One reading's slope in each of two parameters, over their plane.
-
-    Slopes are logarithmic where they can be, so a region of one colour is a power law.
-    The lines are level sets of the first coordinate, if there are just two parameters.
-    """
-    ds = shown(ds)
-    if not ds.sizes["component"]:
-        return message("No effective coordinates were found")
-    theta, reading = ds["theta"].values, ds["y"].values[:, [observation]]
-    name = plain(labels(ds, "observation")[observation])
-    if reading.min() > 0:
-        reading, name = np.log(reading), f"ln {name}"
-    logs = ds["scale"].values == "log"
-    inputs = np.where(logs, np.log(np.where(logs, theta, 1)), theta)
-    fitted = Harmonics.fit(standardise(inputs), standardise(reading))
-    slopes = (
-        fitted.jacobian(standardise(inputs))[:, 0] * reading.std() / inputs.std(axis=0)
-    )
-
-    drawing, row = panels(2)
-    for index, axes in enumerate(row):
-        columns = plane(ds, axes, parameters)
-        column = columns[index]
-        low, high = np.quantile(slopes[:, column], [0.02, 0.98])
-        x, y = theta[:, columns].T
-        dots = axes.scatter(x, y, c=slopes[:, column], vmin=low, vmax=high, **DOTS)
-        by = ("ln " if logs[column] else "") + plain(ds["parameter"].values[column])
-        drawing.colorbar(dots, ax=axes, label=f"d {name} / d {by}")
-        if theta.shape[1] == 2:
-            _contours(axes, ds, columns, ds["effective"].values[:, 0])
-    return drawing
-
-
-def _contours(axes: "Axes", ds: xr.Dataset, columns: list[int], z: np.ndarray) -> None:
-    from matplotlib.tri import TriAnalyzer, Triangulation
-
-    # Triangles are laid out on the parameters' own scales, where the runs are even.
-    even = Triangulation(*views.unit_parameters(ds)[:, columns].T)
-    x, y = ds["theta"].values[:, columns].T
-    mesh = Triangulation(x, y, even.triangles, TriAnalyzer(even).get_flat_tri_mask(0.1))
-    levels = np.linspace(z.min(), z.max(), 10)[1:-1]
-    axes.tricontour(mesh, z, levels, colors=EFFECTIVE_COLOUR, linestyles="-")
-
-
-def spectrum(values: np.ndarray, kept: int, name: str) -> "Figure":
-    """Values by mode on a logarithmic axis, with the `kept` leading ones marked."""
+def modes(
+    values: np.ndarray, kept: np.ndarray, name: str, scale: str = "log"
+) -> "Figure":
+    """A value for each mode, with those marked where the mask `kept` is true."""
     if not (values > 0).any():
         return message("Nothing varies")
     drawing, (axes,) = panels()
     numbers = np.arange(1, len(values) + 1)
-    axes.scatter(numbers[:kept], values[:kept], color=EFFECTIVE_COLOUR, label="kept")
-    axes.scatter(numbers[kept:], values[kept:], color="0.6", label="left out")
-    axes.set(xlabel="mode", ylabel=name, yscale="log")
+    axes.scatter(numbers[kept], values[kept], color=RED, label="kept")
+    axes.scatter(numbers[~kept], values[~kept], color="0.6", label="left out")
+    axes.set(xlabel="mode", ylabel=name, yscale=scale)
     axes.locator_params(axis="x", integer=True)
     axes.legend()
     return drawing

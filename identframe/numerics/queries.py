@@ -34,8 +34,10 @@ def rows_of(values: Any, width: int, name: str) -> np.ndarray:
     return np.atleast_2d(array)
 
 
-def unit_rows_of(ds: xr.Dataset, theta: Any) -> np.ndarray:
-    """Parameter sets that the user asks about, as `unit_parameters`."""
+def given(ds: xr.Dataset, theta: Any, y: Any) -> np.ndarray:
+    """What `transform` was given, as rows of readings or of `unit_parameters`."""
+    if y is not None:
+        return rows_of(y, ds.sizes["observation"], "y")
     rows = rows_of(as_theta(theta, ds), ds.sizes["parameter"], "theta")
     with np.errstate(invalid="ignore", divide="ignore"):
         return unit_parameters(ds, rows)

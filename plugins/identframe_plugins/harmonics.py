@@ -9,7 +9,6 @@ import identframe as idf
 from identframe.numerics import checks
 from identframe.numerics.manifolds.harmonics import Harmonics
 from identframe.numerics.manifolds.maps import Maps
-from identframe.numerics.manifolds.packing import unpack
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +27,7 @@ class GeometricHarmonics(Maps):
     """
 
     name: ClassVar[str] = "harmonics"
+    regressor: ClassVar[type[Harmonics]] = Harmonics
     bandwidth: float | None = None
 
     def __post_init__(self) -> None:
@@ -35,9 +35,6 @@ class GeometricHarmonics(Maps):
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Harmonics:
         return Harmonics.fit(x, y, self.bandwidth)
-
-    def restore(self, state: np.ndarray) -> Harmonics:
-        return unpack(Harmonics, state)
 
 
 @idf.hookimpl

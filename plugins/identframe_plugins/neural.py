@@ -1,15 +1,15 @@
 """Neural networks among coordinates, formulas and outputs."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 import identframe as idf
 from identframe.numerics import checks
+from identframe.numerics.arrays import standardise
 from identframe.numerics.manifolds.maps import Maps
-from identframe.numerics.manifolds.networks import Network
-from identframe.numerics.manifolds.packing import unpack
+from identframe.numerics.manifolds.networks import Network, check_widths
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,24 +28,30 @@ class Neural(Maps):
     """
 
     name: ClassVar[str] = "neural"
+    regressor: ClassVar[type[Network]] = Network
     widths: tuple[int, ...] = (32, 128)
     steps: int = 3000
     seed: int = 0
 
     def __post_init__(self) -> None:
         checks.positive(self, "steps", whole=True)
-        checks.layers(self.widths)
+        check_widths(self.widths)
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Network:
-        checks.require_networks()
-        from identframe.numerics.manifolds.training import regress
+        """Adam on the squared error, then the last layer exactly."""
+        from identframe.numerics.manifolds.training import apply, minimise
 
-        return regress(
-            x, y, widths=tuple(self.widths), steps=self.steps, seed=self.seed
+        def loss(network: Network, x: Any, y: Any) -> Any:
+            return ((apply(network, x) - y) ** 2).mean()
+
+        # The hidden layers learn what a linear fit leaves, at one size for every target.
+        slopes = np.linalg.lstsq(x, y)[0]
+        left = standardise(y - x @ slopes)
+        start = Network.linear(
+            0 * slopes, self.widths, np.random.default_rng(self.seed)
         )
-
-    def restore(self, state: np.ndarray) -> Network:
-        return unpack(Network, state)
+        trained = minimise(loss, start, (x, left), steps=self.steps, seed=self.seed)
+        return trained.refitted(x, y)
 
 
 @idf.hookimpl

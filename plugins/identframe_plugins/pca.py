@@ -51,12 +51,15 @@ class PrincipalComponents:
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
         on, train = self.on or views.default_side(samples), views.split(samples)[0]
-        if on == "outputs":
-            rows = samples["y"].values
-            scaling = clouds.output_scaling(samples, self.scaling)
-        else:
+        rows, scaling = (
+            samples["y"].values,
+            clouds.output_scaling(samples, self.scaling),
+        )
+        name, dim = "loadings", "observation"
+        if on == "parameters":
             rows = views.unit_parameters(samples)
-            scaling = clouds.parameter_cloud(samples).scaling
+            scaling = clouds.ColumnScaling.centring(rows[train])
+            name, dim = "directions", "parameter"
         deviations, axes = principal_axes(scaling(rows[train]))
         strong = deviations > self.resolution * deviations[0]
         count = self.dimension or int(strong.sum())
@@ -65,9 +68,6 @@ class PrincipalComponents:
                 f"dimension={count} is more than the {len(deviations)} components."
             )
         cloud = Cloud(scaling, axes[:, :count], deviations[:count], 1.0)
-        name, dim = "directions", "parameter"
-        if on == "outputs":
-            name, dim = "loadings", "observation"
         return xr.Dataset(
             {
                 "dimension": count,
@@ -83,21 +83,13 @@ class PrincipalComponents:
         self, ds: xr.Dataset, theta: Any = None, y: Any = None
     ) -> xr.DataArray:
         """The components of new readings, or of new parameters if `on` says so."""
-        on_outputs = ds["embedded"] == "outputs"
-        asked = y if on_outputs else theta
+        on = ds["embedded"].item()
+        wanted, asked = ("y", y) if on == "outputs" else ("theta", theta)
         if asked is None:
-            wanted = "y" if on_outputs else "theta"
-            raise idf.InputError(
-                f"These components are of {ds['embedded'].item()}: give {wanted}=."
-            )
-        if on_outputs:
-            rows = queries.rows_of(y, ds.sizes["observation"], "y")
-        else:
-            rows = queries.unit_rows_of(ds, theta)
-        points = unpack(Cloud, ds["pca_cloud"])(rows)
-        return queries.answer(
-            points, "component", queries.beyond_runs(points, ds), asked, ds
-        )
+            raise idf.InputError(f"These components are of {on}: give {wanted}=.")
+        points = unpack(Cloud, ds["pca_cloud"])(queries.given(ds, theta, y))
+        outside = queries.beyond_runs(points, ds)
+        return queries.answer(points, "component", outside, asked, ds)
 
     def predict(self, ds: xr.Dataset, effective: Any) -> xr.DataArray:
         """The readings at these components."""
@@ -140,7 +132,8 @@ class PrincipalComponents:
         if kind == "coordinates":
             return figures.coordinates(ds, **options)
         deviations = np.sqrt(ds["spectrum"].values)
-        return figures.spectrum(deviations, int(ds["dimension"]), "standard deviation")
+        kept = np.arange(len(deviations)) < int(ds["dimension"])
+        return figures.modes(deviations, kept, "standard deviation")
 
 
 @idf.hookimpl

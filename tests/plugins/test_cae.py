@@ -60,12 +60,6 @@ def test_the_four_maps_agree():
     assert result.idf.inverse([0.0], [50, 0])["outside"]
 
 
-@pytest.mark.slow
-def test_the_papers_training_finds_the_rate_too():
-    test = held_out(idf.reduce(runs("enzyme"), "cae", training="paper"))
-    assert rank_correlation(test["effective"][:, 0], k_eff(test)) > 0.99
-
-
 def test_noise_is_refused_before_training():
     rng = np.random.default_rng(0)
     with pytest.raises(idf.InputError, match="constant or noise"):

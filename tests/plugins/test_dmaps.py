@@ -62,6 +62,27 @@ def test_curvature_fools_pca_but_not_dmaps(noise):
     assert facts(samples)["dimension"] == 2
 
 
+def test_noise_that_grows_with_the_readings_is_no_dimension():
+    clean = damped_wave()
+    noise = np.random.default_rng(0).normal(1, 0.01, clean["y"].shape)
+    assert facts(clean.assign(y=clean["y"] * noise))["dimension"] == 2
+
+
+@pytest.mark.parametrize("last_time", [50, 100])
+def test_oscillations_pass_neither_for_dimensions_nor_for_noise(last_time):
+    # Four combinations matter: the predators are not read, so only b*y0 is seen.
+    model = idf.ODEModel(
+        rates={"x": "a*x - b*x*y", "y": "d*x*y - c*y"},
+        initial={"x": 30, "y": "y0"},
+        outputs=["x"],
+        parameters={"a": 0.55, "b": 0.028, "c": 0.84, "d": 0.026, "y0": 6},
+        times=np.linspace(0, last_time, 61),
+    )
+    found = facts(idf.sample(model, "sobol", n=512))
+    assert found["dimension"] is None
+    assert 1 <= found["at_least"] <= 4
+
+
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_a_circle_has_one_dimension_in_two_coordinates(noise):
     summary = idf.reduce(circle(n=1000, noise=noise), "dmaps").idf.summary()

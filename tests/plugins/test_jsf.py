@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import identframe as idf
-from tests.manifolds import held_out, k_eff, rank_correlation, runs
+from tests.manifolds import cloud, held_out, k_eff, rank_correlation, runs
 
 
 def test_the_spiral_shares_z_and_keeps_c():
@@ -21,8 +21,8 @@ def test_the_spiral_shares_z_and_keeps_c():
         assert rank_correlation(column, true[test]) > 0.99
 
 
-@pytest.mark.parametrize("own_ranges", [True, False])
-def test_the_rate_is_found_among_columns_of_noise(own_ranges):
+def enzyme_among_noise(own_ranges=True):
+    """Four species at twenty times, of which the later half is replaced by noise."""
     model = idf.load("enzyme").replace(
         outputs=["S0", "S1", "ES0", "E"], times=np.arange(1, 21) / 2
     )
@@ -30,21 +30,31 @@ def test_the_rate_is_found_among_columns_of_noise(own_ranges):
     y = clean.sortby("time")["y"].values.copy()
     ends = (y[:, 40:].min(axis=0), y[:, 40:].max(axis=0)) if own_ranges else (0, 5)
     y[:, 40:] = np.random.default_rng(1).uniform(*ends, (2000, 40))
-    result = held_out(
-        idf.reduce(idf.from_runs(clean["theta"], y, model.parameters), "jsf")
-    )
+    return idf.from_runs(clean["theta"], y, model.parameters)
+
+
+# The complex is scarce, but it does tell the Michaelis constant besides the rate.
+@pytest.mark.parametrize(
+    ("own_ranges", "options", "shared"),
+    [(True, {}, 2), (False, {}, 2), (True, {"scaling": "none"}, 1)],
+)
+def test_the_rate_is_found_among_columns_of_noise(own_ranges, options, shared):
+    result = held_out(idf.reduce(enzyme_among_noise(own_ranges), "jsf", **options))
 
     assert rank_correlation(result["effective"][:, 0], k_eff(result)) > 0.99
-    if own_ranges:
-        assert (result["dimension"], result.sizes["redundant_component"]) == (1, 2)
-        # Together the coordinates give the parameters back, to within their curvature.
-        every = np.column_stack(
-            [result["effective"], result["redundant"], np.ones(500)]
-        )
-        logs = np.log(result["theta"].values)
-        assert (np.linalg.lstsq(every, logs)[1] < 0.05 * 500 * logs.var(axis=0)).all()
+    assert result["dimension"] == shared == 3 - result.sizes["redundant_component"]
+    # Together the coordinates give the parameters back, to within their curvature.
+    every = np.column_stack([result["effective"], result["redundant"], np.ones(500)])
+    logs = np.log(result["theta"].values)
+    assert (np.linalg.lstsq(every, logs)[1] < 0.05 * 500 * logs.var(axis=0)).all()
     for column in result["redundant"].values.T:
         assert rank_correlation(column, k_eff(result)) < 0.15
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_units_do_not_decide_what_is_shared(unit):
+    samples = cloud(lambda a, b, c: (a * b, unit * c), [1] * 3, [2] * 3, n=400)
+    assert idf.reduce(samples, "jsf")["dimension"] == 2
 
 
 def test_unrelated_views_share_nothing():
@@ -58,9 +68,7 @@ def test_unrelated_views_share_nothing():
 
 def test_views_share_no_more_variables_than_they_have():
     theta = np.random.default_rng(0).uniform(1, 2, (200, 3))
-    assert (
-        idf.reduce(idf.from_runs(theta, theta), "jsf", scaling="log")["dimension"] == 3
-    )
+    assert idf.reduce(idf.from_runs(theta, theta), "jsf")["dimension"] == 3
 
 
 def test_three_views_share_only_what_all_hold():

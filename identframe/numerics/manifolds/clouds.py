@@ -1,6 +1,10 @@
-"""A table of runs as a cloud of points in which units decide nothing."""
+"""A table of runs as a cloud of points in which units decide nothing.
 
-from dataclasses import astuple, dataclass
+`output_cloud` is the way in: it scales each reading (`ColumnScaling`), and then keeps
+the principal components (`Cloud`).
+"""
+
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -26,6 +30,8 @@ MOST_COMPONENTS = 40
 SAME = 1e-6
 #: Scalings and principal axes are settled long before this many rows.
 ENOUGH_ROWS = 4000
+#: Eigenvectors are found on this many runs, and extended to the others.
+FITTED_RUNS = 2000
 #: A reading that varies by less than this share of its size may be a constant that was
 #: rounded on its way into a table. It stays if the parameters predict this much of it.
 FAINT, FAINT_PREDICTED = 1e-5, 0.3
@@ -73,16 +79,9 @@ class ColumnScaling:
         varies = np.ptp(rows, axis=0) > 0
         return cls(np.zeros(rows.shape[1]), rows.mean(axis=0), 1.0 * varies)
 
-    def beside(self, other: "ColumnScaling") -> "ColumnScaling":
-        """The scaling of these columns followed by the other's."""
-        return ColumnScaling(*np.hstack([astuple(self), astuple(other)]))
-
-    def take(self, columns: np.ndarray) -> "ColumnScaling":
-        """The scaling of some of the columns."""
-        return ColumnScaling(*np.array(astuple(self))[:, columns])
-
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return (_bend(rows, self.knee) - self.centre) * self._weight
+        divisor = np.where(self.spread > 0, self.spread, np.inf)
+        return (_bend(rows, self.knee) - self.centre) / divisor
 
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         """Back in the user's units."""
@@ -91,20 +90,9 @@ class ColumnScaling:
         rows[..., bent] = self.knee[bent] * np.sinh(rows[..., bent].clip(-700, 700))
         return rows
 
-    def slopes(self, rows: np.ndarray) -> np.ndarray:
-        """The derivative of each scaled value by its own raw value."""
-        return self._weight / self._stretch(rows)
-
-    def undo_slopes(self, slopes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Derivatives (row, column, input) of scaled columns as those of raw `rows`."""
-        return slopes * (self.spread * self._stretch(rows))[..., None]
-
-    def _stretch(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(self.knee > 0, np.hypot(rows, self.knee), 1)
-
-    @property
-    def _weight(self) -> np.ndarray:
-        return 1 / np.where(self.spread > 0, self.spread, np.inf)
+    def stretch(self, rows: np.ndarray) -> np.ndarray:
+        """The derivative of each raw value by its scaled value."""
+        return self.spread * np.where(self.knee > 0, np.hypot(rows, self.knee), 1)
 
 
 def _bend(rows: np.ndarray, knee: np.ndarray) -> np.ndarray:
@@ -134,27 +122,8 @@ def _evenness(deciles: np.ndarray) -> np.ndarray:
 
 def principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Standard deviations along the principal axes, and those axes as columns."""
-    tall = len(centred) > centred.shape[1]
-    square = np.linalg.qr(centred, mode="r") if tall else centred
-    _, values, axes = np.linalg.svd(square, full_matrices=False)
+    _, values, axes = np.linalg.svd(centred, full_matrices=False)
     return values / np.sqrt(len(centred)), axes.T * signs(axes.T)
-
-
-def _leading_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """At least the first `MOST_COMPONENTS` of the `principal_axes`, at less cost."""
-    from scipy.linalg import eigh
-
-    count, width = centred.shape
-    if min(count, width) <= 2 * MOST_COMPONENTS:
-        return principal_axes(centred)
-    # The smaller Gram matrix gives the span. It would lose the faint sizes, so those
-    # come from the table itself, projected on that span.
-    gram = centred @ centred.T if count < width else centred.T @ centred
-    span = eigh(gram, subset_by_index=(len(gram) - MOST_COMPONENTS, len(gram) - 1))[1]
-    if count < width:
-        span = np.linalg.qr(centred.T @ span).Q
-    deviations, turn = principal_axes(centred @ span)
-    return deviations, span @ turn * signs(span @ turn)
 
 
 @dataclass(frozen=True)
@@ -173,36 +142,48 @@ class Cloud:
     def fit(cls, rows: np.ndarray, scaling: ColumnScaling) -> Self:
         """Keep the components that are more than rounding."""
         centred = scaling(rows)
-        deviations, axes = _leading_axes(centred)
+        # Subspace iteration (Halko et al. 2011) spares a wide table its full SVD.
+        width = centred.shape[1]
+        span = np.random.default_rng(0).normal(size=(width, 2 * MOST_COMPONENTS))
+        for _ in range(2):
+            span = np.linalg.qr(centred.T @ np.linalg.qr(centred @ span[:, :width]).Q).Q
+        deviations, turn = principal_axes(centred @ span)
+        axes = span @ turn * signs(span @ turn)
         kept = np.flatnonzero(deviations > NEGLIGIBLE * deviations[0])[:MOST_COMPONENTS]
         size = float(np.linalg.norm(centred) / np.sqrt(len(rows))) or 1.0
         return cls(scaling, axes[:, kept], deviations[kept] / size, size)
+
+    @classmethod
+    def of_columns(cls, rows: np.ndarray, logs: bool) -> Self:
+        """The scaled columns themselves, for a few that each have a meaning."""
+        scaling, width = ColumnScaling.fit(rows, logs=logs), rows.shape[1]
+        return cls(scaling, np.eye(width), np.ones(width), 1.0)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return self.scaling(rows) @ self.axes / self.size
 
     def undo(self, points: np.ndarray) -> np.ndarray:
-        """The rows at these points, which may hold only the leading components."""
-        axes = self.axes[:, : points.shape[-1]]
-        return self.scaling.undo(self.size * points @ axes.T)
-
-    def undo_slopes(self, slopes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Derivatives (row, component, input) of points as those of raw `rows`."""
-        return self.scaling.undo_slopes(self.size * self.axes @ slopes, rows)
+        """The rows at these points."""
+        return self.scaling.undo(self.size * points @ self.axes.T)
 
 
-def distinct(points: np.ndarray, count: int) -> np.ndarray:
-    """Row numbers of up to `count` points that differ by more than solver error."""
-    rows = spaced(len(points), 4 * count)
+def distinct_runs(ds: xr.Dataset, points: np.ndarray) -> np.ndarray:
+    """Up to `FITTED_RUNS` training runs whose points differ by more than solver error."""
+    rows = _training_rows(ds, 4 * FITTED_RUNS)
     cells = np.round(points[rows] / SAME).astype(np.int64)
     rows = rows[~pd.DataFrame(cells).duplicated()] if cells.size else rows[:1]
-    return rows[spaced(len(rows), count)]
+    return rows[spaced(len(rows), FITTED_RUNS)]
 
 
-def learning_rows(ds: xr.Dataset) -> np.ndarray:
-    """Row numbers of enough training runs to fix a scaling."""
-    rows = np.flatnonzero(split(ds)[0])
-    return rows[spaced(len(rows), ENOUGH_ROWS)]
+def output_cloud(ds: xr.Dataset, scaling: str = "log") -> Cloud:
+    """The map from readings to the principal components of the training runs."""
+    return Cloud.fit(ds["y"].values[_training_rows(ds)], output_scaling(ds, scaling))
+
+
+def parameter_cloud(ds: xr.Dataset) -> Cloud:
+    """The map from `unit_parameters` to their principal components."""
+    unit = unit_parameters(ds)[_training_rows(ds)]
+    return Cloud.fit(unit, ColumnScaling.centring(unit))
 
 
 def output_scaling(ds: xr.Dataset, scaling: str = "log") -> ColumnScaling:
@@ -210,7 +191,7 @@ def output_scaling(ds: xr.Dataset, scaling: str = "log") -> ColumnScaling:
 
     Readings that vary only by the model's error are set aside.
     """
-    rows = learning_rows(ds)
+    rows = _training_rows(ds)
     y = ds["y"].values[rows]
     if scaling == "none":
         return ColumnScaling.centring(y)
@@ -228,12 +209,6 @@ def output_scaling(ds: xr.Dataset, scaling: str = "log") -> ColumnScaling:
     return ColumnScaling.fit(y, logs=scaling == "log", floor=floor, groups=outputs)
 
 
-def output_cloud(ds: xr.Dataset, scaling: str = "log") -> Cloud:
-    """The map from readings to the principal components of the training runs."""
-    return Cloud.fit(ds["y"].values[learning_rows(ds)], output_scaling(ds, scaling))
-
-
-def parameter_cloud(ds: xr.Dataset) -> Cloud:
-    """The map from `unit_parameters` to their principal components."""
-    unit = unit_parameters(ds)[learning_rows(ds)]
-    return Cloud.fit(unit, ColumnScaling.centring(unit))
+def _training_rows(ds: xr.Dataset, count: int = ENOUGH_ROWS) -> np.ndarray:
+    rows = np.flatnonzero(split(ds)[0])
+    return rows[spaced(len(rows), count)]

@@ -1,26 +1,31 @@
-"""Eigenvectors of diffusion on a cloud, and which of them are no harmonics."""
+"""Eigenvectors of diffusion on a cloud, and their extension to new points.
 
+Wide kernels are held as low-rank factors and the narrowest as a sparse matrix, so no
+N×N matrix is formed. `charts` chooses coordinates among the eigenvectors.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from identframe.numerics.arrays import ranks, spaced, standardise
-from identframe.numerics.manifolds.kernels import kernel_sums, pivoted_cholesky
-from identframe.numerics.manifolds.local import neighbours, prediction_errors
+from identframe.numerics.manifolds.kernels import (
+    kernel_sums,
+    median_squared_distance,
+    pivoted_cholesky,
+)
+from identframe.numerics.manifolds.local import neighbours
 
 #: Bandwidths to try, over the median squared distance. Wide kernels come first because
 #: their eigenvectors are smooth up to the edges, which makes later maps accurate.
 BANDWIDTHS = (16, 1, 1 / 4, 1 / 16)
 #: In more dimensions, a few thousand points are too sparse for any but the first.
 NARROW_UP_TO = 3
+#: A kernel that its low-rank factor misses by more is too narrow for that factor.
+FACTOR_ERROR = 1e-3
 #: A direction a thousand times thinner than the first lies behind many harmonics.
 MODES = 60
-#: Local regressions are made around this many points.
-PROBES = 300
-#: Known coordinates are blurred by this share of their spread. On a grid, a slightly
-#: tilted coordinate would otherwise tell the position along each line too.
-BLUR = 0.02
 #: Eigenvalues under this are rounding error of the low-rank factor.
 SMALLEST_EIGENVALUE = 1e-11
 #: The sparse kernel joins each point to this many others; its width at a point is the
@@ -51,7 +56,7 @@ class Extension:
             sums = kernel_sums(points, self.landmarks, self.bandwidth, self.weights)
         return sums[:, 1:] / sums[:, :1]
 
-    def combined(self, matrix: np.ndarray, offset: np.ndarray | float = 0.0) -> Self:
+    def combined(self, matrix: np.ndarray, offset: np.ndarray) -> Self:
         """The extension of `vectors @ matrix + offset`."""
         total, sums = self.weights[:, :1], self.weights[:, 1:]
         return replace(self, weights=np.hstack([total, sums @ matrix + total * offset]))
@@ -59,7 +64,10 @@ class Extension:
 
 @dataclass(frozen=True)
 class Eigenbasis:
-    """The leading eigenpairs of a diffusion operator, without the constant one."""
+    """The leading eigenpairs of a diffusion operator, without the constant one.
+
+    `error` is what the low-rank factor misses of the kernel.
+    """
 
     values: np.ndarray
     vectors: np.ndarray
@@ -67,8 +75,26 @@ class Eigenbasis:
     error: float
 
 
+def eigenbases(
+    points: np.ndarray,
+    dimension: int,
+    alpha: float = 1,
+    bandwidths: tuple[float, ...] = BANDWIDTHS,
+) -> Iterator[Eigenbasis]:
+    """The kernels worth trying, widest first, each built when it is asked for."""
+    scale = median_squared_distance(points)
+    for width in bandwidths:
+        basis = wide_eigenbasis(points, width * scale, alpha)
+        if basis.error > FACTOR_ERROR and width < bandwidths[0]:
+            break
+        yield basis
+        if dimension > NARROW_UP_TO:
+            return
+    yield sparse_eigenbasis(points, dimension, alpha)
+
+
 def wide_eigenbasis(
-    points: np.ndarray, bandwidth: float, count: int, alpha: float = 1, rank: int = 300
+    points: np.ndarray, bandwidth: float, alpha: float = 1, rank: int = 300
 ) -> Eigenbasis:
     """Diffusion eigenvectors for one bandwidth (Coifman and Lafon 2006).
 
@@ -83,7 +109,7 @@ def wide_eigenbasis(
     degree = inverse_density * np.maximum(columns @ total, inverse_density)
     symmetric = columns * (inverse_density / np.sqrt(degree))[:, None]
     values, mixtures = np.linalg.eigh(symmetric.T @ symmetric)
-    kept = np.flatnonzero(values > SMALLEST_EIGENVALUE)[::-1][1 : count + 1]
+    kept = np.flatnonzero(values > SMALLEST_EIGENVALUE)[::-1][1 : MODES + 1]
     vectors = symmetric @ mixtures[:, kept] / np.sqrt(degree)[:, None]
     weights = factor.weights(np.column_stack([total, mixtures[:, kept]]))
     extension = Extension(factor.landmarks, weights, bandwidth, np.empty(0))
@@ -91,7 +117,7 @@ def wide_eigenbasis(
 
 
 def sparse_eigenbasis(
-    points: np.ndarray, count: int, dimension: int, alpha: float = 1
+    points: np.ndarray, dimension: int, alpha: float = 1
 ) -> Eigenbasis:
     """Diffusion eigenvectors on the neighbour graph, for sheets that lie close.
 
@@ -117,7 +143,7 @@ def sparse_eigenbasis(
     # The wanted rates crowd just over zero, where only shift-invert is quick.
     rates, vectors = eigsh(
         stiffness.tocsc(),
-        k=min(count + 1, size // 3 + 1),
+        k=min(MODES + 1, size // 3 + 1),
         M=mass.tocsc(),
         sigma=-1e-6,
         v0=np.linspace(1, 2, size),
@@ -153,49 +179,8 @@ def connected_pieces(points: np.ndarray) -> np.ndarray:
     """Each point's piece of the neighbour graph, numbered from the largest."""
     from scipy.sparse.csgraph import connected_components
 
-    if len(points) <= NEIGHBOURS:
+    if len(points) <= NEIGHBOURS or not points.size:
         return np.zeros(len(points), int)
     near = neighbours(points, np.arange(len(points)), NEIGHBOURS)
     labels = connected_components(_graph(near, np.ones(near.shape)), directed=False)[1]
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
-
-
-def novelty(known: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """The share of each vector that the known coordinates do not predict, 0 to 1."""
-    rows = spaced(len(known), PROBES)
-    known = standardise(known) + np.random.default_rng(0).normal(0, BLUR, known.shape)
-    errors = np.abs(prediction_errors(known, standardise(vectors), rows))
-    return np.minimum(np.quantile(errors, 0.75, axis=0), 1)
-
-
-def select(
-    vectors: np.ndarray, count: int, known: np.ndarray | None = None
-) -> tuple[list[int], np.ndarray]:
-    """The first `count` vectors that are no functions of earlier or of known ones.
-
-    Also returns each vector's novelty against the chosen vectors before it.
-    """
-    known = vectors[:, :0] if known is None else known
-    chosen: list[int] = []
-    residuals = np.ones(vectors.shape[1])
-    while len(chosen) < min(count, vectors.shape[1]):
-        new = np.ones(vectors.shape[1])
-        if known.shape[1]:
-            new = novelty(known, vectors)
-        start = max(chosen, default=-1) + 1
-        residuals[start:] = new[start:]
-        new[chosen] = -1
-        chosen.append(int(np.argmax(new >= new.max() / 2)))
-        known = np.column_stack([known, vectors[:, chosen[-1]]])
-    if chosen:
-        start = max(chosen) + 1
-        residuals[start:] = novelty(known, vectors)[start:]
-    return chosen, residuals
-
-
-def fold(points: np.ndarray, coordinates: np.ndarray) -> float:
-    """How far apart in the cloud the neighbours in these coordinates can be."""
-    rows = spaced(len(points), PROBES)
-    near = neighbours(ranks(coordinates), rows, 3)
-    gaps = np.linalg.norm(points[near] - points[rows, None], axis=-1)
-    return float(np.quantile(gaps, 0.95))

@@ -1,4 +1,4 @@
-"""The dimension of a cloud of points, with no bandwidth to choose.
+"""The dimension of a cloud of points, with no bandwidth to choose. `dmaps` reports it.
 
 Around a few anchors, the cloud is fitted as a polynomial of d local coordinates, for
 d = 1, 2, ... What such a fit leaves is one of three things. Curvature shrinks as the
@@ -6,14 +6,14 @@ degree rises. Noise does not, and the parameters cannot predict it. A further di
 does not shrink either, but they can.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from identframe.numerics.arrays import count_terms, monomials, spaced, standardise
-from identframe.numerics.manifolds.local import neighbours
+from identframe.numerics.manifolds.local import neighbours, normalised
 
 #: Beyond this dimension a few thousand points have no neighbourhoods to speak of.
 MOST_DIMENSIONS = 8
@@ -27,18 +27,17 @@ MOST_TERMS, HIGHEST_DEGREE = 84, 6
 #: left. Curvature leaves 0.1 to 0.6 of it, thickness and noise all of it.
 STEADY = 0.85
 #: Shares of a residual's variance that the parameters predict: under the first it is
-#: noise, over the second a dimension.
-UNRELATED, RELATED = 0.2, 0.5
+#: noise, over the second a dimension. Between them it is in doubt: the turns of a
+#: tightly wound cloud, such as oscillating readings make, lie side by side like that.
+UNRELATED, RELATED = 0.5, 0.75
+#: Under this share, the parameters predict no more than chance gives.
+CHANCE = 0.2
 #: A coordinate that cuts the residual by this factor took up more than noise.
 DROP = 2.5
-#: One that leaves this share of it took up nothing else.
-FLAT = 0.75
-#: A residual within this factor of the resolution counts as on the line.
+#: Curvature within this factor of the resolution counts as resolved.
 MARGIN = 3.0
 #: Noise over this share of the spread could hide even a strong direction.
 LOUD = 0.25
-
-Limit = Literal["resolution", "full", "noise", "loud", "samples", "none"]
 
 
 @dataclass(frozen=True)
@@ -48,23 +47,31 @@ class Estimate:
     `limit` is "resolution" (what is left is under it), "full" (no more readings or
     parameters), "noise", "loud" (so much noise that the bound says little), "samples"
     (too few for this curvature or dimension) or "none" (no structure was found).
-    `residuals[d]` is the share of the spread that d coordinates leave.
+    `unexplained` is the share of the spread left over; a weaker direction is not seen.
     """
 
     dimension: int
-    limit: Limit
-    residuals: tuple[float, ...]
+    limit: Literal["resolution", "full", "noise", "loud", "samples", "none"]
+    unexplained: float = 0.0
 
     @property
     def resolved(self) -> bool:
         """Whether the bound can be taken as the dimension."""
         return self.limit not in ("loud", "samples")
 
-    @property
-    def unexplained(self) -> float:
-        """The share of the spread left over; a weaker direction would not be seen."""
-        known = self.dimension < len(self.residuals)
-        return self.residuals[self.dimension] if known else 0.0
+
+@dataclass(frozen=True)
+class _Fit:
+    """What some number of local coordinates leave of the cloud.
+
+    `drop` is the factor by which the last of them cut the `residual`, and `predicted`
+    the share of it that follows the parameters, or NaN if they cannot be asked.
+    """
+
+    residual: float
+    steady: bool
+    drop: float
+    predicted: float
 
 
 def estimate_dimension(
@@ -72,62 +79,64 @@ def estimate_dimension(
     parameters: np.ndarray | None = None,
     *,
     resolution: float = 1e-3,
+    exact: bool = False,
 ) -> Estimate:
-    """How many coordinates describe `points` to `resolution` of their spread.
+    """How many coordinates describe distinct `points` to `resolution` of their spread.
 
-    `points` are distinct and of total variance 1. `parameters`, if given, are what
-    produced each row; they only tell noise from signal and cap the answer.
+    `parameters`, if given, are what produced each row; they tell noise from signal and
+    cap the answer. `exact` says that the points are known to hold no noise.
     """
     count, ambient = points.shape
     if ambient == 0:
-        return Estimate(0, "full", (0.0,))
+        return Estimate(0, "full")
     if count < FEWEST_POINTS:
-        return Estimate(1, "samples", (1.0,))
-    if parameters is not None and _follows(points, parameters):
-        levels = _levels(points, parameters)
-        return _climb(levels, min(ambient, parameters.shape[1]), resolution)
+        return Estimate(1, "samples")
+    points = normalised(points)
+    if parameters is not None and (exact or _follows(points, parameters)):
+        most = min(ambient, parameters.shape[1])
+        return _count(_fits(points, parameters), most, resolution, exact)
 
-    # With no parameters to ask, the whole profile has to show where the noise starts.
-    profile = []
-    for level in _levels(points, None):
-        profile.append(level)
-        if level.residual < resolution:
-            return _climb(iter(profile), len(profile), resolution)
-    drops = [d for d, level in enumerate(profile, 1) if level.drop >= DROP]
-    # A thin last direction is taken as real: noise would have two or more.
-    last = max(drops, default=ambient)
-    if last >= ambient - 1:
-        if parameters is not None or ambient > MOST_DIMENSIONS:
-            return Estimate(0, "none", (1.0,))
-        last = ambient
-    return _climb(iter(profile), last, resolution)
+    # With no parameters to ask, noise starts after the last steep drop of the residual.
+    fits, last_drop = [], ambient
+    for fit in _fits(points, None):
+        fits.append(fit)
+        if fit.residual < resolution:
+            return _count(fits, len(fits), resolution)
+        if fit.drop >= DROP:
+            last_drop = len(fits)
+    if last_drop < ambient - 1:
+        return _count(fits, last_drop, resolution)
+    if parameters is not None or ambient > MOST_DIMENSIONS:
+        return Estimate(0, "none", 1.0)
+    # One thin last direction is taken as real: noise would have two or more.
+    return _count(fits, ambient, resolution)
 
 
-def _climb(levels: Iterator["_Level"], most: int, resolution: float) -> Estimate:
-    """Add coordinates, up to `most`, while what is left is a further dimension."""
-    residuals = [1.0]
+def _count(
+    fits: Iterable[_Fit], most: int, resolution: float, exact: bool = False
+) -> Estimate:
+    """Add coordinates, up to `most`, while what they leave is a further dimension.
 
-    def answer(dimension: int, limit: Limit) -> Estimate:
-        return Estimate(dimension, limit, tuple(residuals))
-
-    for dimension, level in enumerate(levels, 1):
-        residuals.append(level.residual)
-        noise: Limit = "noise" if level.residual < LOUD else "loud"
-        if level.residual < resolution * (1 if level.steady else MARGIN):
-            return answer(dimension, "resolution")
-        if dimension == most:
-            return answer(dimension, noise if level.steady else "full")
-        if not level.steady:
-            return answer(dimension, "samples")
-        if level.predicted < UNRELATED:
-            return answer(dimension, noise)
-        if level.predicted < RELATED:
-            # Noise with some curvature in it gains little from one more coordinate.
-            following = next(levels, None)
-            flat = following and following.residual > FLAT * level.residual
-            return answer(dimension, noise if flat else "samples")
-    dimension = len(residuals)
-    return answer(dimension, "full" if dimension == most else "samples")
+    One that is in doubt counts only if a later fit is clear. Else the count ends before it.
+    """
+    dimension, doubt = 1, None
+    for fit in fits:
+        pure_noise = fit.predicted < CHANCE and not exact
+        if pure_noise or fit.predicted >= RELATED or fit.drop >= DROP:
+            doubt = None
+        bound = doubt or Estimate(dimension, "samples", fit.residual)
+        if fit.residual < resolution * (1 if fit.steady else MARGIN):
+            return Estimate(dimension, "resolution", fit.residual)
+        if dimension == most and (exact or not fit.steady):
+            return doubt or replace(bound, limit="full")
+        if dimension == most or (fit.predicted < UNRELATED and not exact):
+            return replace(bound, limit="noise" if bound.unexplained < LOUD else "loud")
+        if not fit.steady or fit.predicted < UNRELATED:
+            return bound
+        if fit.predicted < RELATED:
+            doubt = bound
+        dimension += 1
+    return doubt or Estimate(dimension, "full" if dimension == most else "samples")
 
 
 def _follows(points: np.ndarray, parameters: np.ndarray) -> bool:
@@ -138,21 +147,10 @@ def _follows(points: np.ndarray, parameters: np.ndarray) -> bool:
     if np.square(points[rows] - points[nearest]).sum(axis=1).mean() < 1:
         return True
     constant = np.full((1, len(points), 1), len(points) ** -0.5)
-    leading = standardise(points[None, :, :1])
-    return _predicted_share(leading, constant, parameters[None]) > UNRELATED
+    return _predicted(points[None, :, :1], constant, parameters[None]) > CHANCE
 
 
-@dataclass(frozen=True)
-class _Level:
-    """What is left with some number of coordinates."""
-
-    residual: float
-    steady: bool
-    predicted: float
-    drop: float
-
-
-def _levels(points: np.ndarray, parameters: np.ndarray | None) -> Iterator[_Level]:
+def _fits(points: np.ndarray, parameters: np.ndarray | None) -> Iterator[_Fit]:
     """The fits with 1, 2, ... coordinates, each computed when it is asked for."""
     count, ambient = points.shape
     sizes = sorted({min(size, count // 2) for size in SIZES})
@@ -167,14 +165,16 @@ def _levels(points: np.ndarray, parameters: np.ndarray | None) -> Iterator[_Leve
         for patch in patches:
             patch.add_coordinate()
         least = min(patch.residual for patch in patches)
-        # A steady residual counts only if no other neighbourhood does far better.
-        steady = [p for p in patches if p.kept > STEADY and p.residual < DROP * least]
+        # A steady residual counts only if no other size does far better.
+        steady = [p for p in patches if p.steady and p.residual < DROP * least]
         predicted = np.nan
-        # The smallest neighbourhood with room for the parameters is the least curved.
+        # The smallest size with room for the parameters is the least curved.
         for patch in steady:
             if parameters is not None and np.isnan(predicted):
-                predicted = patch.predicted(parameters[near[:, : patch.size]])
-        yield _Level(least, bool(steady), predicted, max(p.drop for p in patches))
+                leading = patch.left @ patch.direction
+                causes = parameters[near[:, : patch.size]]
+                predicted = _predicted(leading, patch.basis, causes)
+        yield _Fit(least, bool(steady), max(p.drop for p in patches), predicted)
 
 
 def _mixed(parameters: np.ndarray, near: np.ndarray) -> bool:
@@ -191,61 +191,54 @@ def _mixed(parameters: np.ndarray, near: np.ndarray) -> bool:
 
 
 class _Patches:
-    """Neighbourhoods of one size, fitted with ever more local coordinates.
+    """Neighbourhoods of one size, (anchor, point, column), and their latest fit.
 
     Attributes
     ----------
-    left, leading, residual
-        What the fit leaves, its leading direction, and its typical size.
-    drop
-        The factor by which the last coordinate cut the residual.
-    kept
-        The share of the residual that the highest degree left.
+    basis
+        Orthonormal polynomials of the local coordinates, lowest degree first.
+    left, direction, residual
+        What they leave of the points, its leading direction, and its typical size.
     """
 
     def __init__(self, points: np.ndarray) -> None:
         self.size = points.shape[1]
-        self.points = points - points.mean(axis=1, keepdims=True)
-        self.left = self.points
-        self.leading = _leading_direction(self.left)
+        self.points = self.left = points - points.mean(axis=1, keepdims=True)
+        self.direction = _leading_direction(self.left)
         self.coordinates = self.points[..., :0]
         self.residual = float(np.sqrt(np.median(points.var(axis=1).sum(axis=1))))
 
     def add_coordinate(self) -> None:
         """Refit with one more coordinate, along the residual's leading direction."""
-        new = self.points @ self.leading
-        old = self.coordinates
+        old, new = self.coordinates, self.points @ self.direction
         new -= old @ (old.mT @ new) / self.size
         self.coordinates = np.concatenate([old, standardise(new)], axis=-1)
 
-        dimension = self.coordinates.shape[-1]
-        room = min(self.size // 2, MOST_TERMS)
-        degree = max(
-            p for p in range(HIGHEST_DEGREE + 1) if count_terms(dimension, p) <= room
-        )
-        self.basis = np.linalg.qr(monomials(self.coordinates, degree)).Q
+        counts = [count_terms(old.shape[-1] + 1, p) for p in range(HIGHEST_DEGREE + 1)]
+        degree = np.searchsorted(counts, min(self.size // 2, MOST_TERMS), "right") - 1
+        self.basis = np.linalg.qr(monomials(self.coordinates, int(degree))).Q
         weights = self.basis.mT @ self.points
         self.left = self.points - self.basis @ weights
-        self.leading = _leading_direction(self.left)
+        self.direction = _leading_direction(self.left)
 
-        terms, lower = (count_terms(dimension, p) for p in (degree, degree - 1))
-        squares = np.square(self.left).sum(axis=(1, 2)) + np.finfo(float).tiny
-        before = squares + np.square(weights[:, lower:]).sum(axis=(1, 2))
-        variance = squares / (self.size - terms)
+        # The variance left by this degree and by the one below, per degree of freedom.
+        squares, lower = _squares(self.left), counts[degree - 1]
+        variance = squares / (self.size - counts[degree])
+        before = (squares + _squares(weights[:, lower:])) / (self.size - lower)
+        self.steady = np.median(variance / before) > STEADY**2
         residual = float(np.sqrt(np.median(variance)))
         self.drop, self.residual = self.residual / residual, residual
-        self.kept = float(np.sqrt(np.median(variance * (self.size - lower) / before)))
-
-    def predicted(self, parameters: np.ndarray) -> float:
-        """The share of the leading residual that the parameters predict."""
-        return _predicted_share(self.left @ self.leading, self.basis, parameters)
 
 
 def _leading_direction(residuals: np.ndarray) -> np.ndarray:
     return np.linalg.eigh(residuals.mT @ residuals).eigenvectors[..., -1:]
 
 
-def _predicted_share(
+def _squares(matrices: np.ndarray) -> np.ndarray:
+    return np.square(matrices).sum(axis=(1, 2)) + np.finfo(float).tiny
+
+
+def _predicted(
     residual: np.ndarray, basis: np.ndarray, parameters: np.ndarray
 ) -> float:
     """Median adjusted R² of a residual on the parameters, beyond a basis fitted before."""
@@ -255,6 +248,5 @@ def _predicted_share(
         return np.nan
     terms = monomials(standardise(parameters), degrees[-1])[..., 1:]
     terms = np.linalg.qr(terms - basis @ (basis.mT @ terms)).Q
-    total = np.square(residual).sum(axis=(1, 2)) + np.finfo(float).tiny
-    left = 1 - np.square(terms.mT @ residual).sum(axis=(1, 2)) / total
+    left = 1 - _squares(terms.mT @ residual) / _squares(residual)
     return float(1 - np.median(left) * free / (free - terms.shape[2]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -26,15 +26,12 @@ TOLERANCE = 1e-13
 DAMPING = np.logspace(-16, -2, 15)
 #: A row's leverage must stay this far under 1, or its error is lost in rounding.
 FREEDOM = 1e-7
-#: The bandwidth starts this factor over the median squared distance, and moves by it
-#: at most this many times either way.
-STEP, MOST_STEPS = 4.0, 8
+#: The bandwidth starts this far over the median squared distance, and narrows in steps.
+WIDEST, STEP, MOST_STEPS = 256.0, 4.0, 14
 #: One step narrower takes about this many times the landmarks.
 GROWTH = 2.5
 #: Errors within this factor are level: noise sets them, not the bandwidth.
 LEVEL = 1.05
-#: An error over this share of the spread may be level because every detail is missed.
-BLIND = 0.5
 
 
 @dataclass(frozen=True)
@@ -58,23 +55,16 @@ class Harmonics:
         order = np.random.default_rng(0).permutation(len(x))[:FINAL_ROWS]
         x, y = x[order], y[order]
         if bandwidth:
-            return _fit(x, y, bandwidth, FINAL_LANDMARKS).harmonics
-        trial, runner_up = _best_trials(x[:TRIAL_ROWS], y[:TRIAL_ROWS])
-        best = _fit(x, y, trial.bandwidth, FINAL_LANDMARKS)
-        if (
-            runner_up.bandwidth > trial.bandwidth
-            and runner_up.error < LEVEL * trial.error
-        ):
-            return best.harmonics
-        # All the rows and landmarks can afford a narrower kernel than the trials could.
-        for _ in range(MOST_STEPS):
-            if GROWTH * best.size > FINAL_LANDMARKS:
+            return _fit(x, y, bandwidth, FINAL_LANDMARKS)[0]
+        trials = _narrowing(x[:TRIAL_ROWS], y[:TRIAL_ROWS])
+        best, least = _fit(x, y, min(trials, key=trials.__getitem__), FINAL_LANDMARKS)
+        # All the rows and landmarks may afford a narrower kernel than the trials could.
+        while GROWTH * len(best.landmarks) < FINAL_LANDMARKS:
+            narrower, error = _fit(x, y, best.bandwidth / STEP, FINAL_LANDMARKS)
+            if error * LEVEL >= least:
                 break
-            narrower = _fit(x, y, best.bandwidth / STEP, FINAL_LANDMARKS)
-            if narrower.error >= best.error:
-                break
-            best = narrower
-        return best.harmonics
+            best, least = narrower, error
+        return best
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return kernel_sums(x, self.landmarks, self.bandwidth, self.weights)
@@ -93,42 +83,26 @@ class Harmonics:
         return np.concatenate(parts)
 
 
-class _Fit(NamedTuple):
-    harmonics: Harmonics
-    bandwidth: float
-    size: int  # the number of landmarks
-    error: float
+def _narrowing(x: np.ndarray, y: np.ndarray) -> dict[float, float]:
+    """The errors of quick fits by bandwidth, until the kernel is too narrow for them."""
+    errors: dict[float, float] = {}
+    for bandwidth in (
+        median_squared_distance(x) * WIDEST / STEP ** np.arange(MOST_STEPS)
+    ):
+        fitted, errors[bandwidth] = _fit(x, y, bandwidth, TRIAL_LANDMARKS)
+        spent = len(fitted.landmarks) == min(TRIAL_LANDMARKS, len(x))
+        if spent and errors[bandwidth] > min(errors.values()):
+            break
+    return errors
 
 
-def _best_trials(x: np.ndarray, y: np.ndarray) -> list[_Fit]:
-    """The best two fits of a walk to wider kernels, or else to narrower ones."""
-    first = _fit(x, y, STEP * median_squared_distance(x), TRIAL_LANDMARKS)
-    trials, spread = [first], y.std(axis=0).mean()
-
-    def walk(factor: float) -> _Fit:
-        last = first
-        for _ in range(MOST_STEPS):
-            trial = _fit(x, y, last.bandwidth * factor, TRIAL_LANDMARKS)
-            trials.append(trial)
-            blind = trial.error > BLIND * spread and trial.size < TRIAL_LANDMARKS
-            if trial.error >= last.error and not (blind and factor < 1):
-                break
-            last = trial
-        return last
-
-    widest = walk(STEP)
-    if widest is first or widest.error > BLIND * spread:
-        walk(1 / STEP)
-    return sorted(trials, key=lambda trial: trial.error)[:2]
-
-
-def _fit(x: np.ndarray, y: np.ndarray, bandwidth: float, landmarks: int) -> _Fit:
+def _fit(
+    x: np.ndarray, y: np.ndarray, bandwidth: float, landmarks: int
+) -> tuple[Harmonics, float]:
     factor = pivoted_cholesky(x[:CANDIDATES], bandwidth, landmarks, TOLERANCE)
-    size = len(factor.landmarks)
-    others = map(factor.at, blocks(x[CANDIDATES:], size))
+    others = map(factor.at, blocks(x[CANDIDATES:], len(factor.landmarks)))
     weights, error = ridge_regression(chain([factor.columns], others), y)
-    fitted = Harmonics(factor.landmarks, factor.weights(weights), bandwidth)
-    return _Fit(fitted, bandwidth, size, error)
+    return Harmonics(factor.landmarks, factor.weights(weights), bandwidth), error
 
 
 def ridge_regression(

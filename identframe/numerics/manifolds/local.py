@@ -15,6 +15,11 @@ class Map(Protocol):
     def jacobian(self, x: np.ndarray) -> np.ndarray: ...
 
 
+def normalised(points: np.ndarray) -> np.ndarray:
+    """The cloud centred and of total variance 1, so that distances are shares of it."""
+    return (points - points.mean(axis=0)) / (np.linalg.norm(points.std(axis=0)) or 1)
+
+
 def neighbours(points: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     """The `count` nearest other points to each of `rows`, nearest first."""
     from scipy.spatial import KDTree

@@ -1,6 +1,6 @@
 """Learned maps among a reduction's coordinates, formulas and outputs.
 
-The interpreters `harmonics` and `neural` differ only in what they fit.
+`Maps` is all of the interpreters `harmonics` and `neural` but the regressor.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +15,8 @@ import xarray as xr
 from identframe.errors import InputError
 from identframe.numerics import checks, figures, queries, views
 from identframe.numerics.manifolds import clouds
-from identframe.numerics.manifolds.clouds import Cloud, ColumnScaling
+from identframe.numerics.manifolds.clouds import Cloud
+from identframe.numerics.manifolds.harmonics import Harmonics
 from identframe.numerics.manifolds.local import Map
 from identframe.numerics.manifolds.packing import pack, unpack
 from identframe.symbolic.text import to_text
@@ -23,52 +24,27 @@ from identframe.symbolic.text import to_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-#: Each space, with the Dataset's dimension for its columns and the words for it.
-DIMS = {"effective": "component", "formulas": "term", "outputs": "observation"}
-WORDS = {"effective": "coordinates", "formulas": "formulas", "outputs": "outputs"}
+#: The three spaces, and the variable of the Dataset that holds each.
+SPACES = {"effective": "effective", "formulas": "formula_value", "outputs": "y"}
 FEWEST_RUNS = 20
-
-
-@dataclass(frozen=True)
-class Spaces:
-    """How each space is standardised. Outputs go by their principal components."""
-
-    effective: ColumnScaling
-    formulas: ColumnScaling
-    outputs: Cloud
-
-    def widths(self) -> dict[str, int]:
-        """The number of standardised columns of each space."""
-        return {
-            "effective": len(self.effective.centre),
-            "formulas": len(self.formulas.centre),
-            "outputs": self.outputs.axes.shape[1],
-        }
-
-    def columns(self, source: str, target: str) -> slice:
-        """Where `target` lies among the results of the map from `source`."""
-        widths = self.widths()
-        others = [name for name in DIMS if name != source]
-        start = sum(widths[name] for name in others[: others.index(target)])
-        return slice(start, start + widths[target])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Maps(ABC):
-    """An interpreter that fits one map from the coordinates and one from the formulas."""
+    """An interpreter that fits one map from the coordinates and one from the formulas.
+
+    Each space is standardised by a `Cloud`. One map gives both other spaces, side by side.
+    """
 
     name: ClassVar[str]
+    regressor: ClassVar[type[Map]]
     reads: ClassVar[str] = "dmaps"
     plots: ClassVar[tuple[str, ...]] = ("predicted", "coordinates")
     formulas: Sequence[Any] | str | None = None
 
     @abstractmethod
     def fit(self, x: np.ndarray, y: np.ndarray) -> Map:
-        """Learn standardised targets from standardised inputs."""
-
-    @abstractmethod
-    def restore(self, state: np.ndarray) -> Map:
-        """The map that was packed as `state`."""
+        """A `regressor` of standardised targets on standardised inputs."""
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
         effective = views.coordinates_of(reduction, self.name)
@@ -76,39 +52,37 @@ class Maps(ABC):
         expressions, points = views.read_formulas(reduction, self.formulas, model)
         formulas = views.on_all_runs(reduction, points.values(expressions))
         train, test = views.split(reduction)
-        spaces = Spaces(
-            ColumnScaling.fit(effective[train], logs=False),
-            ColumnScaling.fit(formulas[train]),
-            clouds.output_cloud(reduction),
-        )
-        values = {
-            "effective": effective,
-            "formulas": formulas,
-            "outputs": reduction["y"].values,
+        values = {"effective": effective, "formulas": formulas}
+        values["outputs"] = reduction["y"].values
+        spaces = {
+            "effective": Cloud.of_columns(effective[train], logs=False),
+            "formulas": Cloud.of_columns(formulas[train], logs=True),
+            "outputs": clouds.output_cloud(reduction),
         }
-        scaled = {name: getattr(spaces, name)(values[name][train]) for name in DIMS}
-        result = xr.Dataset({"map_spaces": ("map_spaces_entry", pack(spaces))})
+        result = xr.Dataset(coords={"measure": ["rms", "share", "percent"]})
+        result["map_spaces"] = ("map_spaces_entry", pack(tuple(spaces.values())))
         if expressions:
             result["formula"] = ("term", [to_text(each) for each in expressions])
             result["formula_value"] = (("sample", "term"), formulas)
+        dims = {"effective": "component", "formulas": "term", "outputs": "observation"}
 
+        scaled = {name: spaces[name](values[name]) for name in SPACES}
         for source in ["effective", "formulas"] if expressions else ["effective"]:
-            targets = [name for name in DIMS if name != source]
-            fitted = self.fit(scaled[source], np.hstack([scaled[t] for t in targets]))
+            columns = _columns(spaces, source)
+            targets = np.hstack([scaled[target][train] for target in columns])
+            fitted = self.fit(scaled[source][train], targets)
             result[f"map_from_{source}"] = (f"map_from_{source}_entry", pack(fitted))
-            predicted = fitted(getattr(spaces, source)(values[source][test]))
-            for target in (name for name in targets if values[name].shape[1]):
-                columns = predicted[:, spaces.columns(source, target)]
-                errors = _errors(
-                    getattr(spaces, target).undo(columns), values[target][test]
-                )
-                if target == "effective":  # Coordinates have no zero to be relative to.
+            predicted = fitted(scaled[source][test])
+            for target, part in columns.items():
+                guessed = spaces[target].undo(predicted[:, part])
+                errors = _errors(guessed, values[target][test])
+                if target == "effective":  # coordinates have no zero to be relative to
                     errors[:, -1] = np.nan
                 result[f"{target}_from_{source}_error"] = (
-                    (DIMS[target], "measure"),
+                    (dims[target], "measure"),
                     errors,
                 )
-        return result.assign_coords(measure=["rms", "share", "percent"])
+        return result
 
     def predict(
         self,
@@ -126,49 +100,43 @@ class Maps(ABC):
         readings `y`. With `gradient`, the derivatives by the coordinates or formulas
         come back instead, along the dimension `input`.
         """
-        checks.one_of("to", to, list(DIMS))
+        checks.one_of("to", to, list(SPACES))
         if sum(each is not None for each in (effective, formulas, y)) != 1:
             raise InputError("Give exactly one of effective=, formulas= and y=.")
-        if y is not None:
-            effective = ds.idf.transform(y=y)
-        source, asked = (
-            ("effective", effective) if formulas is None else ("formulas", formulas)
-        )
-        if source == to:
-            raise InputError(
-                f"The points are given as {WORDS[to]}; ask for another to=."
+        source, asked = "formulas", formulas
+        if formulas is None:
+            source, asked = (
+                "effective",
+                effective if y is None else ds.idf.transform(y=y),
             )
-        if "formulas" in (source, to) and "formula" not in ds:
-            raise InputError(f"Give {self.name} its formulas= to map to or from them.")
+        if source == to:
+            raise InputError(f"The points are given as {to!r}; ask for another to=.")
+        known, dim = _values(ds, source).values, str(_values(ds, to).dims[1])
+        rows = queries.rows_of(asked, known.shape[1], source)
 
-        spaces = unpack(Spaces, ds["map_spaces"])
-        fitted = self.restore(ds[f"map_from_{source}"].values)
-        scale, columns = getattr(spaces, source), spaces.columns(source, to)
-        points = queries.rows_of(asked, ds.sizes[DIMS[source]], source)
-        known = _values(ds, source).values[views.split(ds)[0]]
-        outside = queries.beyond(scale(points), scale(known))
+        stored = unpack(tuple[Cloud, ...], ds["map_spaces"])
+        spaces = dict(zip(SPACES, stored, strict=True))
+        fitted = unpack(self.regressor, ds[f"map_from_{source}"])
+        points, part = spaces[source](rows), _columns(spaces, source)[to]
+        values = spaces[to].undo(fitted(points)[:, part])
+        outside = queries.beyond(points, spaces[source](known[views.split(ds)[0]]))
         if isinstance(asked, xr.DataArray) and "outside" in asked.coords:
             outside |= asked["outside"].values
-        values = getattr(spaces, to).undo(fitted(scale(points))[:, columns])
-        result = queries.answer(values, DIMS[to], outside, asked, ds)
+        result = queries.answer(values, dim, outside, asked, ds)
         if not gradient:
             return result
-        slopes = (
-            fitted.jacobian(scale(points))[:, columns] * scale.slopes(points)[:, None]
-        )
-        slopes = getattr(spaces, to).undo_slopes(slopes, values)
-        shape = (*result.shape, points.shape[1])
+        slopes = spaces[to].size * spaces[to].axes @ fitted.jacobian(points)[:, part]
+        slopes *= spaces[to].scaling.stretch(values)[..., None]
+        slopes /= spaces[source].scaling.stretch(rows)[:, None]
         return xr.DataArray(
-            slopes.reshape(shape), result.coords, (*result.dims, "input")
+            slopes.reshape(*result.shape, -1), result.coords, (*result.dims, "input")
         )
 
     def table(self, ds: xr.Dataset) -> pd.DataFrame:
         """Errors on the held-out runs, for every column of every map."""
         parts = {
-            (source, target): pd.DataFrame(
-                errors.values, figures.labels(ds, DIMS[target]), ds["measure"].values
-            )
-            for source, target, errors in _routes(ds)
+            route: errors.to_pandas().set_axis(figures.labels(ds, str(errors.dims[0])))
+            for route, errors in _routes(ds).items()
         }
         return pd.concat(parts, names=["from", "to", "name"])
 
@@ -176,21 +144,22 @@ class Maps(ABC):
         """Each map's worst error, as a share of the spread."""
         errors = {
             f"{target} from {source}": float(errors.sel(measure="share").max())
-            for source, target, errors in _routes(ds)
+            for (source, target), errors in _routes(ds).items()
         }
         return {"errors": errors}
 
     def summary(self, ds: xr.Dataset) -> str:
         """Each map's worst error, and each formula's."""
         lines = [f"Errors on {views.split(ds)[1].sum()} held-out runs:"]
-        for source, target, errors in _routes(ds):
-            worst = float(errors.sel(measure="share").max())
-            route = f"{WORDS[target]} from {WORDS[source]}"
-            lines.append(f"  {route}: at most {views.percent(worst)} of the spread")
-            if target == "formulas":
-                percents = errors.sel(measure="percent").values
-                for text, percent in zip(ds["formula"].values, percents, strict=True):
-                    lines.append(f"    {text}: {percent:.2g}% of its value")
+        for route, worst in self.to_dict(ds)["errors"].items():
+            words = route.replace("effective", "coordinates")
+            lines.append(f"  {words}: at most {views.percent(worst)} of the spread")
+            if route == "formulas from effective":
+                percents = ds["formulas_from_effective_error"].sel(measure="percent")
+                for text, each in zip(
+                    ds["formula"].values, percents.values, strict=True
+                ):
+                    lines.append(f"    {text}: {each:.2g}% of its value")
         return "\n".join(lines)
 
     def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
@@ -202,22 +171,47 @@ class Maps(ABC):
         default = "formulas" if source == "effective" and "formula" in ds else "outputs"
         to, test = options.get("to", default), views.split(ds)[1]
         with queries.unflagged():
-            given = {source: _values(ds, source).values[test]}
-            predicted = self.predict(ds, **given, to=to).values
-        names = figures.labels(ds, DIMS[to])
-        return figures.predicted(_values(ds, to).values[test], predicted, names)
+            guessed = self.predict(
+                ds, **{source: _values(ds, source).values[test]}, to=to
+            )
+        names = figures.labels(ds, str(guessed.dims[1]))
+        return figures.predicted(_values(ds, to).values[test], guessed.values, names)
+
+
+def transform_by_regression(ds: xr.Dataset, theta: Any, y: Any) -> xr.DataArray:
+    """A reducer's `transform`, learned by geometric harmonics from its training runs."""
+    train, points = views.split(ds)[0], queries.given(ds, theta, y)
+    if y is None:
+        known = views.unit_parameters(ds)[train]
+        outside = queries.beyond_ranges(points, ds)
+    else:
+        cloud = clouds.output_cloud(ds)
+        known, points = cloud(ds["y"].values[train]), cloud(points)
+        outside = queries.beyond(points, known)
+    values = Harmonics.fit(known, ds["effective"].values[train])(points)
+    return queries.answer(values, "component", outside, theta if y is None else y, ds)
+
+
+def _columns(spaces: dict[str, Cloud], source: str) -> dict[str, slice]:
+    """Where each other space lies among the results of the map from `source`."""
+    columns, start = {}, 0
+    for name, space in spaces.items():
+        if name != source and space.axes.shape[0]:
+            columns[name] = slice(start, start + space.axes.shape[1])
+            start = columns[name].stop
+    return columns
 
 
 def _values(ds: xr.Dataset, space: str) -> xr.DataArray:
-    names = {"effective": "effective", "formulas": "formula_value", "outputs": "y"}
-    if names[space] not in ds:
+    if SPACES[space] not in ds:
         raise InputError("These results have no formulas. Interpret with formulas=.")
-    return ds[names[space]]
+    return ds[SPACES[space]]
 
 
-def _routes(ds: xr.Dataset) -> list[tuple[str, str, xr.DataArray]]:
-    names = {(s, t): f"{t}_from_{s}_error" for s in DIMS for t in DIMS}
-    return [(*route, ds[name]) for route, name in names.items() if name in ds]
+def _routes(ds: xr.Dataset) -> dict[tuple[str, str], xr.DataArray]:
+    """The errors of each map, by source and target."""
+    names = {(s, t): f"{t}_from_{s}_error" for s in SPACES for t in SPACES}
+    return {route: ds[name] for route, name in names.items() if name in ds}
 
 
 def _errors(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:

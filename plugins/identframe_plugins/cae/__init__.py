@@ -1,6 +1,9 @@
-"""Effective and redundant coordinates together, from a conformal autoencoder."""
+"""Effective and redundant coordinates together, from a conformal autoencoder.
 
-from dataclasses import dataclass
+`training` fits the networks, and `plots` draws their grid.
+"""
+
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -10,20 +13,20 @@ import identframe as idf
 from identframe.numerics import checks, figures, queries, views
 from identframe.numerics.arrays import spaced
 from identframe.numerics.manifolds import clouds
-from identframe.numerics.manifolds.clouds import Cloud
+from identframe.numerics.manifolds.local import gauss_newton
+from identframe.numerics.manifolds.networks import Network, check_widths
 from identframe.numerics.manifolds.packing import pack, unpack
 from identframe.numerics.ranges import from_unit
-from identframe_plugins.cae.autoencoder import Autoencoder
 from identframe_plugins.cae.plots import level_sets
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FEWEST_RUNS = 40
-#: For each way of training: the hidden layers, and the weight of conformality.
-TRAININGS = {"joint": ((16, 128), 0.01), "paper": ((20, 20, 20, 20), 33.0)}
 #: More parameters take longer to learn: steps for each, and their least and most.
 STEPS_EACH, STEPS = 1000, (2500, 8000)
+#: Newton steps that make one network the exact inverse of another.
+NEWTON_STEPS = 4
 #: A decoded point whose own coordinates are off by more has no exact answer.
 DECODED = 1e-3
 #: Outputs predicted no better than this share of their spread make poor level sets.
@@ -31,19 +34,21 @@ POOR = 0.05
 
 
 @dataclass(frozen=True)
-class Scales:
-    """Parameters and outputs as the networks see them."""
+class Autoencoder:
+    """Four networks around latent coordinates, the effective ones first.
 
-    stretch: np.ndarray
-    centre: np.ndarray
-    outputs: Cloud
+    The encoder and decoder lead from parameters to all of them and back. The predictor
+    leads from the effective ones to the outputs, and the estimator back. The networks
+    see `inputs(unit parameters)` and `outputs(y) / divisors`.
+    """
+
+    inputs: clouds.ColumnScaling
+    outputs: clouds.Cloud
     divisors: np.ndarray
-
-    def inputs(self, unit: np.ndarray) -> np.ndarray:
-        return (unit - self.centre) * self.stretch
-
-    def targets(self, y: np.ndarray) -> np.ndarray:
-        return self.outputs(y) / self.divisors
+    encoder: Network
+    decoder: Network
+    predictor: Network
+    estimator: Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +62,6 @@ class ConformalAutoencoder:
     ----------
     dimension
         The number of effective coordinates; by default what `dmaps` finds.
-    training
-        "joint" starts from the linear answer and has one loss. "paper" is algorithm 1
-        of Evangelou et al. (2022), whose level sets are less exact.
     weight
         Of conformality in the loss. A large one trades the level sets away.
     widths, steps
@@ -68,63 +70,52 @@ class ConformalAutoencoder:
     """
 
     name: ClassVar[str] = "cae"
-    plots: ClassVar[tuple[str, ...]] = (
-        "level_sets",
-        "coordinates",
-        "predicted",
-        "regimes",
-    )
+    plots: ClassVar[tuple[str, ...]] = ("level_sets", "coordinates", "predicted")
     dimension: int | None = None
-    training: str = "joint"
-    weight: float | None = None
-    widths: tuple[int, ...] | None = None
+    weight: float = 0.01
+    widths: tuple[int, ...] = (16, 128)
     steps: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
-        checks.one_of("training", self.training, list(TRAININGS))
         checks.positive(self, "dimension", "steps", whole=True)
         checks.positive(self, "weight")
-        if self.widths is not None:
-            checks.layers(self.widths)
+        check_widths(self.widths)
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
-        checks.require_networks()
         from identframe_plugins.cae import training
 
         views.need_runs(samples, self.name, FEWEST_RUNS)
         dimension, resolved = self._dimension(samples)
         train, test = views.split(samples)
-        unit, y = views.unit_parameters(samples), samples["y"].values
-        scales = _scales(samples, unit[train], dimension)
-        x, targets = scales.inputs(unit), scales.targets(y)
-        widths, weight = TRAININGS[self.training]
-        nets = training.train(
+        inputs, outputs = _input_scaling(samples), clouds.output_cloud(samples)
+        if not outputs.deviations.size:
+            raise idf.InputError(
+                "The outputs do not vary. Widen the parameters' ranges."
+            )
+        # The weakest effective direction is to weigh as much as the strongest.
+        divisors = np.maximum(outputs.deviations, outputs.deviations[:dimension][-1])
+        x, y = inputs(views.unit_parameters(samples)), outputs(samples["y"].values)
+        networks = training.train(
             x[train],
-            targets[train],
+            y[train] / divisors,
             dimension,
-            widths=tuple(self.widths or widths),
-            weight=self.weight or weight,
+            widths=self.widths,
+            weight=self.weight,
             steps=self.steps or int(np.clip(STEPS_EACH * x.shape[1], *STEPS)),
             seed=self.seed,
-            paper=self.training == "paper",
         )
-        if self.training == "joint":
-            nets = nets.polished(x[train], targets[train], dimension)
-        latent = nets.encoder(x)
-        miss = (
-            nets.predictor(latent[test, :dimension]) - targets[test]
-        ) * scales.divisors
-        cosines = nets.cosines(x[test][spaced(test.sum(), clouds.ENOUGH_ROWS)])
+        nets = Autoencoder(inputs, outputs, divisors, *networks)
+        effective, redundant = np.hsplit(nets.encoder(x), [dimension])
+        missed = nets.predictor(effective[test]) * divisors - y[test]
         return xr.Dataset(
             {
                 "dimension": dimension,
                 "resolved": resolved,
-                "effective": (("sample", "component"), latent[:, :dimension]),
-                "redundant": (("sample", "redundant_component"), latent[:, dimension:]),
-                "cosine": np.median(cosines) if cosines.size else 0.0,
-                "prediction_error": np.sqrt(np.square(miss).sum(axis=1).mean()),
-                "cae_scales": ("cae_scales_entry", pack(scales)),
+                "effective": (("sample", "component"), effective),
+                "redundant": (("sample", "redundant_component"), redundant),
+                "cosine": _median_cosine(nets.encoder, x[test]),
+                "prediction_error": np.linalg.norm(missed) / np.sqrt(len(missed)),
                 "cae_networks": ("cae_networks_entry", pack(nets)),
             }
         )
@@ -150,29 +141,30 @@ class ConformalAutoencoder:
         checks.one_of(
             "to", to, ["effective", "redundant"] if y is None else ["effective"]
         )
-        scales, nets = _state(ds)
-        if y is not None:
-            rows = queries.rows_of(y, ds.sizes["observation"], "y")
-            known = scales.targets(ds["y"].values[views.split(ds)[0]])
-            outside = queries.beyond(scales.targets(rows), known)
-            return queries.answer(
-                nets.estimate(scales.targets(rows)), "component", outside, y, ds
-            )
-        unit = queries.unit_rows_of(ds, theta)
-        parts = np.hsplit(nets.encoder(scales.inputs(unit)), [int(ds["dimension"])])
-        outside = queries.beyond_ranges(unit, ds)
+        nets, rows = (
+            unpack(Autoencoder, ds["cae_networks"]),
+            queries.given(ds, theta, y),
+        )
+        if y is None:
+            parts = np.hsplit(nets.encoder(nets.inputs(rows)), [int(ds["dimension"])])
+            values, outside = parts[to == "redundant"], queries.beyond_ranges(rows, ds)
+            return queries.answer(values, str(ds[to].dims[1]), outside, theta, ds)
+        targets = nets.outputs(rows) / nets.divisors
+        known = nets.outputs(ds["y"].values[views.split(ds)[0]]) / nets.divisors
+        values = gauss_newton(
+            nets.predictor, targets, nets.estimator(targets), NEWTON_STEPS
+        )
         return queries.answer(
-            parts[to == "redundant"], str(ds[to].dims[1]), outside, theta, ds
+            values, "component", queries.beyond(targets, known), y, ds
         )
 
     def predict(self, ds: xr.Dataset, effective: Any) -> xr.DataArray:
         """The readings at these effective coordinates."""
-        scales, nets = _state(ds)
+        nets = unpack(Autoencoder, ds["cae_networks"])
         points = queries.rows_of(effective, ds.sizes["component"], "effective")
-        readings = scales.outputs.undo(nets.predictor(points) * scales.divisors)
-        return queries.answer(
-            readings, "observation", queries.beyond_runs(points, ds), effective, ds
-        )
+        readings = nets.outputs.undo(nets.predictor(points) * nets.divisors)
+        outside = queries.beyond_runs(points, ds)
+        return queries.answer(readings, "observation", outside, effective, ds)
 
     def inverse(
         self, ds: xr.Dataset, effective: Any, redundant: Any = None
@@ -181,24 +173,25 @@ class ConformalAutoencoder:
 
         Either may be one point for all. Left out, `redundant` is the runs' median.
         """
-        scales, nets = _state(ds)
         if redundant is None:
-            redundant = np.median(ds["redundant"].values[ds["ok"].values], axis=0)
+            redundant = np.nanmedian(ds["redundant"].values, axis=0)
         parts = [
             queries.rows_of(effective, ds.sizes["component"], "effective"),
             queries.rows_of(redundant, ds.sizes["redundant_component"], "redundant"),
         ]
-        counts = {len(part) for part in parts} - {1} or {1}
-        if len(counts) > 1:
+        count = max(map(len, parts))
+        if any(len(part) not in (1, count) for part in parts):
             raise idf.InputError(
                 "effective and redundant must have equally many rows, or one."
             )
-        count = counts.pop()
-        latent = np.hstack([np.broadcast_to(p, (count, p.shape[1])) for p in parts])
-        x = nets.decode(latent)
-        miss = np.abs(nets.encoder(x) - latent).max(axis=1)
-        unit = x / scales.stretch + scales.centre
-        outside = queries.beyond_ranges(unit, ds) | (miss > DECODED)
+        latent = np.hstack(
+            [np.repeat(part, count // len(part), axis=0) for part in parts]
+        )
+        nets = unpack(Autoencoder, ds["cae_networks"])
+        x = gauss_newton(nets.encoder, latent, nets.decoder(latent), NEWTON_STEPS)
+        inexact = np.abs(nets.encoder(x) - latent).max(axis=1) > DECODED
+        unit = nets.inputs.undo(x)
+        outside = queries.beyond_ranges(unit, ds) | inexact
         asked = max(effective, redundant, key=np.ndim)
         return queries.answer(from_unit(unit, ds), "parameter", outside, asked, ds)
 
@@ -228,37 +221,36 @@ class ConformalAutoencoder:
 
     def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
         """The conformal grid over two `parameters`, or one of the shared plots."""
-        if kind == "predicted":
-            test = views.split(ds)[1]
-            with queries.unflagged():
-                guessed = self.predict(ds, ds["effective"].values[test]).values
-            return figures.predicted(
-                ds["y"].values[test], guessed, figures.labels(ds, "observation")
-            )
-        shared: dict[str | None, Any] = {
-            "coordinates": figures.coordinates,
-            "regimes": figures.regimes,
-        }
-        return shared.get(kind, level_sets)(ds, **options)
+        if kind == "coordinates":
+            return figures.coordinates(ds, **options)
+        if kind != "predicted":
+            return level_sets(ds, **options)
+        test = views.split(ds)[1]
+        with queries.unflagged():
+            guessed = self.predict(ds, ds["effective"].values[test]).values
+        names = figures.labels(ds, "observation")
+        return figures.predicted(ds["y"].values[test], guessed, names)
 
 
-def _scales(samples: xr.Dataset, unit: np.ndarray, dimension: int) -> Scales:
+def _input_scaling(samples: xr.Dataset) -> clouds.ColumnScaling:
     """Angles are those between logarithms, so log parameters share one scale."""
+    unit = views.unit_parameters(samples)[views.split(samples)[0]]
     logs = samples["scale"].values == "log"
-    ends = np.log(np.where(logs, [samples["lower"].values, samples["upper"].values], 1))
-    widths = ends[1] - ends[0]
-    stretch = np.where(logs, widths, widths[logs].mean() if logs.any() else 1)
-    stretch /= np.sqrt((unit * stretch).var(axis=0).mean())
-    outputs = clouds.output_cloud(samples)
-    if not outputs.deviations.size:
-        raise idf.InputError("The outputs do not vary. Widen the parameters' ranges.")
-    # The weakest effective direction is to weigh as much as the strongest.
-    divisors = np.maximum(outputs.deviations, outputs.deviations[:dimension][-1])
-    return Scales(stretch, unit.mean(axis=0), outputs, divisors)
+    widths = np.log(samples["upper"].values[logs] / samples["lower"].values[logs])
+    stretch = np.ones(len(logs))
+    if logs.any():
+        stretch[logs] = widths / widths.mean()
+    size = np.sqrt((unit * stretch).var(axis=0).mean())
+    return replace(clouds.ColumnScaling.centring(unit), spread=size / stretch)
 
 
-def _state(ds: xr.Dataset) -> tuple[Scales, Autoencoder]:
-    return unpack(Scales, ds["cae_scales"]), unpack(Autoencoder, ds["cae_networks"])
+def _median_cosine(encoder: Network, x: np.ndarray) -> float:
+    """Of the |cosine| between the gradients of each pair of coordinates."""
+    gradients = encoder.jacobian(x[spaced(len(x), clouds.ENOUGH_ROWS)])
+    gradients /= np.linalg.norm(gradients, axis=-1, keepdims=True)
+    first, second = np.triu_indices(x.shape[1], 1)
+    cosines = np.abs(gradients @ gradients.mT)[:, first, second]
+    return float(np.median(cosines)) if cosines.size else 0.0
 
 
 @idf.hookimpl

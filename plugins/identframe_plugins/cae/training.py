@@ -1,24 +1,27 @@
-"""Training of the autoencoder (Evangelou et al. 2022, section 2.6), in flax."""
+"""Training of the autoencoder (Evangelou et al. 2022, section 2.6).
+
+Adam trains the hidden layers. Least squares then finishes the last ones, which Adam
+would take long to match.
+"""
+
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from identframe.numerics.arrays import spaced
+from identframe.numerics.manifolds.local import gauss_newton
 from identframe.numerics.manifolds.networks import Network
-from identframe.numerics.manifolds.training import (
-    Weights,
-    apply,
-    initial_weights,
-    minimise,
-    slopes,
-)
+from identframe.numerics.manifolds.training import apply, minimise
 from identframe.numerics.subspaces import signs
-from identframe_plugins.cae.autoencoder import Autoencoder
 
-#: The paper's four hidden layers need a gentler rate.
-PAPER_RATE = 3e-3
-
-Four = tuple[Weights, Weights, Weights, Weights]
+#: Gradients cost most of a step, so their angles are taken on this much of a batch.
+ANGLE_ROWS = 8
+#: Rounds of refitting the predictor and the encoder in turn.
+ROUNDS = 3
+#: The last layer is made conformal on this many runs, against this cost of any change.
+CONFORMAL_RUNS, STAY = 500, 0.01
 
 
 def train(
@@ -30,45 +33,66 @@ def train(
     weight: float,
     steps: int,
     seed: int,
-    paper: bool,
-) -> Autoencoder:
-    """The four networks after Adam, on scaled parameters `x` and scaled outputs."""
+) -> tuple[Network, Network, Network, Network]:
+    """The encoder, decoder, predictor and estimator of scaled parameters and outputs."""
     rng = np.random.default_rng(seed)
     # Start from the linear answer: the directions that move the outputs come first.
-    rotation = np.linalg.svd(np.linalg.lstsq(x, targets)[0]).U
+    slopes = np.linalg.lstsq(x, targets)[0]
+    rotation = np.linalg.svd(slopes).U
     rotation *= signs(rotation)
-    if paper:
-        rotation = np.linalg.qr(rng.normal(size=rotation.shape)).Q
-    latent = x @ rotation[:, :dimension]
-    shortcuts = [rotation, rotation.T, np.linalg.lstsq(latent, targets)[0]]
-    shortcuts.append(np.zeros((targets.shape[1], dimension)))
-    start = tuple(initial_weights(each, widths, rng) for each in shortcuts)
+    predicting = rotation[:, :dimension].T @ slopes
+    *start, estimator = (
+        Network.linear(matrix, widths, rng)
+        for matrix in (rotation, rotation.T, predicting, predicting.T)
+    )
 
-    def autoencoding(nets: Four, x: jax.Array, _: jax.Array) -> jax.Array:
-        gradients = slopes(nets[0], x)
-        if not paper:
-            gradients /= jnp.linalg.norm(gradients, axis=-1, keepdims=True)
-        overlap = jnp.triu(gradients @ gradients.mT, 1)
-        lost = apply(nets[1], apply(nets[0], x)) - x
-        return (jnp.square(lost).sum() + weight * jnp.square(overlap).sum()) / len(x)
-
-    def predicting(nets: Four, x: jax.Array, y: jax.Array) -> jax.Array:
-        effective = apply(nets[0], x)[:, :dimension]
-        # The estimator follows the coordinates, and has no say in them.
-        estimate = apply(nets[3], y) - jax.lax.stop_gradient(effective)
-        miss = apply(nets[2], effective) - y
-        return (jnp.square(miss).sum() + jnp.square(estimate).sum()) / len(x)
-
-    if paper:  # Its algorithm 1 takes the two losses in turn.
-        nets = minimise(
-            [autoencoding, predicting],
-            start,
-            (x, targets),
-            steps=steps,
-            seed=seed,
-            rate=PAPER_RATE,
+    def loss(networks: list[Network], x: jax.Array, y: jax.Array) -> jax.Array:
+        encoder, decoder, predictor = networks
+        latent = apply(encoder, x)
+        gradients = jax.vmap(jax.jacfwd(lambda row: apply(encoder, row)))(
+            x[:ANGLE_ROWS]
         )
-    else:
-        both = [lambda *batch: autoencoding(*batch) + predicting(*batch)]
-        nets = minimise(both, start, (x, targets), steps=steps, seed=seed)
-    return Autoencoder(*map(Network, nets))
+        gradients /= jnp.linalg.norm(gradients, axis=-1, keepdims=True)
+        cosines = jnp.triu(gradients @ gradients.mT, 1)
+        lost = apply(decoder, latent) - x
+        missed = apply(predictor, latent[:, :dimension]) - y
+        error = ((lost**2).sum() + (missed**2).sum()) / len(x)
+        return error + weight * (cosines**2).sum() / ANGLE_ROWS
+
+    encoder, decoder, predictor = minimise(
+        loss, start, (x, targets), steps=steps, seed=seed
+    )
+    for _ in range(ROUNDS):
+        latent = encoder(x)
+        effective = latent[:, :dimension]
+        predictor = predictor.refitted(effective, targets)
+        # The coordinates that predict each run best are a function of its outputs.
+        latent[:, :dimension] = gauss_newton(predictor, targets, effective, 1)
+        encoder = encoder.refitted(x, latent)
+    encoder = _conformal(encoder, x[spaced(len(x), CONFORMAL_RUNS)], dimension)
+    latent = encoder(x)
+    effective = latent[:, :dimension]
+    return (
+        encoder,
+        decoder.refitted(latent, x),
+        predictor.refitted(effective, targets),
+        estimator.refitted(targets, effective),
+    )
+
+
+def _conformal(encoder: Network, x: np.ndarray, dimension: int) -> Network:
+    """Each redundant coordinate made orthogonal to those before it, by its last layer.
+
+    That is linear least squares, and it leaves the level sets as they are.
+    """
+    features, last = encoder.feature_slopes(x), encoder.last.copy()
+    stay = np.sqrt(STAY) * np.linalg.qr(features.mT.reshape(-1, len(last)), mode="r")
+    for column in range(dimension, x.shape[1]):
+        earlier = last[:, :column].T @ features
+        earlier /= np.linalg.norm(earlier, axis=-1, keepdims=True)
+        overlaps = (earlier @ features.mT).reshape(-1, len(last))
+        wanted = np.concatenate([-overlaps @ last[:, column], np.zeros(len(stay))])
+        last[:, column] += np.linalg.lstsq(np.vstack([overlaps, stay]), wanted, 1e-6)[0]
+    # Gradients say nothing of the mean, which the change may have moved far.
+    last[-1, dimension:] -= (encoder.features(x) @ last)[:, dimension:].mean(axis=0)
+    return replace(encoder, last=last)

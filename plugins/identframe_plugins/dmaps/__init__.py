@@ -1,4 +1,8 @@
-"""Diffusion maps: how many coordinates the runs need, and those coordinates."""
+"""Diffusion maps: how many coordinates the runs need, and those coordinates.
+
+The dimension is estimated first, for each connected piece of the cloud of runs. Then
+each piece gets a chart. `atlas` joins the charts, and `report` words and draws the result.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,28 +14,23 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import checks, figures, queries, views
-from identframe.numerics.manifolds import clouds
-from identframe.numerics.manifolds.clouds import Cloud, distinct
-from identframe.numerics.manifolds.diffusion import (
-    MODES,
-    Eigenbasis,
-    sparse_eigenbasis,
-    wide_eigenbasis,
-)
-from identframe.numerics.manifolds.dimension import MOST_DIMENSIONS
-from identframe.numerics.manifolds.harmonics import Harmonics
+from identframe.numerics.manifolds import clouds, diffusion
+from identframe.numerics.manifolds.charts import Chart, best_chart
+from identframe.numerics.manifolds.dimension import Estimate, estimate_dimension
+from identframe.numerics.manifolds.maps import transform_by_regression
 from identframe.numerics.manifolds.packing import pack, unpack
 from identframe_plugins.dmaps import report
-from identframe_plugins.dmaps.atlas import Atlas, Piece, overall, survey
-from identframe_plugins.dmaps.charts import FACTOR_ERROR, eigenbases
+from identframe_plugins.dmaps.atlas import Atlas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-#: The eigenvectors are found on this many runs and extended to the others.
-FITTED_RUNS = 2000
 #: With fewer distinct runs there are no eigenvectors to choose among.
 FEWEST_RUNS = 8
+#: More pieces than this are the lines of a grid or a sweep, not separate behaviours.
+MOST_PIECES = 5
+#: Runs of a model with this accuracy hold no noise, however irregular they look.
+EXACT = 1e-5
 #: A bandwidth that the user sets may need this many landmarks.
 MOST_LANDMARKS = 1000
 #: A first eigenvalue this near to 0 or 1 joins all the runs alike, or none.
@@ -39,21 +38,18 @@ DEGENERATE = 1e-9
 
 
 @dataclass(frozen=True)
-class Space:
-    """Where distances are measured: among outputs, parameters, or both side by side."""
+class Survey:
+    """Every run as a point, and the pieces that the training runs form, largest first."""
 
-    outputs: tuple[Cloud, ...]
-    parameters: tuple[Cloud, ...]
-    balance: float
+    cloud: clouds.Cloud
+    points: np.ndarray
+    pieces: list[np.ndarray]
+    estimates: list[Estimate]
 
-    def __call__(self, y: Any, unit: Any) -> np.ndarray:
-        weight = self.balance if self.outputs else 1.0
-        parts = [cloud(y) for cloud in self.outputs]
-        return np.hstack(parts + [weight * cloud(unit) for cloud in self.parameters])
-
-    def variance(self, piece: Piece) -> float:
-        """Of a piece in the scaled columns, in which a bandwidth is given."""
-        return (piece.size * (self.outputs or self.parameters)[0].size) ** 2
+    @property
+    def estimate(self) -> Estimate:
+        """The one that speaks for the cloud: that of its piece of highest dimension."""
+        return max(self.estimates, key=lambda each: (each.dimension, each.resolved))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +77,7 @@ class DiffusionMaps:
     """
 
     name: ClassVar[str] = "dmaps"
-    plots: ClassVar[tuple[str, ...]] = ("coordinates", "residuals", "regimes")
+    plots: ClassVar[tuple[str, ...]] = ("coordinates", "residuals")
     on: str | None = None
     dimension: int | None = None
     resolution: float = 1e-3
@@ -100,126 +96,126 @@ class DiffusionMaps:
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
         on = self.on or views.default_side(samples)
-        space, points, pieces = self._survey(samples, on, self.scaling or "log")
-        logs = any(cloud.scaling.knee.any() for cloud in space.outputs)
-        first = overall(pieces)
-        stuck = not first.resolved and first.dimension <= MOST_DIMENSIONS
-        if self.scaling is None and logs and stuck:
+        survey = self._survey(samples, on, self.scaling or "log")
+        in_logs = self.scaling is None and survey.cloud.scaling.knee.any()
+        if in_logs and not survey.estimate.resolved:
             # Logarithms magnify noise on readings that come close to zero.
             linear = self._survey(samples, on, "linear")
-            if overall(linear[2]).resolved:
-                space, points, pieces = linear
-        estimate = overall(pieces)
-        if views.split(samples)[0].sum() < 2:
+            survey = linear if linear.estimate.resolved else survey
+        estimate = survey.estimate
+        if views.split(samples)[0].sum() < 2:  # one run would pass for constant outputs
             estimate = replace(estimate, limit="samples")
-        dimension = self.dimension or estimate.dimension
         result = xr.Dataset(
             {
-                "dimension": dimension,
+                "dimension": self.dimension or estimate.dimension,
                 "estimated_dimension": estimate.dimension,
                 "resolved": estimate.resolved,
                 "limit": estimate.limit,
                 "unexplained": estimate.unexplained,
                 "embedded": on,
-                "piece_dimension": ("part", [p.estimate.dimension for p in pieces]),
-                "effective": (("sample", "component"), points[:, :0]),
+                "piece_dimension": ("part", [e.dimension for e in survey.estimates]),
+                "effective": (("sample", "component"), survey.points[:, :0]),
             }
         )
-        if not dimension or not points.shape[1] or len(pieces[0].points) < FEWEST_RUNS:
-            if self.dimension:
-                raise idf.InputError(
-                    f"dmaps needs {FEWEST_RUNS} training runs whose {on} differ, and has "
-                    f"{len(pieces[0].points)}. Take more samples, or widen the ranges."
-                )
-            return result
+        if result["dimension"] and len(survey.pieces[0]) >= FEWEST_RUNS:
+            return result.assign(self._coordinates(survey, on))
+        if self.dimension:
+            raise idf.InputError(
+                f"dmaps needs {FEWEST_RUNS} training runs whose {on} differ, and has "
+                f"{len(survey.pieces[0])}. Take more samples, or widen the ranges."
+            )
+        return result
 
-        atlas, charts = Atlas.fit(
-            pieces, self.dimension, lambda p: self._kernels(p, space)
-        )
-        chart = charts[0]
-        return result.assign(
-            effective=(("sample", "component"), atlas(points)),
-            piece=("sample", atlas.piece(points)),
-            spectrum=("mode", chart.basis.values),
-            selection_residual=("mode", chart.residuals),
-            selected=("mode", np.isin(np.arange(len(chart.residuals)), chart.chosen)),
-            bandwidth=chart.basis.extension.bandwidth * space.variance(pieces[0]),
-            chart_error=max(each.error for each in charts),
-            dmaps_space=("dmaps_space_entry", pack(space)),
-            dmaps_atlas=("dmaps_atlas_entry", pack(atlas)),
-        )
-
-    def _survey(
-        self, samples: xr.Dataset, on: str, scaling: str
-    ) -> tuple[Space, np.ndarray, list[Piece]]:
-        """Every run as a point, and the pieces that the training runs form."""
-        space = Space(
-            () if on == "parameters" else (clouds.output_cloud(samples, scaling),),
-            () if on == "outputs" else (clouds.parameter_cloud(samples),),
-            self.balance,
-        )
+    def _survey(self, samples: xr.Dataset, on: str, scaling: str) -> Survey:
         unit = views.unit_parameters(samples)
-        points = space(samples["y"].values, unit)
-        rows = np.flatnonzero(views.split(samples)[0])
-        rows = rows[distinct(points[rows], FITTED_RUNS)]
-        causes = None if on == "parameters" else unit[rows]
-        return space, points, survey(points[rows], causes, self.resolution)
+        if on == "parameters":
+            cloud = clouds.parameter_cloud(samples)
+            points = cloud(unit)
+        else:
+            cloud = clouds.output_cloud(samples, scaling)
+            points = cloud(samples["y"].values)
+        if on == "both":
+            beside = self.balance * clouds.parameter_cloud(samples)(unit)
+            points = np.hstack([points, beside])
 
-    def _kernels(self, piece: Piece, space: Space) -> Iterable[Eigenbasis]:
-        points = piece.points / piece.size
-        dimension = self.dimension or max(piece.estimate.dimension, 1)
-        if self.bandwidth is not None:
-            variance = space.variance(piece)
-            width = self.bandwidth / variance
-            basis = wide_eigenbasis(points, width, MODES, self.alpha, MOST_LANDMARKS)
-            first = basis.values[:1].sum()
-            if basis.error > FACTOR_ERROR or not DEGENERATE < first < 1 - DEGENERATE:
+        rows = clouds.distinct_runs(samples, points)
+        labels = diffusion.connected_pieces(points[rows])
+        if labels.max() >= MOST_PIECES:
+            labels[:] = 0
+        pieces = [rows[labels == label] for label in np.unique(labels)]
+        estimates = [
+            estimate_dimension(
+                points[piece],
+                None if on == "parameters" else unit[piece],
+                resolution=self.resolution,
+                exact=float(samples.get("accuracy", np.inf)) <= EXACT,
+            )
+            for piece in pieces
+        ]
+        return Survey(cloud, points, [points[piece] for piece in pieces], estimates)
+
+    def _coordinates(self, survey: Survey, on: str) -> dict[str, Any]:
+        """The variables that hold the coordinates; the spectrum is the largest piece's."""
+        unit = survey.cloud.size**2  # bandwidths are stated in the scaled columns
+        charts: list[Chart] = []
+        for piece, estimate in zip(survey.pieces, survey.estimates, strict=True):
+            count = self.dimension or max(estimate.dimension, 1)
+            bases = self._eigenbases(piece, count, on, unit)
+            noise, may_add = estimate.unexplained, self.dimension is None
+            charts.append(best_chart(piece, bases, count, noise=noise, may_add=may_add))
+        atlas, chart = Atlas.of(survey.pieces, charts), charts[0]
+        return {
+            "effective": (("sample", "component"), atlas(survey.points)),
+            "piece": ("sample", atlas.piece(survey.points)),
+            "spectrum": ("mode", chart.basis.values),
+            "selection_residual": ("mode", chart.residuals),
+            "selected": ("mode", np.isin(range(len(chart.residuals)), chart.chosen)),
+            "bandwidth": chart.basis.extension.bandwidth * unit,
+            "chart_error": max(each.error for each in charts),
+            "dmaps_cloud": ("dmaps_cloud_entry", pack(survey.cloud)),
+            "dmaps_atlas": ("dmaps_atlas_entry", pack(atlas)),
+        }
+
+    def _eigenbases(
+        self, points: np.ndarray, dimension: int, on: str, unit: float
+    ) -> Iterable[diffusion.Eigenbasis]:
+        if self.bandwidth:
+            basis = diffusion.wide_eigenbasis(
+                points, self.bandwidth / unit, self.alpha, MOST_LANDMARKS
+            )
+            joined = DEGENERATE < basis.values[:1].sum() < 1 - DEGENERATE
+            if basis.error > diffusion.FACTOR_ERROR or not joined:
                 raise idf.InputError(
                     f"bandwidth={self.bandwidth:g} joins these runs too weakly or too "
-                    f"evenly; their variance is {variance:.2g}. Leave it out to have "
-                    "it found."
+                    f"evenly; their variance is {unit:.2g}. Leave it out to have it found."
                 )
             return [basis]
-        if space.outputs and space.parameters:
+        if on == "both":
             # Only a narrow kernel sees that two runs of one output lie far apart.
-            return [sparse_eigenbasis(points, MODES, dimension, self.alpha)]
-        return eigenbases(points, dimension, self.alpha)
+            return [diffusion.sparse_eigenbasis(points, dimension, self.alpha)]
+        return diffusion.eigenbases(points, dimension, self.alpha)
 
     def transform(
         self, ds: xr.Dataset, theta: Any = None, y: Any = None
     ) -> xr.DataArray:
         """Coordinates of new points, by the Nyström extension.
 
-        Parameters alone, where the kernel is on outputs, go by geometric harmonics.
+        Where the kernel takes in the outputs, parameters go by geometric harmonics.
         """
+        on = ds["embedded"].item()
         if "dmaps_atlas" not in ds:
             raise idf.InputError(
                 "dmaps found no coordinates. Set dimension= to get some."
             )
-        space = unpack(Space, ds["dmaps_space"])
+        if y is None and on != "parameters":
+            return transform_by_regression(ds, theta, None)
+        if y is not None and on != "outputs":
+            raise idf.InputError(f"These coordinates are on {on}: give theta=.")
+        points = unpack(clouds.Cloud, ds["dmaps_cloud"])(queries.given(ds, theta, y))
         atlas = unpack(Atlas, ds["dmaps_atlas"])
-        if theta is None and (space.parameters or y is None):
-            raise idf.InputError(
-                f"These coordinates are on {ds['embedded'].item()}: give theta=."
-            )
-        if y is None and space.outputs:
-            return self._through_parameters(ds, theta)
-        unit = None if theta is None else queries.unit_rows_of(ds, theta)
-        rows = None if y is None else queries.rows_of(y, ds.sizes["observation"], "y")
-        points = space(rows, unit)
-        outside = queries.beyond(points, np.vstack(atlas.points))
-        return queries.answer(
-            atlas(points), "component", outside, theta if y is None else y, ds
-        )
-
-    def _through_parameters(self, ds: xr.Dataset, theta: Any) -> xr.DataArray:
-        train, unit = views.split(ds)[0], queries.unit_rows_of(ds, theta)
-        fitted = Harmonics.fit(
-            views.unit_parameters(ds)[train], ds["effective"].values[train]
-        )
-        return queries.answer(
-            fitted(unit), "component", queries.beyond_ranges(unit, ds), theta, ds
-        )
+        outside = queries.beyond(points, np.vstack(atlas.pieces))
+        asked = theta if y is None else y
+        return queries.answer(atlas(points), "component", outside, asked, ds)
 
     def summary(self, ds: xr.Dataset) -> str:
         """The dimension, and how far it can be trusted."""
@@ -243,12 +239,10 @@ class DiffusionMaps:
         return pd.DataFrame({name: ds[name].values for name in names if name in ds})
 
     def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
-        """Coordinates by `color`, selection residuals, or regimes over two `parameters`."""
-        kinds: dict[str | None, Any] = {
-            "residuals": report.residuals,
-            "regimes": figures.regimes,
-        }
-        return kinds.get(kind, figures.coordinates)(ds, **options)
+        """The coordinates by `color`, or the selection residuals."""
+        if kind == "residuals":
+            return report.residuals(ds)
+        return figures.coordinates(ds, **options)
 
 
 @idf.hookimpl
