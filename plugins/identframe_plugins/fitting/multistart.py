@@ -1,13 +1,15 @@
 """Fits from many starts, for `fit`: a rough search, and then a polish of what it finds."""
 
 import itertools
+import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import identframe as idf
 from identframe.numerics.coordinates import latin_hypercube, swapped
-from identframe.numerics.descent import Optimum, Search, Task, run
+from identframe.numerics.descent import HUGE, Optimum, Search, Task, run
 from identframe_plugins.fitting.objective import Misfit
 
 # In log-likelihood, in which the 95% threshold is 1.92. Only the best fit needs the
@@ -18,8 +20,10 @@ BEYOND_RANGE = 3.0
 REDRAWS = 4
 # The search solves roughly, and gives up early on runs that blow up.
 SEARCH_RTOL, SEARCH_STEPS = 1e-5, 5000
+# Under a time limit, no start begins after this share of it once this many agree.
+SHARE_IF_AGREED, ENOUGH_AGREED = 0.3, 5
 # Enough iterations for a fit that starts beside its optimum.
-FEW_ITERATIONS = 20
+FEW_ITERATIONS = 12
 MOST_EXCHANGED = 12  # among more parameters, there are too many pairs to try
 
 
@@ -35,41 +39,46 @@ def multistart(
     misfit: Misfit, starts: np.ndarray, iterations: int, deadline: float
 ) -> list[Descent]:
     """The descent from each of `drawn_starts` that there was time for, best first."""
-    stated, found = misfit.likelihood.stated, {}
+    stated, found = misfit.likelihood.stated, dict[int, Descent]()
     task = Task(starts[0, 0], LOOSE if stated else TIGHT, iterations)
+    early = time.monotonic() + SHARE_IF_AGREED * (deadline - time.monotonic())
+
+    def ranked(tie: float) -> list[tuple[float, int]]:
+        """Each misfit over the lowest, less the tie, with the place of its start."""
+        values = np.array([descent.optimum.value for descent in found.values()])
+        gaps = values - values.min(initial=HUGE) - tie
+        return sorted(zip(gaps.clip(min=0), found, strict=True))
+
+    def searches() -> Iterator[Search[Descent]]:
+        for tries in starts:
+            late = time.monotonic() > early
+            if late and sum(gap == 0 for gap, _ in ranked(AGREEMENT)) >= ENOUGH_AGREED:
+                return
+            yield _search(tries, task, misfit)
+
     rough = misfit.rougher(SEARCH_RTOL, SEARCH_STEPS)
-    searches = (_search(tries, task, misfit) for tries in starts)
     with idf.progress("Fitting", len(starts)) as advance:
-        for place, descent in run(rough, misfit.box, searches, misfit.width, deadline):
+        for place, descent in run(
+            rough, misfit.box, searches(), misfit.width, deadline
+        ):
             found[place] = descent
             advance(1)
 
-    def polish(places: list[int], task: Task) -> None:
-        tasks = [task._replace(start=found[place].optimum.x) for place in places]
-        for place, finer in zip(places, misfit.minimise(tasks, deadline), strict=False):
-            runs = found[place].optimum.iterations + finer.iterations
-            found[place] = found[place]._replace(
-                optimum=finer._replace(iterations=runs)
-            )
-
-    def ranked() -> list[int]:
-        # On a flat ridge the earliest start wins, not whichever rounding favours.
-        tied = min(each.optimum.value for each in found.values()) + 2 * task.tolerance
-        return sorted(found, key=lambda i: (max(found[i].optimum.value, tied), i))
-
-    lowest = found[ranked()[0]].optimum.value
+    # On a flat ridge the earliest start wins, not whichever rounding favours.
+    order = ranked(tie := 2 * task.tolerance)
     # A start that only the limit on steps has failed gets its chance if all did.
-    alive = [i for i in ranked() if found[i].optimum.value < np.inf] or ranked()
-    polish(alive, task._replace(mark=lowest if stated and lowest < np.inf else np.nan))
-    order = ranked()
-    best = found[order[0]]
-    if np.isinf(best.optimum.value):
+    places = [i for gap, i in order if gap < np.inf] or list(found)
+    leader = found[places[0]]
+    if stated and leader.optimum.value < np.inf:
+        task = task._replace(mark=leader.optimum.value)
+    polishes = (_polish(found[i], task, found[i] is leader) for i in places)
+    for rank, descent in run(misfit, misfit.box, polishes, misfit.width, deadline):
+        found[places[rank]] = descent
+
+    descents = [found[place] for _, place in ranked(tie)]
+    if np.isinf(descents[0].optimum.value):
         raise idf.ModelError(_why_hopeless(misfit, starts[0, :1]))
-    if best.optimum.converged:
-        polish(order[:1], task._replace(tolerance=TIGHT, iterations=FEW_ITERATIONS))
-        optimum = found[order[0]].optimum._replace(converged=True)
-        found[order[0]] = best._replace(optimum=optimum)
-    return [found[place] for place in order]
+    return descents
 
 
 def _search(tries: np.ndarray, task: Task, misfit: Misfit) -> Search[Descent]:
@@ -88,6 +97,19 @@ def _search(tries: np.ndarray, task: Task, misfit: Misfit) -> Search[Descent]:
             second = yield task._replace(start=np.where(stuck, home, x))
             optimum = second if second.value < optimum.value else optimum
     return Descent(optimum, start, redrawn)
+
+
+def _polish(descent: Descent, task: Task, is_best: bool) -> Search[Descent]:
+    """Go on from a rough optimum, at the model's own accuracy."""
+    rough = descent.optimum
+    fine = yield task._replace(start=rough.x)
+    converged, runs = (
+        rough.converged or fine.converged,
+        rough.iterations + fine.iterations,
+    )
+    if is_best and fine.converged:
+        fine = yield Task(fine.x, TIGHT, FEW_ITERATIONS)
+    return descent._replace(optimum=fine._replace(converged=converged, iterations=runs))
 
 
 def drawn_starts(

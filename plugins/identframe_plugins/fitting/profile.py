@@ -17,7 +17,7 @@ from identframe_plugins.fitting.fit import Fit, described
 from identframe_plugins.fitting.multistart import TIGHT, exchanged
 from identframe_plugins.fitting.objective import Misfit
 from identframe_plugins.fitting.quantities import Column, Formula
-from identframe_plugins.fitting.walk import BetterOptimum, Walker
+from identframe_plugins.fitting.walk import BetterOptimum, Piece, Walker
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,12 +93,12 @@ class Profile(Fit):
                 for quantity, fixed in zip(chosen, held, strict=True)
             ]
             try:
-                _walk(walkers, quick, deadline)
+                pieces = _walk(walkers, quick, deadline)
                 break
             except BetterOptimum as better:
                 task = Task(better.args[0], TIGHT, self.iterations)
                 optima = misfit.minimise([task], deadline) + optima
-        return _assembled(misfit, optima, walkers).assign(
+        return _assembled(misfit, optima, walkers, pieces).assign(
             **counts,
             threshold=threshold,
             restarts=restarts,
@@ -147,31 +147,36 @@ def _accurate_enough(misfit: Misfit, best: Optimum) -> Misfit:
     return misfit
 
 
-def _walk(walkers: list[Walker], misfit: Misfit, deadline: float) -> None:
-    """Advance all the profiles together, to both sides."""
+def _walk(walkers: list[Walker], misfit: Misfit, deadline: float) -> list[list[Piece]]:
+    """Each quantity's interval, with no pieces if the time ran out before it was done."""
+    pieces: list[list[Piece]] = [[] for _ in walkers]
     searches = [walker.side(sign) for walker in walkers for sign in (-1, 1)]
     with idf.progress("Profiling", len(searches)) as advance:
-        if time.monotonic() < deadline:
-            for _ in run(misfit, misfit.box, searches, misfit.width, deadline):
-                advance(1)
+        for place, found in run(misfit, misfit.box, searches, misfit.width, deadline):
+            pieces[place // 2] += found if time.monotonic() < deadline else []
+            advance(1)
+    return pieces
 
 
 def _assembled(
-    misfit: Misfit, optima: list[Optimum], walkers: list[Walker]
+    misfit: Misfit,
+    optima: list[Optimum],
+    walkers: list[Walker],
+    pieces: list[list[Piece]],
 ) -> xr.Dataset:
     samples, profiled, values = [optima[0]], [""], [np.nan]
-    shape = len(walkers), max(1, *(len(walker.pieces) for walker in walkers)), 2
+    shape = len(walkers), max(1, *map(len, pieces)), 2
     reached = np.full(shape, np.nan)
     reasons, set_by = np.full((2, *shape), "", object)
     for place, walker in enumerate(walkers):
         points = {point.position: point for point in walker.points}
-        for position in sorted(points) if walker.pieces else ():
+        for position in sorted(points) if pieces[place] else ():
             samples.append(points[position].optimum)
             profiled.append(walker.quantity.name)
             values.append(walker.quantity.value(position))
-        for piece, side in np.ndindex(len(walker.pieces), 2):
+        for piece, side in np.ndindex(len(pieces[place]), 2):
             at = place, piece, side
-            position, reasons[at], set_by[at] = walker.pieces[piece][side]
+            position, reasons[at], set_by[at] = pieces[place][piece][side]
             reached[at] = walker.quantity.value(position)
 
     rise = np.array([optimum.value for optimum in samples]) - samples[0].value

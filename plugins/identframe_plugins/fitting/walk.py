@@ -16,7 +16,8 @@ from identframe_plugins.fitting.quantities import Quantity
 
 THRESHOLD, OPEN, OTHER_BOUND, FAILED = "threshold", "open", "other bound", "failed"
 
-ITERATIONS, RIVAL_ITERATIONS = 200, 40
+# The tolerance and iterations of a point's fit. A rival need only be clearly better.
+EXACTLY, ROUGHLY = (LOOSE, 200), (AGREEMENT / 10, 40)
 MOST_STEPS, MOST_RIVALS = 200, 2
 # More failed steps than it takes to find an edge mean that a walk creeps along one.
 MOST_FAILURES = 16
@@ -92,8 +93,8 @@ class Walker:
 
     Attributes
     ----------
-    points, pieces
-        The profile and its interval. There are no pieces until both sides are done.
+    points
+        The profile, in no order.
     """
 
     def __init__(
@@ -115,14 +116,13 @@ class Walker:
         self.origin = self._point(self.best)
         self.limits = quantity.limits(self.origin.position)
         self.points: list[Point] = []
-        self.pieces: list[Piece] = []
         self._ends: dict[int, End] = {}
 
-    def side(self, sign: int) -> Search[None]:
-        """Walk down (-1) or up (1). The later side then visits the other optima."""
+    def side(self, sign: int) -> Search[list[Piece]]:
+        """Walk down (-1) or up (1). The later side returns the whole interval."""
         self._ends[sign] = yield from self._walk(self.origin, sign)
         if len(self._ends) < 2:
-            return
+            return []
         pieces = [(self._ends[-1], self._ends[1])]
         margin = JUMP * (self._ends[1].position - self._ends[-1].position)
         for seed in map(self._point, self.optima[1:]):
@@ -134,7 +134,7 @@ class Walker:
                 lower = yield from self._walk(seed, -1)
                 upper = yield from self._walk(seed, 1)
                 pieces = _joined([*pieces, (lower, upper)])
-        self.pieces = pieces
+        return pieces
 
     def _walk(self, seed: Point, sign: int) -> Search[End]:
         """One end of the piece that holds the seed."""
@@ -154,7 +154,7 @@ class Walker:
             )
             step = target - here.position
             guess = here.optimum.x + step * here.tangent
-            point = yield from self._fit(guess, target, abs(step), ITERATIONS)
+            point = yield from self._fit(guess, target, abs(step), EXACTLY)
 
             # Only a finished fit can be said to lie outside.
             if not point or not (point.optimum.converged or point.z < self.z_limit):
@@ -244,9 +244,7 @@ class Walker:
         strayed = (np.abs(x - home) > BEYOND_RANGE) & ~self.held
         starts[:1] = [np.where(strayed, home, x)] if strayed.any() else []
         for start in starts:
-            rival = yield from self._fit(
-                start, crossing.position, EDGE * way, RIVAL_ITERATIONS
-            )
+            rival = yield from self._fit(start, crossing.position, EDGE * way, ROUGHLY)
             if rival and abs(lag := crossing.position - rival.position) < EDGE * way:
                 # A formula's fit lags a little, and must not win by that.
                 rise = rival.rise + max(0, lag * crossing.slope)
@@ -255,14 +253,12 @@ class Walker:
         return None
 
     def _fit(
-        self, start: np.ndarray, target: float, step: float, iterations: int
+        self, start: np.ndarray, target: float, step: float, effort: tuple[float, int]
     ) -> Search[Point | None]:
         """The profile at `target`, or None if the model fails at the start."""
         spring = self.quantity.spring(target, step)
         start = np.where(self.quantity.own, target, start)
-        optimum = yield Task(
-            start, LOOSE, iterations, self.held, spring, mark=self.mark
-        )
+        optimum = yield Task(start, *effort, self.held, spring, mark=self.mark)
         if self.may_restart and optimum.value < self.best.value - AGREEMENT:
             raise BetterOptimum(optimum.x)
         return self._point(optimum) if optimum.value < np.inf else None
