@@ -1,4 +1,4 @@
-"""A model together with its measurements."""
+"""`with_data`: from a user's table to a model that is read where the table has readings."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -11,15 +11,11 @@ import pandas as pd
 from identframe.errors import InputError, ModelError, listing, suggest
 from identframe.models.base import Model
 from identframe.models.features import Increment
-from identframe.models.measurements import clock
+from identframe.models.measurements import cells
+from identframe.models.measurements.cells import refuse_any
 from identframe.models.measurements.distributions import COUNTS, LOG_BASES
 from identframe.models.measurements.layout import HEADINGS, Layout, find_layout
 from identframe.models.measurements.noise import Noise, noise_by_output
-from identframe.models.measurements.readings import (
-    flagged_sides,
-    labels,
-    values_and_sides,
-)
 from identframe.models.observations import DEFAULT_CONDITION
 from identframe.models.parameters import Parameter
 from identframe.models.symbolic import SymbolicModel
@@ -31,7 +27,7 @@ STARTING_WIDTH = 0.3
 READING_OPTIONS = ("sheet", "decimal", "encoding")
 
 # Each output, with the times at which the model reads it, if it has any.
-Planned = dict[str, np.ndarray | None]
+Planned = dict[str, Any]
 
 
 def with_data(
@@ -92,38 +88,46 @@ def with_data(
         frame, named, planned, model.conditions, model.constants, needs_time
     )
 
-    data = _cells(layout, censored, [missing] if np.isscalar(missing) else missing)
+    data = _readings(layout, censored, [missing] if np.isscalar(missing) else missing)
     if data.empty:
         raise InputError(f"Every reading in {frame.attrs['source']} is missing.")
+    # From here on, a column has one cell for each reading.
     rows = data["row"].to_numpy()
-    used = np.isin(np.arange(len(frame)), rows)
-    if "output" in layout.roles:
-        data["output"] = labels(layout.roles["output"], planned, "output", used)[rows]
+    by_role = {role: column.iloc[rows] for role, column in layout.roles.items()}
+    if "output" in by_role:
+        data["output"] = cells.labels(by_role["output"], planned, "output")
     elif layout.values[0].output is None:
         data["output"] = next(iter(planned))
     if layout.values[0].condition is None:
-        model, conditions = _conditions(model, layout, used)
-        data["condition"] = conditions[rows]
-    if "time" in layout.roles:
+        if layout.constants and not model.conditions:
+            model, data["condition"] = _declare_conditions(
+                model, layout.constants, rows
+            )
+        else:
+            data["condition"] = _conditions(model, by_role.get("condition"))
+    if "time" in by_role:
         lead = _longest_window(model, data["output"].unique())
-        times = clock.row_times(layout.roles["time"], used, start, unit, dayfirst, lead)
-        data["time"] = times[rows]
-    _settle_times(data, model, planned, layout.roles.get("time"), frame.columns)
+        data["time"] = cells.row_times(
+            layout.roles["time"], rows, start, unit, dayfirst, lead
+        )
+    _settle_times(data, model, planned, by_role.get("time"), frame.columns)
 
     noise = model.noise if noise is None else noise
     for name in noise.keys() - planned.keys() if isinstance(noise, Mapping) else ():
         raise ModelError(f"noise= names {name!r}, no output. {suggest(name, planned)}")
-    return _with_noise(model, data, layout, noise, used)
+    return _with_noise(model, data, layout, noise)
 
 
-def _cells(
+def _readings(
     layout: Layout, censored: bool | Mapping[Any, str], missing: Collection[Any]
 ) -> pd.DataFrame:
     """One row for each reading, with its `row` and its `place` among `layout.values`."""
-    parsed = [values_and_sides(v.column, censored, missing) for v in layout.values]
+    parsed = [
+        cells.values_and_sides(v.column, censored, missing) for v in layout.values
+    ]
     values, sides, closed = map(np.column_stack, zip(*parsed, strict=True))
     if "censored" in layout.roles:
-        flags = flagged_sides(layout.roles["censored"], censored)[:, None]
+        flags = cells.flagged_sides(layout.roles["censored"], censored)[:, None]
         sides = np.where(sides == 0, flags, sides)
     rows, places = filled = np.nonzero(~np.isnan(values))
     return pd.DataFrame(
@@ -140,9 +144,7 @@ def _cells(
     )
 
 
-def _with_noise(
-    model: Model, data: pd.DataFrame, layout: Layout, noise: Any, used: np.ndarray
-) -> Model:
+def _with_noise(model: Model, data: pd.DataFrame, layout: Layout, noise: Any) -> Model:
     """The model with these readings, each of which then has a width."""
     noises = noise_by_output(noise, data["output"].unique())
     kinds = [noises[name].distribution for name in data["output"]]
@@ -155,7 +157,9 @@ def _with_noise(
     kept += ["censored"] if data["censored"].any() else []
     parameters = dict(model.parameters)
     if "sd" in layout.roles:
-        widths = _widths(layout.roles["sd"], used)[data["row"]]
+        widths = numbers(column := layout.roles["sd"].iloc[data["row"]])
+        positive = (widths > 0) & np.isfinite(widths)
+        refuse_any(column, ~positive, "must be a positive standard deviation.")
         data["noise"] = list(map(Noise, widths, kinds))
         kept.append("noise")
     elif estimated := _estimated(model, data, noises):
@@ -192,16 +196,11 @@ def _renamed(frame: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     return frame.rename(columns={found[name]: columns[name] for name in columns})
 
 
-def _conditions(
-    model: Model, layout: Layout, used: np.ndarray
-) -> tuple[Model, np.ndarray]:
-    """Each row's condition. Columns of constants declare them, if none are."""
-    if layout.constants and not model.conditions:
-        return _declared_by_columns(model, layout.constants, used)
-    column = layout.roles.get("condition")
+def _conditions(model: Model, column: pd.Series | None) -> Any:
+    """Each reading's condition, or the one of them all."""
     if column is not None and model.conditions:
-        return model, labels(column, model.conditions, "condition", used)
-    if column is not None and column[used].nunique() > 1:
+        return cells.labels(column, model.conditions, "condition")
+    if column is not None and column.nunique() > 1:
         raise InputError(
             f"The column {column.name!r} tells experiments apart, but the model has no "
             "conditions. Declare them with conditions=, or remove the column if they "
@@ -213,26 +212,24 @@ def _conditions(
             "does not say which each row belongs to. Add a column 'condition', or name "
             "it with condition=."
         )
-    only = next(iter(model.conditions), DEFAULT_CONDITION)
-    return model, np.full(len(used), only, object)
+    return next(iter(model.conditions), DEFAULT_CONDITION)
 
 
-def _declared_by_columns(
-    model: Model, columns: Mapping[str, pd.Series], used: np.ndarray
-) -> tuple[Model, np.ndarray]:
+def _declare_conditions(
+    model: Model, columns: Mapping[str, pd.Series], rows: np.ndarray
+) -> tuple[Model, list[str]]:
+    """A condition for each combination of the constants' values, and each reading's."""
     if not isinstance(model, SymbolicModel):
         raise InputError(
             f"The table gives values of {listing(columns)}. Declare a condition for "
             "each in the model, and name them in a column 'condition'."
         )
-    settings = {name: numbers(column) for name, column in columns.items()}
-    for name, values in settings.items():
-        for position in np.flatnonzero(used & ~np.isfinite(values)):
-            refuse(columns[name], position, "must be a number.")
-    overrides = pd.DataFrame(settings).to_dict("records")
+    settings = pd.DataFrame({name: numbers(c)[rows] for name, c in columns.items()})
+    for name, column in columns.items():
+        refuse_any(column.iloc[rows], ~np.isfinite(settings[name]), "must be a number.")
+    overrides = settings.to_dict("records")
     titles = [", ".join(f"{k}={v:.12g}" for k, v in row.items()) for row in overrides]
-    declared = {titles[row]: overrides[row] for row in np.flatnonzero(used)}
-    return model.replace(conditions=declared), np.array(titles)
+    return model.replace(conditions=dict(zip(titles, overrides, strict=True))), titles
 
 
 def _longest_window(model: Model, outputs: Collection[str]) -> float:
@@ -251,7 +248,7 @@ def _settle_times(
 ) -> None:
     """Fill in times that go without saying, and hold a simulator to its own."""
     for name, readings in data.groupby("output"):
-        offered, rows = planned[name], readings["row"].to_numpy()
+        offered, rows = planned[name], readings.index
         times = readings["time"].to_numpy(copy=True)
         if offered is not None and len(offered) == 1:
             times[np.isnan(times)] = offered[0]
@@ -260,19 +257,17 @@ def _settle_times(
                 f"The table does not say when {name!r} was read. Add a column 'time', "
                 f"or name one with time=. It has {listing(map(repr, headings), 20)}."
             )
-        elif np.isnan(times).any():
-            refuse(column, rows[np.isnan(times)][0], "is no time. Fill it in.")
+        else:
+            refuse_any(column.iloc[rows], np.isnan(times), "is no time. Fill it in.")
         if column is not None and not isinstance(model, SymbolicModel):
-            assert offered is not None
-            times, found = clock.nearest(times, offered)
-            for row in rows[~found]:
-                refuse(
-                    column,
-                    row,
-                    f"is not a time at which the model returns {name!r}. Have it "
-                    "return that reading, and list it in times=.",
-                )
-        data.loc[readings.index, "time"] = times
+            times, found = cells.nearest(times, offered)
+            refuse_any(
+                column.iloc[rows],
+                ~found,
+                f"is not a time at which the model returns {name!r}. Have it return "
+                "that reading, and list it in times=.",
+            )
+        data.loc[rows, "time"] = times
 
 
 def _check_possible(readings: pd.DataFrame, kind: str, layout: Layout) -> None:
@@ -287,13 +282,6 @@ def _check_possible(readings: pd.DataFrame, kind: str, layout: Layout) -> None:
     for row, place in readings.loc[wrong, ["row", "place"]].to_numpy():
         column = layout.values[place].column
         refuse(column, row, f"cannot occur under {kind} noise. {remedy}")
-
-
-def _widths(column: pd.Series, used: np.ndarray) -> np.ndarray:
-    widths = numbers(column)
-    for position in np.flatnonzero(used & ~((widths > 0) & np.isfinite(widths))):
-        refuse(column, position, "must be a positive standard deviation.")
-    return widths
 
 
 def _estimated(

@@ -16,9 +16,8 @@ EPSILON, TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 LINE_POINTS, LINE_DEGREE, LINE_LENGTHS = 12, 5, (0.004, 0.04, 0.3)
 FLOOR_RUNS = LINE_POINTS * len(LINE_LENGTHS)
 MOST_FAILED_LINES = 20
-CLEAR = (
-    0.01  # a line is long enough once the noise is this share of the change along it
-)
+# A line is long enough once the noise is this share of the change along it.
+CLEAR = 0.01
 SHORTEST_STEP, LONGEST_STEP = 1e-5, 0.2
 SECOND_STEP = 1.7  # relative to the first, for measuring the error
 # A slope takes the first two of these multiples of the step that are within the bounds
@@ -118,29 +117,26 @@ class Differences:
         places = values + stretch * self._steps(theta)[rows, columns, None] * OFFSETS
         least, most = self.bounds[:, columns, None]
         # Outside the bounds already, a run has none to keep to.
-        untried = (places >= least) & (places <= most)
-        untried |= (values < least) | (values > most)
+        allowed = (
+            (places >= least) & (places <= most) | (values < least) | (values > most)
+        )
+        order = np.argsort(~allowed, axis=1, kind="stable")
+        places = np.take_along_axis(np.where(allowed, places, np.nan), order, axis=1)
 
         offsets, found = np.ones((len(theta), 2)), np.zeros(len(theta), int)
         rises = np.full((len(theta), 2, y.shape[1]), np.nan)
-        for attempt in range(len(OFFSETS)):
-            # Each row tries as many further places as it still lacks runs.
-            lacking = 2 - found[:, None]
-            tries = np.argwhere(untried & (untried.cumsum(1) <= lacking))
-            row, place = tries[: self._granted(len(tries)) if attempt else None].T
-            if not len(row):
+        for attempt, place in enumerate(places.T):
+            rows = np.flatnonzero((found < 2) & ~np.isnan(place))
+            if attempt >= 2:
+                rows = rows[: self._granted(len(rows))]
+            if not len(rows):
                 break
-            untried[row, place] = False
-            moved = theta[row]
-            moved[np.arange(len(row)), columns[row]] = places[row, place]
-            rise = self.evaluate(moved) - y[row]
-
-            good = np.isfinite(rise).all(1)
-            row, place = row[good], place[good]
-            is_second = np.diff(row, prepend=-1) == 0
-            slot = row, found[row] + is_second
-            offsets[slot], rises[slot] = places[row, place] - values[row, 0], rise[good]
-            np.add.at(found, row, 1)
+            moved = theta[rows]
+            moved[np.arange(len(rows)), columns[rows]] = place[rows]
+            # A run that fails is overwritten by the next.
+            offsets[rows, found[rows]] = place[rows] - values[rows, 0]
+            rises[rows, found[rows]] = rise = self.evaluate(moved) - y[rows]
+            found[rows] += np.isfinite(rise).all(1)
 
         first, second = offsets.T[..., None]
         with np.errstate(invalid="ignore", divide="ignore"):

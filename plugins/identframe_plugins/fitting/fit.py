@@ -18,6 +18,7 @@ from identframe.numerics.threads import one_blas_thread
 from identframe_plugins.fitting import plots, signs
 from identframe_plugins.fitting.multistart import (
     AGREEMENT,
+    ENOUGH_AGREED,
     Descent,
     drawn_starts,
     multistart,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 SCATTERED = 0.05
 # Only fits this close to the best are compared so: looser ones differ by their error.
 TIED = 1e-4
-MOST_LISTED = 12
+MOST_LISTED = 6
 MAX_STARTS = 100_000
 
 
@@ -55,7 +56,8 @@ class Fit:
     iterations
         The most runs of the model for one descent.
     seconds
-        Stop after this long, compiling aside, with the best found so far.
+        Stop after this long, compiling aside, with the best found so far; or sooner,
+        if it is slow work and five starts agree.
     """
 
     name: ClassVar[str] = "fit"
@@ -120,7 +122,8 @@ class Fit:
 
     def summary(self, result: xr.Dataset) -> str:
         values = (f"{name} = {value:.4g}" for name, value in _estimates(result).items())
-        return f"Best fit: {listing(values, MOST_LISTED)}.\n{quality(result)}"
+        best = f"Best fit: {listing(values, MOST_LISTED)}."
+        return "\n".join([best, *quality(result)])
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
         return {
@@ -140,8 +143,10 @@ class Fit:
         table = result.reset_coords()[columns].to_dataframe()
         return table.rename(columns={"best": "estimate"})
 
-    def plot(self, result: xr.Dataset, kind: str | None = None) -> "Figure":
-        return plots.starts(result) if kind == "starts" else plots.data(result)
+    def plot(
+        self, result: xr.Dataset, kind: str | None = None, **options: Any
+    ) -> "Figure":
+        return getattr(plots, kind or self.plots[0])(result, **options)
 
 
 def _checked_starts(starts: Any) -> Any:
@@ -200,30 +205,16 @@ def described(
     )
 
 
-def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> str:
+def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> Iterator[str]:
     """How good the best fit is, and how far to trust that it is the best.
 
     Nothing more is said of the parameters that are known to be `undetermined`.
     """
 
-    def marked(key: str, but: Collection[str] = ()) -> list[str]:
+    def marked(key: str, but: Collection[str] = ()) -> str:
         names = result["parameter"].values[result[key].values]
-        return [name for name in names if name not in but]
+        return listing((name for name in names if name not in but), MOST_LISTED)
 
-    lines = [" ".join(_quality(result))]
-    if held := marked("held_to_sign"):
-        lines.append(
-            f"The data pull {listing(held)} through 0, but a bare value keeps its sign. "
-            "If the sign may change, give a range such as (-1, 1)."
-        )
-    if scattered := marked("scattered", but=undetermined):
-        lines.append(f"Equally good fits differ in {listing(scattered)}.")
-    if bounded := marked("on_bound", but=[*undetermined, *held]):
-        lines.append(f"On a bound: {listing(bounded)}.")
-    return "\n".join(lines)
-
-
-def _quality(result: xr.Dataset) -> Iterator[str]:
     starts, agreed = int(result["starts"]), int(result["agreed"])
     reached = (
         f"reached by {agreed} of {starts} starts" if starts > 1 else "from 1 start"
@@ -231,22 +222,30 @@ def _quality(result: xr.Dataset) -> Iterator[str]:
     yield f"Log-likelihood {float(result['best_log_likelihood']):.3f}, {reached}."
     if not result["best_converged"]:
         yield (
-            "That fit ran out of iterations or time, or up against failed runs, so it "
-            "may not be an optimum."
+            "That fit ran out of iterations or time, or into failed runs, so it may not "
+            "be an optimum."
         )
     elif agreed == 1 and result["has_data"]:
         yield "There may be a better optimum: try more starts."
-    if starts < result["starts_planned"]:
-        yield f"Time ran out before {int(result['starts_planned']) - starts} more starts."
+    if (left := int(result["starts_planned"]) - starts) and agreed < ENOUGH_AGREED:
+        yield f"Time ran out before {left} more starts."
     if redrawn := int(result["starts_redrawn"]):
         yield f"Starts with no finite likelihood were drawn again ({redrawn} in all)."
-    if result["has_prior"].any():
-        names = listing(result["parameter"].values[result["has_prior"].values])
+    if names := marked("has_prior"):
         yield f"The priors on {names} count in the fit, but not in that figure."
     if not result["has_data"]:
         yield "With no data, the nominal outputs stand in for them."
     if not result["has_noise"]:
         yield "No noise is stated, so a standard deviation of 1 is assumed."
+    if names := marked("held_to_sign"):
+        yield (
+            f"The data pull {names} through 0, but a bare value keeps its sign. "
+            "If the sign may change, give a range such as (-1, 1)."
+        )
+    if names := marked("scattered", but=undetermined):
+        yield f"Equally good fits differ in {names}."
+    if names := marked("on_bound", but=undetermined):
+        yield f"On a bound: {names}."
 
 
 def _estimates(result: xr.Dataset) -> dict[str, float]:

@@ -15,43 +15,43 @@ from identframe_plugins.fitting.multistart import AGREEMENT
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_PANELS, MOST_CURVES = 24, 7
+# Unless others are named, only so many are drawn: each panel takes a tenth of a second.
+MOST_PANELS, MOST_CURVES = 12, 7
 # An axis that spans less than this factor reads better without logarithms.
 WIDE = 20.0
 # Other parameters are drawn if they move by this share of the one that moves most.
 NOTABLE_MOVE = 0.1
-SMOOTH = 8  # segments drawn between two points of a profile
+MARKERS = {0: "o", -1: "v", 1: "^"}  # by the side on which a reading is censored
 
 
-def data(result: xr.Dataset) -> "Figure":
+def data(result: xr.Dataset, outputs: Sequence[str] | str | None = None) -> "Figure":
     """The best fit against the readings: a panel per output, a colour per condition."""
-    table = (
-        result["observed"]
-        .to_dataframe()
-        .assign(fitted=result["y"].values[0], censored=result["censored"].values)
-    )
-    outputs = list(table.groupby("output", sort=False))[:MOST_PANELS]
-    figure, panels = _grid(len(outputs), (3.8, 2.8))
-    for axes, (output, rows) in zip(panels, outputs, strict=True):
+    table = result[["observed", "censored"]].to_dataframe()
+    table["fitted"] = result["y"].values[0]
+    names = _chosen(outputs, table["output"], "an output")
+    figure, panels = _grid(len(names), (3.8, 2.8))
+    for axes, output in zip(panels, names, strict=True):
+        rows = table[table["output"] == output]
         conditions = list(rows.groupby("condition", sort=False))
         timed = np.isfinite(rows["time"]).all() and rows["time"].nunique() > 1
+        along = "time" if timed else "fitted"
         for number, (condition, part) in enumerate(conditions):
             colour = plotting.PALETTE[number % len(plotting.PALETTE)]
             part = part.sort_values("time")
-            along = part["time" if timed else "fitted"]
             if timed:
                 label = plotting.label(condition)
-                axes.plot(along, part["fitted"], ".-", color=colour, ms=3, label=label)
-            for side, marker in ((0, "o"), (-1, "v"), (1, "^")):
-                shown = part["censored"] == side
+                axes.plot(
+                    part[along], part["fitted"], ".-", color=colour, ms=3, label=label
+                )
+            for side, shown in part.groupby("censored"):
                 style = {"color": colour, "mfc": "none", "ms": 5}
-                axes.plot(along[shown], part["observed"][shown], marker, **style)
+                axes.plot(shown[along], shown["observed"], MARKERS[side], **style)
         if not timed:
             middle = rows["fitted"].mean()
             axes.axline((middle, middle), slope=1, color=plotting.GREY, linewidth=1)
         elif 1 < len(conditions) <= MOST_CURVES:
             axes.legend(frameon=False, fontsize="small")
-        axes.set(xlabel="time" if timed else "fitted", ylabel=plotting.label(output))
+        axes.set(xlabel=along, ylabel=plotting.label(output))
     return figure
 
 
@@ -80,28 +80,26 @@ def profiles(
     result: xr.Dataset, parameters: Sequence[str] | str | None = None
 ) -> "Figure":
     """Each profile with its threshold, and its interval shaded."""
-    names = _named(result, parameters)
+    names = _chosen(parameters, result["profiled"].values[1:], "profiled")
     figure, panels = _grid(len(names), (2.9, 2.3))
     threshold = float(result["threshold"])
     for axes, name in zip(panels, names, strict=True):
         values, rise, _ = _path(result, name)
         own = result[["reached", "estimate", "logarithmic"]].sel(quantity=name)
         pieces = own["reached"].values[np.isfinite(own["reached"].values).all(1)]
-        wide = bool(own["logarithmic"]) and 0 < WIDE * values[0] < values[-1]
         # Nothing is known between two pieces, so no line is drawn there.
         breaks = np.searchsorted(values, (pieces[1:, 0] + pieces[:-1, 1]) / 2)
         for part in np.split(np.arange(len(values)), breaks):
-            axes.plot(*_smooth(values[part], rise[part], wide), color=plotting.BLUE)
-        axes.plot(values, rise, ".", color=plotting.BLUE, markersize=4)
+            axes.plot(values[part], rise[part], ".-", color=plotting.BLUE, ms=4)
         for lower, upper in pieces:
             axes.axvspan(lower, upper, color=plotting.SKY, alpha=0.15, linewidth=0)
         axes.plot(own["estimate"], 0, "o", color=plotting.RED)
         axes.axhline(threshold, color="black", linestyle=":", linewidth=1)
-        if wide:
+        if own["logarithmic"] and 0 < WIDE * values[0] < values[-1]:
             axes.set_xscale("log")
         else:
-            axes.locator_params(axis="x", nbins=4)
-            axes.ticklabel_format(axis="x", scilimits=(-2, 4))
+            axes.locator_params(axis="x", nbins=3)
+            axes.ticklabel_format(axis="x", scilimits=(-4, 5))
         axes.set_ylim(-0.05 * threshold, 1.5 * threshold)
         axes.set(xlabel=plotting.label(name), ylabel="Δχ²")
     return figure
@@ -117,11 +115,11 @@ def relationships(
     drawn, each over its estimate.
     """
     names, best = result["parameter"].values.tolist(), result["best"].values
-    paths = {name: _path(result, name) for name in _named(result, parameter)}
-    if other is not None and other not in names:
-        raise idf.InputError(
-            f"There is no parameter {other!r}. {suggest(other, names)}"
-        )
+    paths = {
+        name: _path(result, name)
+        for name in _chosen(parameter, result["profiled"].values[1:], "profiled")
+    }
+    _chosen(other, result["parameter"].values, "a parameter")
     if not paths:
         return _grid(0, (4.6, 3.3))[0]
     name = max(paths, key=lambda each: _moves(paths[each][0]))
@@ -150,15 +148,6 @@ def relationships(
     return figure
 
 
-def _smooth(values: np.ndarray, rise: np.ndarray, logs: bool) -> tuple[np.ndarray, ...]:
-    """A curve through a profile's points that is straight in the root of the rise."""
-    places = np.arange(len(values))
-    between = np.linspace(0, places[-1], SMOOTH * places[-1] + 1)
-    along = np.interp(between, places, np.log(values) if logs else values)
-    roots = np.interp(between, places, np.sqrt(rise.clip(min=0)))
-    return np.exp(along) if logs else along, roots**2
-
-
 def _moves(values: np.ndarray) -> Any:
     """The span in logarithms or, for what changes sign, relative to the size."""
     with np.errstate(all="ignore"):
@@ -173,12 +162,13 @@ def _path(result: xr.Dataset, name: str) -> tuple[np.ndarray, ...]:
     )
 
 
-def _named(result: xr.Dataset, given: Sequence[str] | str | None) -> list[str]:
-    done = list(dict.fromkeys(result["profiled"].values[1:].tolist()))
-    names = done if given is None else [given] if isinstance(given, str) else given
-    for name in set(names) - set(done):
-        raise idf.InputError(f"{name!r} was not profiled. {suggest(name, done)}")
-    return list(names)[:MOST_PANELS]
+def _chosen(given: Sequence[str] | str | None, known: Any, what: str) -> list[str]:
+    """The names given, once checked; by default the first of those known."""
+    known = list(dict.fromkeys(known.tolist()))
+    names = [given] if isinstance(given, str) else list(given or known[:MOST_PANELS])
+    for name in set(names) - set(known):
+        raise idf.InputError(f"{name!r} is not {what}. {suggest(name, known)}")
+    return names
 
 
 def _grid(count: int, size: tuple[float, float]) -> tuple["Figure", list[Any]]:

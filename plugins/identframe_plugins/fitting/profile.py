@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,12 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics.descent import Optimum, Task, run
-from identframe_plugins.fitting import intervals, plots, quantities
-from identframe_plugins.fitting.constants import constants
+from identframe_plugins.fitting import intervals, quantities
 from identframe_plugins.fitting.fit import Fit, described
 from identframe_plugins.fitting.multistart import TIGHT, exchanged
 from identframe_plugins.fitting.objective import Misfit
 from identframe_plugins.fitting.quantities import Column, Formula
 from identframe_plugins.fitting.walk import BetterOptimum, Piece, Walker
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_RESTARTS = 10
 # Under a time limit, the first fit may take this share of it.
@@ -125,18 +121,12 @@ class Profile(Fit):
             "level": self.level,
             "threshold": result["threshold"],
             "restarts": result["restarts"],
-            "constant": constants(result),
+            "constant": intervals.constants(result),
         }
 
     def table(self, result: xr.Dataset) -> pd.DataFrame:
         """A row for each piece of each interval. An end that was not found is NaN."""
         return intervals.table(result)
-
-    def plot(
-        self, result: xr.Dataset, kind: str | None = None, **options: Any
-    ) -> "Figure":
-        draw = {"data": plots.data, "relationships": plots.relationships}
-        return draw.get(str(kind), plots.profiles)(result, **options)  # type: ignore[operator]
 
 
 def _accurate_enough(misfit: Misfit, best: Optimum) -> Misfit:
