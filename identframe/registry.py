@@ -131,10 +131,10 @@ def make(kind: str, method: Any, options: Mapping[str, Any]) -> Any:
     cls = _class_of(method)
     _seen[kind, cls.name] = cls
     known = options_of(cls)
-    for name in options.keys() - known:
-        raise PluginError(
-            f"The {kind} {cls.name!r} has no option {name!r}. {suggest(name, known)}"
-        )
+    for name in options:
+        if name not in known:
+            hint = suggest(name, known)
+            raise PluginError(f"The {kind} {cls.name!r} has no option {name!r}. {hint}")
     if method is not cls:
         return dataclasses.replace(method, **options) if options else method
     required = (
@@ -152,6 +152,7 @@ def remake(step: Mapping[str, Any]) -> Any:
 
 
 def options_of(cls: type) -> Mapping[str, inspect.Parameter]:
+    """A method's options by name, which are the fields that its class is made with."""
     return inspect.signature(cls).parameters
 
 
@@ -166,8 +167,9 @@ def _checked(cls: Any) -> Any:
             f"{cls!r} is no plugin. A plugin is a dataclass with a `name` and a "
             "`__call__`, and a hook returns a list of such classes."
         )
-    for need in set(getattr(cls, "needs", ())) - set(NEEDS):
-        raise PluginError(f"{cls.__name__} needs {need!r}. {suggest(need, NEEDS)}")
+    for need in getattr(cls, "needs", ()):
+        if need not in NEEDS:
+            raise PluginError(f"{cls.__name__} needs {need!r}. {suggest(need, NEEDS)}")
     return cls
 
 

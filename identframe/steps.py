@@ -10,7 +10,7 @@ import sympy as sp
 import xarray as xr
 
 from identframe import registry
-from identframe.errors import InputError, PluginError
+from identframe.errors import InputError, PluginError, listing
 from identframe.interfaces import ACTIONS, METHODS
 from identframe.models.base import Model
 from identframe.models.symbolic import SymbolicModel
@@ -62,15 +62,17 @@ def returned(plugin: Any, new: Any, *required: str) -> xr.Dataset:
         raise PluginError(
             f"{plugin.name!r} must return a Dataset, not {type(new).__name__}."
         )
-    for name in set(required) - set(new):
-        raise PluginError(f"{plugin.name!r} must return a Dataset with {name}.")
+    if missing := listing(name for name in required if name not in new):
+        raise PluginError(f"{plugin.name!r} must return a Dataset with {missing}.")
     return new
 
 
 def extend(kind: str, plugin: Any, old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
     """`old` with a plugin's variables, and with its step in the record."""
-    for name in set(new) & set(old.variables):
-        raise PluginError(f"{plugin.name!r} returned {name!r}, which is already there.")
+    if taken := [name for name in new if name in old.variables]:
+        raise PluginError(
+            f"{plugin.name!r} returned {taken[0]!r}, which is already there."
+        )
     try:
         result = xr.merge([old, new], join="exact", compat="equals")
     except ValueError as error:

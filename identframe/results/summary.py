@@ -27,20 +27,14 @@ LONGEST_REASON = 200
 def summary(result: Result) -> str:
     """The headline, its caveats, each step's own words, and then the notes."""
     about, steps, facts = record.read(result), record.steps(result), to_dict(result)
+    title, leading = headline(result), [step for step in steps if step["headline"]]
+    if facts["complete"] and facts["formulas"] and leading:
+        title = f"{title or 'Formulas'}: {_formulas(facts)}"
     # What the formulas are worth comes before how their number was found.
-    leading = [step for step in reversed(steps) if step["headline"]]
-    lines = []
-    if title := headline(result):
-        steps = leading + [step for step in steps if step not in leading]
-        named = facts["complete"] and facts["formulas"]
-        lines = [f"{title}: {_formulas(facts)}" if named else title]
-    for step in steps:
-        if not title and step in leading and step["facts"].get("complete"):
-            lines.append(f"Formulas: {_formulas(facts)}")
-        lines += shown_lines(step, result)
+    steps = leading[::-1] + [step for step in steps if step not in leading]
+    body = [line for step in steps for line in shown_lines(step, result)]
+    lines = [title, *caveats(result), *body] if title else [*body, *caveats(result)]
     lines += about.get("notes", [])
-    place = 1 if title else len(lines)
-    lines[place:place] = caveats(result)
     if about.get("arguments") and not about["arguments"]["methods"]:
         lines = _screenful(lines)  # a method that was asked for has its full say
     nothing_to_say = f"{counted(facts['runs']['total'], 'run')}; none failed."

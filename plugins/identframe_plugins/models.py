@@ -10,6 +10,7 @@ import identframe as idf
 def _within(
     share: float, scale: str = "log", /, **values: float
 ) -> dict[str, idf.Parameter]:
+    """Parameters whose ranges reach this share of their values to either side."""
     return {
         name: idf.Parameter(
             value, ((1 - share) * value, (1 + share) * value), scale=scale
@@ -146,6 +147,7 @@ def cell_cycle() -> idf.Model:
     """The period of Gérard and Goldbeter's (2011) skeleton cell cycle (µM, hours)."""
 
     def h(x: str, half: str) -> str:
+        """Michaelis and Menten's saturation."""
         return f"({x})/({half} + {x})"
 
     return idf.ODEModel(
@@ -161,17 +163,14 @@ def cell_cycle() -> idf.Model:
         },
         initial=dict.fromkeys(["Md", "E2F", "Me", "Ma", "Mb", "Cdc20"], 0.1),
         outputs={"period": idf.Period("Mb", maxima=1)},
-        parameters={
-            **_within(0.25, "linear", Cdc20tot=5, E2Ftot=3, GF=1, Kda=0.1, Kdb=0.005),
-            **_within(0.25, "linear", Kdd=0.1, Kde=0.1, Kgf=0.1, K1cdc20=1, K2cdc20=1),
-            **_within(0.25, "linear", K1e2f=0.01, K2e2f=0.01, Vda=0.245, Vdb=0.28),
-            **_within(
-                0.25, "linear", Vdd=0.245, Vde=0.35, vsa=0.175, vsb=0.21, vsd=0.175
-            ),
-            **_within(0.25, "linear", vse=0.21, V1cdc20=0.21, V2cdc20=0.35),
-            **_within(0.25, "linear", V1e2f=0.805, V2e2f=0.7),
-        },
-    )
+        parameters=_within(
+            0.25, "linear",
+            Cdc20tot=5, E2Ftot=3, GF=1, Kda=0.1, Kdb=0.005, Kdd=0.1, Kde=0.1, Kgf=0.1,
+            K1cdc20=1, K2cdc20=1, K1e2f=0.01, K2e2f=0.01, Vda=0.245, Vdb=0.28, Vdd=0.245,
+            Vde=0.35, vsa=0.175, vsb=0.21, vsd=0.175, vse=0.21, V1cdc20=0.21,
+            V2cdc20=0.35, V1e2f=0.805, V2e2f=0.7,
+        ),
+    )  # fmt: skip
 
 
 @idf.hookimpl
