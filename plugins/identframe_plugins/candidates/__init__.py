@@ -1,4 +1,7 @@
-"""Are these formulas the effective parameters? (Evangelou et al. 2022, section 2.3)."""
+"""Are these formulas the effective parameters? (Evangelou et al. 2022, section 2.3).
+
+`evidence` holds the tests on the runs. True gradients, where there are any, go to `check`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,20 +15,16 @@ import xarray as xr
 import identframe as idf
 from identframe.numerics import figures, views
 from identframe.numerics import formulas as scores
-from identframe.numerics.arrays import spaced
-from identframe.numerics.manifolds import clouds
 from identframe.numerics.manifolds.clouds import ColumnScaling
 from identframe.numerics.ranges import unit_slopes
-from identframe.numerics.sensitivity import Scaling
-from identframe.numerics.subspaces import singular_directions
-from identframe_plugins.candidates.evidence import TIGHT, Runs, gather, judge
+from identframe_plugins.candidates.evidence import TIGHT, Evidence
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FEWEST_RUNS = 20
-#: Held-out runs that are tested, and points at which a model is asked for gradients.
-TESTED_RUNS, FRESH_POINTS = 2000, 64
+#: A model is asked for gradients at this many points.
+FRESH_POINTS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,57 +57,48 @@ class Candidates:
         views.need_runs(reduction, self.name, FEWEST_RUNS)
         texts = [idf.to_text(each) for each in expressions]
         values = views.on_all_runs(reduction, points.values(expressions))
-        train, test = map(np.flatnonzero, views.split(reduction))
-        test = test[spaced(len(test), TESTED_RUNS)]
-
+        train = views.split(reduction)[0]
         coordinates, dimension = _coordinates(reduction)
         scaling = ColumnScaling.fit(values[train])
-        unit = views.unit_parameters(reduction)
-        outputs = clouds.output_cloud(reduction)(reduction["y"].values)
-        runs = Runs(
-            scaling(values),
-            ColumnScaling.fit(coordinates[train], logs=False)(coordinates),
-            # On a level set the outputs vary only by the error of the fits.
-            outputs[:, :0] if reduction.get("embedded") == "parameters" else outputs,
-            unit,
-            unit[:, reduction["nuisance"].values],
-        )
-        evidence = gather(runs.take(train), runs.take(test))
-        angle, exact_dimension = _angle(reduction, model, expressions)
-        suffice = angle < scores.COMPLETE_ANGLE
-        verdict, reason = judge(evidence, suffice)
-        if np.isnan(angle):
-            suffice = verdict == "yes" or evidence.coordinate_error < TIGHT
-        else:
-            dimension = exact_dimension
+        coordinates = ColumnScaling.fit(coordinates[train], logs=False)(coordinates)
+        evidence = Evidence(reduction, scaling(values), coordinates)
+        coordinate_error = evidence.coordinate_errors.max()
 
-        count = len(texts)
-        independent = scores.count_independent(
-            _gradients(reduction.isel(sample=test), expressions)
+        if (checked := _by_gradients(reduction, model, expressions)) is None:
+            angle = np.nan
+            answer, reason = evidence.verdict(suffice=False)
+            suffice = answer == "yes" or coordinate_error < TIGHT
+        else:
+            angle, dimension = float(checked["angle"]), int(checked["dimension"])
+            suffice = angle < scores.COMPLETE_ANGLE
+            answer, reason = evidence.verdict(suffice)
+        count, independent = (
+            len(texts),
+            _independent(reduction, evidence.test, expressions),
         )
         if independent < count:
-            verdict = "no"
+            answer = "no"
             reason = f"the formulas have only {independent} independent gradients"
-        elif dimension != count and verdict != "yes":
+        elif dimension != count and answer != "yes":
             reason += f"; the dimension is {dimension}, not {count}"
 
         def by_run(rows: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
             every = np.full((len(values), *rows.shape[1:]), np.nan)
-            every[test] = rows
+            every[evidence.test] = rows
             return ("sample", "term")[: rows.ndim], every
 
         return xr.Dataset(
             {
                 "formula": ("term", texts),
-                "one_to_one": verdict == "yes",
+                "one_to_one": answer == "yes",
                 "complete": suffice and independent == count == dimension,
-                "answer": verdict,
+                "answer": answer,
                 "reason": reason,
                 "angle": angle,
                 "formula_value": (("sample", "term"), values),
-                "predicted_formula": by_run(scaling.undo(evidence.predicted_formulas)),
-                "formula_error": ("term", evidence.formula_error),
-                "coordinate_error": evidence.coordinate_error,
+                "predicted_formula": by_run(scaling.undo(evidence.predicted)),
+                "formula_error": ("term", evidence.formula_errors),
+                "coordinate_error": coordinate_error,
                 "determinant": by_run(evidence.determinants),
                 "flipped_share": evidence.flipped_share,
                 "twin": by_run(scaling.undo(evidence.twins)),
@@ -189,37 +179,30 @@ def _coordinates(reduction: xr.Dataset) -> tuple[np.ndarray, int]:
     return views.coordinates_of(reduction, "candidates"), dimension
 
 
-def _gradients(samples: xr.Dataset, expressions: list[sp.Expr]) -> np.ndarray:
-    """In range units, by the parameters that are no nuisance."""
-    theta = samples["theta"].values
-    points = scores.Points(
-        samples["parameter"].values.tolist(), theta, unit_slopes(theta, samples)
-    )
-    return points.gradients(expressions)[..., ~samples["nuisance"].values]
-
-
-def _angle(
+def _by_gradients(
     reduction: xr.Dataset, model: idf.Model | None, expressions: list[sp.Expr]
-) -> tuple[float, int]:
-    """The formulas' angle to the determined directions, and how many of those there are.
-
-    NaN where there are no true gradients to ask.
-    """
+) -> xr.Dataset | None:
+    """What `check` says of the formulas, if there are true gradients to ask."""
     if "jacobian" in reduction and "surrogate" not in reduction:
         samples = reduction
     elif model is not None and views.default_side(reduction) == "outputs":
         samples = idf.sample(model, "uniform", n=FRESH_POINTS, seed=1, jacobian=True)
     else:
-        return np.nan, 0
+        return None
     if "local_dimension" not in samples:
         samples = idf.reduce(samples, "sfim")
-    dimension = int(samples["dimension"])
-    samples = samples.isel(sample=samples["ok"].values)
-    rows = spaced(samples.sizes["sample"], TESTED_RUNS)
-    directions = singular_directions(Scaling(samples)(rows))[1]
-    gradients = _gradients(samples.isel(sample=rows), expressions)
-    angles = scores.angles(gradients, directions.mT[:, :dimension])
-    return float(scores.at_most_points(angles)), dimension
+    return idf.interpret(samples, "check", formulas=expressions)
+
+
+def _independent(ds: xr.Dataset, rows: np.ndarray, expressions: list[sp.Expr]) -> int:
+    """How many independent gradients the formulas have, nuisance parameters aside."""
+    theta = ds["theta"].values[rows]
+    points = scores.Points(
+        ds["parameter"].values.tolist(), theta, unit_slopes(theta, ds)
+    )
+    return scores.count_independent(
+        points.gradients(expressions)[..., ~ds["nuisance"].values]
+    )
 
 
 @idf.hookimpl

@@ -1,17 +1,19 @@
 """Whether formulas and coordinates, known at the same runs, determine each other."""
 
-from dataclasses import dataclass
-
 import numpy as np
+import xarray as xr
 
+from identframe.numerics import views
 from identframe.numerics.arrays import spaced
 from identframe.numerics.formulas import at_most_points
+from identframe.numerics.manifolds import clouds
 from identframe.numerics.manifolds.harmonics import Harmonics
 from identframe.numerics.manifolds.local import gauss_newton
 from identframe.numerics.queries import beyond
-from identframe.numerics.views import percent
 
-# Errors are bounds at 95% of the held-out runs, over each column's standard deviation.
+#: This many of the held-out runs are tested.
+TESTED_RUNS = 2000
+# Errors are bounds at 95% of those runs, over each column's standard deviation.
 #: An error that passes at once: about what an angle of 0.01 between gradients gives.
 TIGHT = 0.03
 #: Up to here noise or a rough fit may excuse an error, if nothing else is amiss.
@@ -29,147 +31,129 @@ PAIRS, NEIGHBOURS, NEWTON_STEPS = 200, 8, 10
 APART, ALIKE = 0.2, 1e-3
 
 
-@dataclass(frozen=True)
-class Runs:
-    """Standardised columns for each run; `outputs` have a total variance of 1."""
-
-    formulas: np.ndarray
-    coordinates: np.ndarray
-    outputs: np.ndarray
-    unit: np.ndarray
-    nuisance: np.ndarray
-
-    @property
-    def inputs(self) -> np.ndarray:
-        """The formulas, and the nuisance parameters, which they need not hold."""
-        return np.hstack([self.formulas, self.nuisance])
-
-    def take(self, rows: np.ndarray) -> "Runs":
-        return Runs(*(columns[rows] for columns in vars(self).values()))
-
-
-@dataclass(frozen=True)
 class Evidence:
-    """What the held-out runs show. `twins` is NaN where none was found or sought."""
+    """Maps fitted both ways on the training runs, and what they show on the `test` runs.
 
-    coordinate_error: float
-    formula_error: np.ndarray
-    predicted_formulas: np.ndarray
-    determinants: np.ndarray
-    twins: np.ndarray
-    twin_share: float
-    missing: bool
-    ambiguous: bool
+    `formulas` and `coordinates` are standardised, with a row for each run.
 
-    @property
-    def flipped_share(self) -> float:
-        """The share of runs whose determinant clearly has the rarer sign."""
+    Attributes
+    ----------
+    coordinate_errors, formula_errors
+        Of each column, when it is predicted from the other side.
+    predicted, determinants, twins
+        For each tested run: its formulas from its coordinates, the Jacobian determinant
+        of the other map, and other values of the formulas that act the same, or NaN.
+    """
+
+    def __init__(
+        self, ds: xr.Dataset, formulas: np.ndarray, coordinates: np.ndarray
+    ) -> None:
+        train, test = map(np.flatnonzero, views.split(ds))
+        test = test[spaced(len(test), TESTED_RUNS)]
+        self.train, self.test, self.coordinates = train, test, coordinates
+        self.unit = views.unit_parameters(ds)
+        # The formulas need not hold the nuisance parameters.
+        self.inputs = np.hstack([formulas, self.unit[:, ds["nuisance"].values]])
+        self.outputs = clouds.output_cloud(ds)(ds["y"].values)
+        if ds.get("embedded") == "parameters":
+            # On a level set the outputs vary only by the error of the fits.
+            self.outputs = self.outputs[:, :0]
+
+        targets = np.hstack([coordinates, self.outputs])
+        both = Harmonics.fit(self.inputs[train], targets[train])
+        self.forward = both.targets(slice(coordinates.shape[1]))
+        self.to_outputs = both.targets(slice(coordinates.shape[1], None))
+        self.coordinate_errors = at_most_points(np.abs(self._left(test)))
+        backward = Harmonics.fit(coordinates[train], formulas[train])
+        self.predicted = backward(coordinates[test])
+        self.formula_errors = at_most_points(np.abs(self.predicted - formulas[test]))
+
+        slopes = self.forward.jacobian(self.inputs[test])
+        if slopes.shape[1] == slopes.shape[2]:
+            self.determinants = np.linalg.det(slopes)
+        else:  # between spaces of different size a map has a volume but no orientation
+            self.determinants = np.linalg.svdvals(slopes).prod(axis=1)
         least = UNSIGNED * np.median(np.abs(self.determinants))
-        return min((sign * self.determinants > least).mean() for sign in (1, -1))
-
-
-def gather(train: Runs, test: Runs) -> Evidence:
-    """Fit the maps both ways on some runs, and try them on the others."""
-    count = train.coordinates.shape[1]
-    both = Harmonics.fit(train.inputs, np.hstack([train.coordinates, train.outputs]))
-    forward = both.targets(slice(count))
-    errors = at_most_points(np.abs(test.coordinates - forward(test.inputs)))
-    predicted = Harmonics.fit(train.coordinates, train.formulas)(test.coordinates)
-
-    slopes = forward.jacobian(test.inputs)
-    if slopes.shape[1] == slopes.shape[2]:
-        determinants = np.linalg.det(slopes)
-    else:
-        # Between spaces of different size a map has a volume but no orientation.
-        determinants = np.linalg.svdvals(slopes).prod(axis=1)
-
-    twins, rows = np.full(test.formulas.shape, np.nan), spaced(len(predicted), PAIRS)
-    twins[rows] = _twins(
-        forward, both.targets(slice(count, None)), train, test.take(rows)
-    )
-    return Evidence(
-        float(errors.max()),
-        at_most_points(np.abs(predicted - test.formulas)),
-        predicted,
-        determinants,
-        twins,
-        float(np.isfinite(twins[rows, 0]).mean()),
-        *_omissions(forward, errors, train, test),
-    )
-
-
-def _twins(
-    forward: Harmonics, outputs: Harmonics, train: Runs, test: Runs
-) -> np.ndarray:
-    """The close-pairs test: for each run, other formula values that act the same.
-
-    A pair that is close in the coordinates but not in the formulas is only a suspect.
-    It is a pair of twins if Newton's method closes the gap and the outputs agree too.
-    """
-    from scipy.spatial import KDTree
-
-    near = KDTree(train.coordinates).query(test.coordinates, NEIGHBOURS)[1]
-    gaps = np.abs(train.formulas[near] - test.formulas[:, None]).max(axis=-1)
-    start = train.inputs[near[np.arange(len(near)), gaps.argmax(axis=1)]]
-    aim = forward(test.inputs)
-    found = gauss_newton(forward, aim, start, NEWTON_STEPS)
-    formulas = found[:, : test.formulas.shape[1]]
-
-    own = outputs(test.inputs)
-    fit_error = np.median(np.linalg.norm(own - test.outputs, axis=1))
-    real = (
-        (np.abs(formulas - test.formulas).max(axis=1) > APART)
-        & (np.abs(forward(found) - aim).max(axis=1) < ALIKE)
-        & (
-            np.linalg.norm(outputs(found) - own, axis=1)
-            < max(ALIKE / 10, 3 * fit_error)
+        self.flipped_share = min(
+            (s * self.determinants > least).mean() for s in (1, -1)
         )
-        & ~beyond(found, train.inputs)
-    )
-    return np.where(real[:, None], formulas, np.nan)
 
+        paired = spaced(len(test), PAIRS)
+        self.twins = np.full(self.predicted.shape, np.nan)
+        self.twins[paired] = self._twins(formulas, test[paired])
+        self.twin_share = np.isfinite(self.twins[paired, 0]).mean()
 
-def _omissions(
-    forward: Harmonics, errors: np.ndarray, train: Runs, test: Runs
-) -> tuple[bool, bool]:
-    """Whether the parameters can mend the formulas' errors, and whether they beat them.
+    def verdict(self, suffice: bool) -> tuple[str, str]:
+        """The answer, "yes", "no" or "cannot tell", and the reason.
 
-    They can do neither for noise, nor for the fine wrinkles of a rough fit.
-    """
-    poor = errors > TIGHT
-    if not poor.any():
-        return False, False
+        `suffice` says that exact gradients have already shown that nothing is left out.
+        """
+        forward, backward = self.coordinate_errors.max(), self.formula_errors.max()
+        if forward > TIGHT and (omission := self._omission(suffice)):
+            return "no", omission
+        # A rough map makes up a few twins of its own.
+        twinned = self.twin_share > (SOME if forward < TIGHT else MANY)
+        if forward < LOOSE and backward > TIGHT and twinned:
+            share = views.percent(self.twin_share)
+            return (
+                "no",
+                f"{share} of the runs have a twin: other values, the same outputs",
+            )
+        # With an exact forward map, the search for twins would have found any.
+        flipped = self.flipped_share
+        if forward < LOOSE and flipped < MANY and (backward < LOOSE or forward < TIGHT):
+            sign = (
+                f"the determinant changes sign at {views.percent(flipped)} of the runs"
+            )
+            return "yes", f"{sign}, but they have no twins" if flipped > SOME else ""
+        return (
+            "cannot tell",
+            "the maps are too rough; take more runs or narrower ranges",
+        )
 
-    def targets(runs: Runs) -> np.ndarray:
-        left = runs.coordinates - forward(runs.inputs)
-        return np.hstack([left[:, poor], runs.coordinates[:, poor]])
+    def _left(self, rows: np.ndarray) -> np.ndarray:
+        """What the formulas leave of the coordinates."""
+        return self.coordinates[rows] - self.forward(self.inputs[rows])
 
-    true = targets(test)
-    misses = np.abs(Harmonics.fit(train.unit, targets(train))(test.unit) - true)
-    mended, direct = np.split(misses.mean(axis=0), 2)
-    before = np.abs(true[:, : poor.sum()]).mean(axis=0)
-    beaten = (direct < BEATEN * before) & (errors[poor] > LOOSE)
-    return bool((mended < MENDED * before).any()), bool(beaten.any())
+    def _omission(self, suffice: bool) -> str:
+        """Why the formulas predict some coordinates poorly, if the parameters do better.
 
+        They do no better with noise, nor with the fine wrinkles of a rough fit.
+        """
+        poor = self.coordinate_errors > TIGHT
+        learned, true = (
+            np.hstack([self._left(rows)[:, poor], self.coordinates[rows][:, poor]])
+            for rows in (self.train, self.test)
+        )
+        guessed = Harmonics.fit(self.unit[self.train], learned)(self.unit[self.test])
+        mended, direct = np.split(np.abs(guessed - true).mean(axis=0), 2)
+        before = np.abs(true[:, : poor.sum()]).mean(axis=0)
+        if (mended < MENDED * before).any() and not suffice:
+            return "the runs depend on the parameters in a way that the formulas miss"
+        if ((direct < BEATEN * before) & (self.coordinate_errors[poor] > LOOSE)).any():
+            return "one value of the formulas goes with different coordinates"
+        return ""
 
-def judge(evidence: Evidence, suffice: bool) -> tuple[str, str]:
-    """The verdict, "yes", "no" or "cannot tell", and the reason.
+    def _twins(self, formulas: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The close-pairs test: for each run, other formula values that act the same.
 
-    `suffice` says that exact gradients have already shown that nothing is left out.
-    """
-    forward, backward = evidence.coordinate_error, evidence.formula_error.max()
-    flipped = evidence.flipped_share
-    if evidence.missing and not suffice:
-        return "no", "the runs depend on the parameters in a way that the formulas miss"
-    if evidence.ambiguous:
-        return "no", "one value of the formulas goes with different coordinates"
-    # A rough map makes up a few twins of its own.
-    twinned = evidence.twin_share > (SOME if forward < TIGHT else MANY)
-    if forward < LOOSE and backward > TIGHT and twinned:
-        share = percent(evidence.twin_share)
-        return "no", f"{share} of the runs have a twin: other values, the same outputs"
-    # With an exact forward map, the search for twins would have found any.
-    if forward < LOOSE and flipped < MANY and (backward < LOOSE or forward < TIGHT):
-        sign = f"the determinant changes sign at {percent(flipped)} of the runs"
-        return "yes", f"{sign}, but they have no twins" if flipped > SOME else ""
-    return "cannot tell", "the maps are too rough; take more runs or narrower ranges"
+        A pair that is close in the coordinates but not in the formulas is only a suspect.
+        It is a pair of twins if Newton's method closes the gap and the outputs agree too.
+        """
+        from scipy.spatial import KDTree
+
+        tree = KDTree(self.coordinates[self.train])
+        near = self.train[tree.query(self.coordinates[rows], NEIGHBOURS)[1]]
+        gaps = np.abs(formulas[near] - formulas[rows, None]).max(axis=-1)
+        suspects = near[np.arange(len(rows)), gaps.argmax(axis=1)]
+        aim, own = self.forward(self.inputs[rows]), self.to_outputs(self.inputs[rows])
+        found = gauss_newton(self.forward, aim, self.inputs[suspects], NEWTON_STEPS)
+        twins = found[:, : formulas.shape[1]]
+
+        fit_error = np.median(np.linalg.norm(own - self.outputs[rows], axis=1))
+        change = np.linalg.norm(self.to_outputs(found) - own, axis=1)
+        real = np.abs(twins - formulas[rows]).max(axis=1) > APART
+        real &= np.abs(self.forward(found) - aim).max(axis=1) < ALIKE
+        real &= change < max(ALIKE / 10, 3 * fit_error)
+        real &= ~beyond(found, self.inputs[self.train])
+        return np.where(real[:, None], twins, np.nan)
