@@ -1,5 +1,7 @@
 """From the forms of formulas to one formula: numbers refitted, then rounded."""
 
+from functools import lru_cache
+
 import numpy as np
 import sympy as sp
 
@@ -10,15 +12,15 @@ from identframe_plugins.gplearn.search import EXACT
 WORTH = 0.03
 #: A number is rounded for as long as the error grows by less than this share.
 ROUNDING = 0.02
-#: The miss, in spreads, that a formula scores where it is undefined.
-WALL = 1e3
+#: Evaluations that one refit may take. The forms start close to their best.
+MOST_EVALUATIONS = 20
 
 
 def finish(forms: list[sp.Expr], points: Points, y: np.ndarray) -> sp.Expr:
     """The best of the forms for its length, once its numbers are refitted and rounded."""
     fitted = []
     for form in (_without_needless_bars(each, points) for each in forms):
-        values = _values(form, points)
+        values, _ = points.evaluate(form)
         if not np.isfinite(values).all():
             continue
         fitted.append(_refitted(form, points, y))
@@ -33,17 +35,59 @@ def finish(forms: list[sp.Expr], points: Points, y: np.ndarray) -> sp.Expr:
     return _rounded(min(fitted, key=cost), points, y)
 
 
-def _values(formula: sp.Expr, points: Points) -> np.ndarray:
-    # sympy takes seconds over the slope of a long absolute value, and none of a root's.
-    rooted = formula.replace(sp.Abs, lambda x: sp.sqrt(x**2, evaluate=False))
-    return points.evaluate(rooted)[0]
+def _without_needless_bars(form: sp.Expr, points: Points) -> sp.Expr:
+    """Absolute values stay only where their argument changes sign among the runs."""
+
+    def plain(inner: sp.Expr) -> sp.Expr:
+        signs = np.unique(np.sign(points.evaluate(inner)[0])).tolist()
+        return int(signs[0]) * inner if signs in ([1], [-1]) else sp.Abs(inner)
+
+    return form.replace(sp.Abs, plain)
 
 
-@np.errstate(all="ignore")
-def _error(formula: sp.Expr, points: Points, y: np.ndarray) -> float:
-    """What the formula misses of `y`, a constant aside, as a share of its spread."""
-    miss = np.std(_values(formula, points) - y) / (y.std() or 1)
-    return float(miss) + EXACT if np.isfinite(miss) else np.inf
+def _refitted(form: sp.Expr, points: Points, y: np.ndarray) -> sp.Expr:
+    """`a*form + b`, with a factor fitted for every term of every sum in it too."""
+    from scipy.optimize import least_squares
+
+    starts: dict[sp.Symbol, float] = {}
+
+    def loosen(part: sp.Expr, outermost: bool = False) -> sp.Expr:
+        if not (part.is_Add or outermost):
+            return part.func(*map(loosen, part.args)) if part.args else part
+        terms = []
+        for term in sorted(sp.Add.make_args(part), key=lambda t: t.is_Number):
+            number, rest = term.as_coeff_Mul()
+            # One term of an inner sum stays as it is: the factor outside does its work.
+            if terms or outermost:
+                starts[factor := sp.Dummy()] = float(number)
+                number = factor
+            terms.append(number * loosen(rest))
+        return sp.Add(*terms)
+
+    values, _ = points.evaluate(form)
+    slope = np.cov(values, y)[0, 1] / (values.var(ddof=1) or 1)
+    line = sp.Float(slope) * form + sp.Float(y.mean() - slope * values.mean())
+    loose = loosen(line, outermost=True)
+    names = [*points.names, *(factor.name for factor in starts)]
+
+    @lru_cache(maxsize=1)
+    def evaluate(*numbers: float) -> tuple[np.ndarray, np.ndarray]:
+        table = np.hstack([points.theta, np.tile(numbers, (len(y), 1))])
+        values, gradients = Points(names, table).evaluate(loose)
+        return values - y, np.nan_to_num(
+            gradients[:, -len(starts) :], posinf=0, neginf=0
+        )
+
+    # A step that leaves the formula's domain is taken back by the solver.
+    numbers = least_squares(
+        lambda numbers: evaluate(*numbers)[0],
+        list(starts.values()),
+        lambda numbers: evaluate(*numbers)[1],
+        x_scale="jac",
+        max_nfev=MOST_EVALUATIONS,
+        gtol=None,
+    ).x
+    return loose.xreplace(dict(zip(starts, map(sp.Float, numbers), strict=True)))
 
 
 def _rounded(formula: sp.Expr, points: Points, y: np.ndarray) -> sp.Expr:
@@ -55,63 +99,14 @@ def _rounded(formula: sp.Expr, points: Points, y: np.ndarray) -> sp.Expr:
             if _error(trial := formula.xreplace({number: near}), points, y) <= limit:
                 formula = trial
                 break
-    offset = np.mean(y - _values(formula, points))
+    offset = np.mean(y - points.evaluate(formula)[0])
     digits = int(np.ceil(-np.log10(limit / 10 * (y.std() or 1))))
     constant, rest = formula.as_coeff_Add()
     return rest + sp.Float(str(round(float(constant + offset), digits)), 15)
 
 
-def _without_needless_bars(form: sp.Expr, points: Points) -> sp.Expr:
-    """Absolute values stay only where their argument changes sign among the runs."""
-
-    def plain(inner: sp.Expr) -> sp.Expr:
-        values = _values(inner, points)
-        if (values > 0).all():
-            return inner
-        return -inner if (values < 0).all() else sp.Abs(inner)
-
-    return form.replace(sp.Abs, plain)
-
-
-def _refitted(form: sp.Expr, points: Points, y: np.ndarray) -> sp.Expr:
-    """`a*form + b`, with a factor fitted for every term of every sum in it too."""
-    from scipy.optimize import least_squares
-
-    starts: dict[sp.Symbol, float] = {}
-
-    def loosen(part: sp.Expr, fixed: int = 1) -> sp.Expr:
-        if part.is_Atom or (fixed and not part.is_Add):
-            return part.func(*map(loosen, part.args)) if part.args else part
-        terms = []
-        # One term of an inner sum stays as it is: the factor outside does its work.
-        for index, term in enumerate(
-            sorted(sp.Add.make_args(part), key=lambda t: t.is_Number)
-        ):
-            number, rest = term.as_coeff_Mul()
-            if index >= fixed:
-                starts[factor := sp.Dummy()] = float(number)
-                number = factor
-            terms.append(number * loosen(rest))
-        return sp.Add(*terms)
-
-    values = _values(form, points)
-    slope = np.cov(values, y)[0, 1] / (values.var(ddof=1) or 1)
-    scaled = sp.Float(slope) * form + sp.Float(y.mean() - slope * values.mean())
-    loose = loosen(scaled, fixed=0)
-    if not starts:
-        return scaled
-    symbols = sorted(form.free_symbols, key=str)
-    columns = [_values(each, points) for each in symbols]
-    function = sp.lambdify([*starts, *symbols], loose, "numpy", dummify=True)
-    start = np.array(list(starts.values()))
-
-    def misses(factors: np.ndarray) -> np.ndarray:
-        # A step that leaves the formula's domain meets a wall, and is taken back.
-        with np.errstate(all="ignore"):
-            scaled = (function(*(start * factors), *columns) - y) / (y.std() or 1)
-        return np.nan_to_num(scaled, nan=WALL).clip(-WALL, WALL)
-
-    factors = least_squares(misses, np.ones(len(start)), max_nfev=40, gtol=1e-14).x
-    return loose.xreplace(
-        dict(zip(starts, map(sp.Float, start * factors), strict=True))
-    )
+@np.errstate(all="ignore")
+def _error(formula: sp.Expr, points: Points, y: np.ndarray) -> float:
+    """What the formula misses of `y`, a constant aside, as a share of its spread."""
+    miss = np.std(points.evaluate(formula)[0] - y) / (y.std() or 1)
+    return float(miss) + EXACT if np.isfinite(miss) else np.inf
