@@ -1,16 +1,16 @@
 """Saying in words where in the ranges some of the samples lie, such as failed runs."""
 
+from statistics import NormalDist
+
 import numpy as np
 import xarray as xr
 
 from identframe.numerics.ranges import to_unit
 
-# A parameter is named if the chosen samples' mean is this many standard errors off,
-# and at least this share as far off as the parameter that tells most.
-SIGNIFICANT, SHARE_OF_STRONGEST, MOST_NAMED = 3.3, 0.4, 3
-# Two parameters may do together what neither clearly does alone. The best pair is one
-# of many, so it needs more.
-SIGNIFICANT_PAIR = 3.7
+# The chance of naming a place for samples that lie at random, in each of three tests.
+FALSE_ALARMS = 0.02
+# A parameter is named only if it tells this share of what the most telling one does.
+SHARE_OF_STRONGEST, MOST_NAMED = 0.4, 3
 # An edge is given only if this share of the samples beyond it are chosen.
 SHARP = 0.6
 NOWHERE = "at no clear place in the ranges"
@@ -29,7 +29,7 @@ def locate(chosen: np.ndarray, samples: xr.Dataset, edges: bool = True) -> str:
     order = np.argsort(-np.abs(shifts))[:MOST_NAMED]
     places = [f"{'large' if shifts[j] > 0 else 'small'} {names[j]}" for j in order]
     sizes = np.abs(shifts[order])
-    count = (sizes > max(SIGNIFICANT, SHARE_OF_STRONGEST * sizes[0])).sum()
+    count = (sizes > max(_significant(len(names)), SHARE_OF_STRONGEST * sizes[0])).sum()
 
     if count == 1:
         values, rising = theta[:, order[0]], shifts[order[0]] > 0
@@ -38,14 +38,20 @@ def locate(chosen: np.ndarray, samples: xr.Dataset, edges: bool = True) -> str:
         if not edges or chosen[beyond].mean() < SHARP:
             return f"more often at {places[0]}"
         return f"at {places[0]} ({'above' if rising else 'below'} about {edge:.3g})"
-    if count or sizes[:2].sum() / np.sqrt(2) > SIGNIFICANT_PAIR:
+    # Two parameters may do together what neither clearly does alone.
+    if count or sizes[:2].sum() / np.sqrt(2) > _significant(len(names) ** 2):
         *first, last = places[: count or 2]
         return f"towards {', '.join(first)} and {last}"
     outward = _z_scores(np.abs(unit), chosen)
-    if abs(outward[j := np.abs(outward).argmax()]) > SIGNIFICANT:
+    if abs(outward[j := np.abs(outward).argmax()]) > _significant(len(names)):
         part = "both ends" if outward[j] > 0 else "the middle"
         return f"at {part} of {names[j]}'s range"
     return NOWHERE
+
+
+def _significant(candidates: int) -> float:
+    """The z-score that the best of so many candidates seldom reaches by chance."""
+    return -NormalDist().inv_cdf(FALSE_ALARMS / 2 / candidates)
 
 
 def _z_scores(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -24,6 +24,9 @@ MAX_PARAMETERS = 100
 COMPONENTS, LEADING = 24, 6
 # A component this faint holds nothing near the resolution of a verdict.
 FAINT = 1e-6
+# More rows than this only average out noise, so they are spared if the held-out runs
+# are already predicted to this share of their spread.
+FIRST_ROWS, CLEAN = 8192, 1e-4
 # Inputs that vary less than this along some direction leave the slope there unknown.
 TIED = 1e-2
 # Held-out runs at which the error is stated, and those that measure it.
@@ -102,9 +105,12 @@ def _fit(
     if not scores.size:  # every output is constant
         return scores[..., None] * x[:, None], scores[probes], 0.0, 0
     kernel = learn_kernel(x[train], scores[train, :LEADING])
-    process = Process(kernel, x[train], scores[train])
-    predicted, claimed = process.predict(x[test])
-    misses = predicted - scores[test]
+    for rows in (train[:FIRST_ROWS], train):
+        process = Process(kernel, x[rows], scores[rows])
+        predicted, claimed = process.predict(x[test])
+        misses = predicted - scores[test]
+        if len(rows) == len(train) or misses.std() < CLEAN * scores.std():
+            break
     if not (known := _beats_the_mean(misses, scores[test])).any():
         _too_few(x, "a surrogate fitted to them predicts nothing of the held-out runs")
 

@@ -143,25 +143,23 @@ class Process:
         basis = vectors[:, kept] / np.sqrt(eigenvalues[kept])
 
         # A running QR factor, since the normal equations would lose half the digits.
-        size = len(self._centres)
+        size = kept.sum()
         factor = np.empty((0, size + y.shape[1]))
         for start in range(0, len(x), CHUNK):
             rows = slice(start, start + CHUNK)
-            block = np.hstack([kernel(kernel.warp(x[rows]), self._centres), y[rows]])
+            features = kernel(kernel.warp(x[rows]), self._centres) @ basis
+            block = np.hstack([features, y[rows]])
             factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
-        features, targets = factor[:, :size] @ basis, factor[:, size:]
-        left, singular, right = np.linalg.svd(features, full_matrices=False)
-        self._basis, explained = basis @ right.T, left.T @ targets
-        unexplained = np.sum((targets - left @ explained) ** 2, axis=0)
+        left, singular, right = np.linalg.svd(factor[:size, :size])
+        self._basis, explained = basis @ right.T, left.T @ factor[:size, size:]
+        unexplained = np.sum(factor[size:, size:] ** 2, axis=0)
 
         # Each output gets the noise, and with it the amplitude, that is likeliest.
         nuggets = np.geomspace(*NUGGETS, 120)[:, None]
         variances = singular**2 + nuggets
         amplitudes = ((1 / variances) @ explained**2 + unexplained / nuggets) / len(x)
         cost = np.log(variances).sum(axis=1, keepdims=True)
-        cost = (
-            cost + (len(x) - kept.sum()) * np.log(nuggets) + len(x) * np.log(amplitudes)
-        )
+        cost = cost + (len(x) - size) * np.log(nuggets) + len(x) * np.log(amplitudes)
         best = cost.argmin(axis=0)
         self._amplitude = amplitudes[best, np.arange(y.shape[1])]
         self._noise = self._amplitude * nuggets[best, 0]

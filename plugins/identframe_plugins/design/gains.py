@@ -91,8 +91,8 @@ class Comparison:
             self._samples = samples
             self.proposals += new
         elif len(new) > 1:
-            self._add(new[::2])
-            self._add(new[1::2])
+            self._add(new[: len(new) // 2])
+            self._add(new[len(new) // 2 :])
 
     def _gain(self, proposals: list[Proposal]) -> Gain:
         old, old_counts, was_identifiable = self._present

@@ -9,8 +9,8 @@ from identframe.errors import listing
 from identframe.numerics.regions import locate
 from identframe_plugins.sfim.verdict import distances_from_nominal
 
-# Sentences share a line, and a list of names goes on, up to about this many characters.
-WIDTH = 100
+# Sentences share a line up to this many characters.
+WIDTH, MOST_NAMED = 100, 12
 # A count that holds at under this share of the samples is not worth a line.
 NOTABLE_SHARE = 0.05
 # Null is in doubt if the least value that is not null is within this of the error.
@@ -64,9 +64,13 @@ def _parameters(result: xr.Dataset) -> Iterator[str]:
         "Only in jumps": verdicts == "stepwise",
     }
     for title, chosen in groups.items():
-        if chosen.any():
-            ends = np.cumsum([len(name) + 2 for name in names[chosen]]) + len(title)
-            yield f"{title}: {listing(names[chosen], max(sum(ends < WIDTH), 1))}."
+        text = listing(names[chosen], MOST_NAMED)
+        # Of a large model, name only the parameters that call for action.
+        is_long = chosen.sum() > MOST_NAMED or len(text) > WIDTH
+        if is_long and title.startswith(("Identifiable", "Nuisance")):
+            text = f"{chosen.sum()} parameters"
+        if text:
+            yield f"{title}: {text}."
     if "stepwise" in verdicts:
         yield "Jumps have no derivative, so the count and any formulas leave them out."
 
