@@ -75,11 +75,10 @@ class LinearReducer:
         frame = {"parameter_scaling": scaling, "centre": ("parameter", centre)}
         scaled = offsets(samples["theta"].values, samples.assign(frame))
         effective, redundant = np.hsplit(scaled @ result["directions"].values, [count])
-        return result.assign(
+        return result.assign(frame).assign(
             dimension=count,
             effective=(("sample", "component"), effective),
             redundant=(("sample", "redundant_component"), redundant),
-            **frame,
         )
 
     def transform(

@@ -104,9 +104,8 @@ class Target:
 
     def gaps(self, x: np.ndarray) -> np.ndarray:
         """The size of each residual, (N, M), without asinh or the cost of Jacobians."""
-        return (
-            np.abs(self.model.evaluate(self.coordinates.theta(x)) - self.y) / self.scale
-        )
+        y = self.model.evaluate(self.coordinates.theta(x))
+        return np.abs(y - self.y) / self.scale
 
     def misses(self, x: np.ndarray) -> np.ndarray:
         """The root mean square residual at each point."""
@@ -121,8 +120,6 @@ class Target:
     def _slide(
         self, start: np.ndarray, preference: Preference, weak: float
     ) -> np.ndarray:
-        from scipy.optimize import Bounds, minimize
-
         @functools.lru_cache(maxsize=1)
         def residuals(*x: float) -> list[np.ndarray]:
             return [part[0] for part in self.residuals(np.array([x]))]
@@ -131,6 +128,10 @@ class Target:
         slopes = residuals(*start)[1]
         patterns = self.strong_patterns(slopes[None], weak)[0].T
         patterns = patterns[patterns.any(axis=1)]
+        if len(patterns) == len(start):
+            return start
+        from scipy.optimize import Bounds, minimize
+
         patterns /= np.linalg.norm(patterns @ slopes, axis=1, keepdims=True)
         unit = np.linalg.norm(preference(start[None])[1]) or 1.0
         found = minimize(

@@ -98,8 +98,8 @@ class Surface:
         width = max(count, width) if np.shape(effective)[-1:] == (width,) else count
         x = queries.rows_of(effective, width, "effective")[:, :count]
         response = unpack(_Response, result["surface_state"])
-        inside = ((x >= response.lower) & (x <= response.upper)).all(axis=1)
-        return queries.answer(response(x), "observation", ~inside, effective, result)
+        outside = np.any(x != x.clip(response.lower, response.upper), axis=1)
+        return queries.answer(response(x), "observation", outside, effective, result)
 
     def summary(self, result: xr.Dataset) -> str:
         count = int(result["surface_dimension"])

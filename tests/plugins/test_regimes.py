@@ -78,3 +78,19 @@ def test_too_few_runs_are_refused():
 @pytest.mark.parametrize("name", ["pellet", "product"])
 def test_it_keeps_to_the_interface(name):
     check("interpreter", "regimes", model=idf.load(name))
+
+
+def test_counts_that_differ_with_no_border_and_no_formulas_are_no_regimes():
+    # A long sum parts the runs, so no short product can stand for it.
+    names = "abcdefghijklmn"
+    outputs = [f"{name} + q" for name in names]
+    outputs.append(f"p*({' + '.join(names)} > 0)")
+    model = idf.AlgebraicModel(outputs, dict.fromkeys(f"{names}pq", (-1, 1)))
+    result = interpreted(model, "regimes", n=256)
+    assert set(result["local_dimension"].values) == {14, 15}
+    assert not result.sizes["regime"]
+
+
+def test_what_a_nuisance_parameter_does_makes_no_regimes():
+    parameters = {"s": idf.Parameter(1, nuisance=True), "A": 1}
+    assert regimes(idf.AlgebraicModel(["s*A"], parameters)) == {}

@@ -1,8 +1,8 @@
 """The `fixing` interpreter: the reduced model, and what it costs."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from identframe.numerics.quantities import check_same_parameters, sfim_of
 from identframe.numerics.sensitivity import TINY, Scaling, column_norms
 from identframe.numerics.subspaces import singular_directions
 
-SHOWN = 6
+SHOWN = 8
 MOST_CHOICES = 6
 MOST_POINTS = 64  # at which the choices are compared by their Jacobians
 # An error this small is the solver's, so no other choice could do better.
@@ -47,7 +47,7 @@ class Fixing:
     n
         The number of points at which the cost is measured.
     seconds
-        The time after which the fits are cut short, and may then overstate the cost.
+        The processor time after which the fits are cut short, and overstate the cost.
     """
 
     name: ClassVar[str] = "fixing"
@@ -58,7 +58,7 @@ class Fixing:
     fix: Sequence[str] = ()
     dimension: int | None = None
     n: int = 32
-    seconds: float = 20.0
+    seconds: float = 30.0
 
     def __post_init__(self) -> None:
         checks.positive(self, "n", "dimension", whole=True)
@@ -69,44 +69,50 @@ class Fixing:
         reduction, sides = sfim_of(reduction)
         good = reduction.isel(sample=reduction["ok"].values)
         scaling, resolution = Scaling(good, *sides), float(reduction["resolution"])
-        keep, fix = self._columns(good["parameter"].values[scaling.interest].tolist())
+        names = good["parameter"].values[scaling.interest].tolist()
+        keep, fix = self._columns(names)
         jacobians = np.asarray(np.linalg.qr(scaling(slice(MOST_POINTS)), mode="r"))
         count = self.dimension or max(int(reduction["dimension"]), len(keep), 1)
-        choices = _choices(
-            jacobians, count, keep, fix, 0 if self.dimension else resolution
-        )
+        floor = 0 if self.dimension else resolution
 
-        coordinates, is_late = Coordinates(model.parameters), timer(model, self.seconds)
-        target = Target(model, coordinates, good["y"].values[: self.n], _spans(good))
-        best: Any = None
-        for kept in itertools.islice(choices, MOST_CHOICES):
-            fixed = scaling.interest.copy()
-            fixed[np.flatnonzero(fixed)[kept]] = False
-            theta = np.where(fixed, model.nominal, good["theta"].values[: self.n])
-            x = target.fit(
-                coordinates.of(theta), DEPTH, ITERATIONS, fixed, is_late=is_late
-            )
-            gaps = np.nan_to_num(target.gaps(x), nan=np.inf)
-            if best is None or gaps.max() < BETTER * best[2].max():
-                best = kept, fixed, gaps, is_late()
-            if best[2].max() < NEGLIGIBLE or is_late():
+        best, is_late = xr.Dataset(), timer(model, self.seconds)
+        for kept in islice(_choices(jacobians, count, keep, fix, floor), MOST_CHOICES):
+            result = self._refit(model, good, np.delete(names, kept), is_late)
+            error = result["fixing_error"].max()
+            if not best or error < BETTER * best["fixing_error"].max():
+                best = result.assign(
+                    fixing_exact=len(kept) >= reduction["rank"] and error < NEGLIGIBLE,
+                    rest_determined=_conditioning(jacobians, kept) > resolution,
+                )
+            if error < NEGLIGIBLE or is_late():
                 break
+        return best
 
-        kept, fixed, gaps, cut_short = best
-        errors = pd.DataFrame(gaps.T).groupby(good["output"].values, sort=False).max().T
-        is_exact = len(kept) >= reduction["rank"] and gaps.max() < NEGLIGIBLE
+    def _refit(
+        self,
+        model: idf.Model,
+        samples: xr.Dataset,
+        fixed: np.ndarray,
+        is_late: Callable[[], bool],
+    ) -> xr.Dataset:
+        """Fit the free parameters to the first runs, and give the errors by output."""
+        theta, y = samples["theta"].values[: self.n], samples["y"].values[: self.n]
+        coordinates, held = (
+            Coordinates(model.parameters),
+            np.isin(samples["parameter"], fixed),
+        )
+        target = Target(model, coordinates, y, _spans(samples))
+        starts = coordinates.of(np.where(held, model.nominal, theta))
+        gaps = target.gaps(target.fit(starts, DEPTH, ITERATIONS, held, is_late=is_late))
+        by_output = pd.DataFrame(gaps.T).groupby(samples["output"].values, sort=False)
+        errors = by_output.max().fillna(np.inf)
         return xr.Dataset(
             {
-                "fixed_value": ("fixed", model.nominal[fixed]),
-                "fixing_error": (("refit", "fixing_output"), errors.to_numpy()),
-                "fixing_exact": is_exact,
-                "fixing_cut_short": cut_short,
-                "rest_determined": _conditioning(jacobians, kept) > resolution,
+                "fixed_value": ("fixed", model.nominal[held]),
+                "fixing_error": (("refit", "fixing_output"), errors.to_numpy().T),
+                "fixing_cut_short": is_late(),
             },
-            coords={
-                "fixed": reduction["parameter"].values[fixed],
-                "fixing_output": errors.columns.to_numpy(str),
-            },
+            coords={"fixed": fixed, "fixing_output": errors.index.to_numpy(str)},
         )
 
     def _columns(self, names: list[str]) -> tuple[list[int], list[int]]:
@@ -130,32 +136,7 @@ class Fixing:
         return model.fix(**self.to_dict(result)["fixed"])
 
     def summary(self, result: xr.Dataset) -> str:
-        facts, errors = self.to_dict(result), result["fixing_error"].values.max(axis=1)
-        fixed = [f"{name} = {value:.5g}" for name, value in facts["fixed"].items()]
-        free, done = facts["free"], errors[np.isfinite(errors)]
-        lines = (
-            []
-            if facts["determined"]
-            else ["The free parameters are not all determined."]
-        )
-        if not fixed:
-            return lines[0] if lines else "No parameter needs fixing."
-        rest = listing(free) if len(free) <= SHOWN else f"the other {len(free)}"
-        lines.insert(0, f"Fix {listing(fixed, 2 * SHOWN)}; fit {rest}.")
-        if len(done):
-            cost = (
-                f"at most {views.percent(done.max())} of an output's span "
-                f"(typically {views.percent(np.median(done))})"
-            )
-            cost = "no output error" if result["fixing_exact"] else cost
-            lines.append(f"At {len(done)} points over the ranges, that costs {cost}.")
-        if failures := len(errors) - len(done):
-            lines.append(
-                f"At {failures} of {len(errors)} points the reduced model fails."
-            )
-        if result["fixing_cut_short"]:
-            lines.append("Time ran out, so the cost may be less. Raise seconds.")
-        return "\n".join(lines)
+        return "\n".join(_lines(result, self.to_dict(result)))
 
     def to_dict(self, result: xr.Dataset) -> dict[str, Any]:
         fixed = result["fixed_value"].to_series().to_dict()
@@ -172,6 +153,27 @@ class Fixing:
         """Each output's error after refitting, as a share of its span."""
         errors = result["fixing_error"].to_pandas().rename_axis(columns="output")
         return pd.DataFrame({"median": errors.median(), "largest": errors.max()})
+
+
+def _lines(result: xr.Dataset, facts: dict[str, Any]) -> Iterator[str]:
+    fixed = [f"{name} = {value:.5g}" for name, value in facts["fixed"].items()]
+    free, errors = facts["free"], result["fixing_error"].values.max(axis=1)
+    if fixed:
+        rest = listing(free) if len(free) <= SHOWN else f"the other {len(free)}"
+        yield f"Fix {listing(fixed, SHOWN)}; fit {rest}."
+    if not facts["determined"]:
+        yield "The free parameters are not all determined."
+    elif not fixed:
+        yield "No parameter needs fixing."
+    if fixed and len(done := errors[np.isfinite(errors)]):
+        most, typical = views.percent(done.max()), views.percent(np.median(done))
+        cost = f"at most {most} of an output's span (typically {typical})"
+        cost = "no output error" if result["fixing_exact"] else cost
+        yield f"At {len(done)} points over the ranges, that costs {cost}."
+    if failures := np.isinf(errors).sum():
+        yield f"At {failures} of {len(errors)} points the reduced model fails."
+    if result["fixing_cut_short"]:
+        yield "Time ran out, so the cost may be less. Raise seconds."
 
 
 def _spans(samples: xr.Dataset) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 import identframe as idf
+from identframe.numerics.quantities import sfim_of
 from identframe.numerics.sensitivity import Scaling
 from identframe.numerics.subspaces import is_needed, singular_directions
 from identframe_plugins.design.proposals import Proposal, model_for
@@ -22,14 +23,14 @@ class Gain(NamedTuple):
 
     proposal: Proposal
     directions: int
-    parameters: np.ndarray  # which of those of interest become identifiable
+    parameters: list[str]  # those that become identifiable
     bits: float
 
     @property
     def rank(self) -> tuple[float, ...]:
         """Sorts the best first."""
         effort = EFFORT[self.proposal.kind] if self.directions else 0
-        return -self.directions, -self.parameters.sum(), effort, -self.bits
+        return -self.directions, -len(self.parameters), effort, -self.bits
 
 
 class Comparison:
@@ -39,30 +40,39 @@ class Comparison:
     ----------
     proposals
         Those that can be judged: under the others the model mostly fails.
+    missing
+        How many directions the present readings leave undetermined.
     """
 
-    def __init__(
-        self,
-        model: Any,
-        proposals: list[Proposal],
-        sampling: dict[str, int],
-        resolution: float,
-        sides: tuple[str, str],
-    ) -> None:
-        self.model, self.sampling = model, sampling
-        self.resolution, self.sides = resolution, sides
+    def __init__(self, model: Any, n: int, seed: int, reduction: xr.Dataset) -> None:
+        self.model, self.n, self.seed = model, n, seed
+        reduction, self.sides = sfim_of(reduction)
+        self.resolution = float(reduction["resolution"])
+        self.verdicts = reduction["verdict"].to_series()[~reduction["nuisance"].values]
+        self.missing = len(self.verdicts) - int(reduction["dimension"])
         self.proposals: list[Proposal] = []
         self._samples = self._run(model)
         self._fewest = self._samples.sizes["sample"] / 2
-        self._add(proposals)
-        labels = [p.label for p in self.proposals for _ in range(len(p.rows))]
-        self._owners = np.array([""] * len(model.observations) + labels)
-        self._present = self._determined([])
+
+    def add(self, new: list[Proposal]) -> None:
+        """Run them together. One failure spoils a whole run, so halve on failure."""
+        extended = model_for(self.model, self.proposals + new)
+        try:
+            samples = self._run(extended)
+        except idf.ModelError:
+            samples = self._samples.isel(sample=[])
+        if samples.sizes["sample"] >= self._fewest:
+            self._samples = samples
+            self.proposals += new
+        elif len(new) > 1:
+            self.add(new[: len(new) // 2])
+            self.add(new[len(new) // 2 :])
 
     def ranked(self, proposals: Iterable[Proposal], *chosen: Gain) -> list[Gain]:
         """The gain of each, together with those already `chosen`; the best first."""
         earlier = [gain.proposal for gain in chosen]
-        gains = (self._gain([*earlier, proposal]) for proposal in proposals)
+        present = self._determined([])
+        gains = (self._gain(present, [*earlier, proposal]) for proposal in proposals)
         return sorted(gains, key=lambda gain: gain.rank)
 
     def plan(self, gains: list[Gain]) -> list[Gain]:
@@ -77,37 +87,30 @@ class Comparison:
         return plan
 
     def _run(self, model: idf.Model) -> xr.Dataset:
-        samples = idf.sample(model, "sobol", jacobian=True, **self.sampling)
+        samples = idf.sample(model, "sobol", n=self.n, seed=self.seed, jacobian=True)
         return samples.isel(sample=samples["ok"].values)
 
-    def _add(self, new: list[Proposal]) -> None:
-        """Run them together. One failure spoils a whole run, so halve on failure."""
-        extended = model_for(self.model, self.proposals + new)
-        try:
-            samples = self._run(extended)
-        except idf.ModelError:
-            samples = self._samples.isel(sample=[])
-        if samples.sizes["sample"] >= self._fewest:
-            self._samples = samples
-            self.proposals += new
-        elif len(new) > 1:
-            self._add(new[: len(new) // 2])
-            self._add(new[len(new) // 2 :])
-
-    def _gain(self, proposals: list[Proposal]) -> Gain:
-        old, old_counts, was_identifiable = self._present
+    def _gain(self, present: tuple[np.ndarray, ...], proposals: list[Proposal]) -> Gain:
+        old, old_counts, was_identifiable = present
         new, counts, is_identifiable = self._determined(proposals)
-        directions = np.quantile(counts - old_counts, 0.5, method="lower")
+        rise = np.quantile(counts - old_counts, 0.5, method="lower")
+        directions = int(np.clip(rise, 0, self.missing))
+        gained = (is_identifiable & ~was_identifiable) | (
+            0 < directions == self.missing
+        )
+        names = self.verdicts.index[gained & (self.verdicts != "identifiable")]
         # The information gained if the ranges are the prior and the cut is the noise.
         cut = self.resolution * np.where(old[:, :1] > 0, old[:, :1], new[:, :1])
         with np.errstate(invalid="ignore"):
             bits = np.nansum(np.log2(np.hypot(cut, new) / np.hypot(cut, old)), axis=1)
-        parameters = is_identifiable & ~was_identifiable
-        return Gain(proposals[-1], max(directions, 0), parameters, np.median(bits))
+        return Gain(proposals[-1], directions, list(names), np.median(bits))
 
     def _determined(self, proposals: list[Proposal]) -> tuple[np.ndarray, ...]:
         """Singular values and their count at each point; which parameters stand alone."""
-        rows = np.isin(self._owners, ["", *(proposal.label for proposal in proposals)])
+        labels = [proposal.label for proposal in proposals]
+        chosen = [True, *(proposal.label in labels for proposal in self.proposals)]
+        lengths = [len(self.model.observations), *(len(p.rows) for p in self.proposals)]
+        rows = np.repeat(chosen, lengths)
         scaling = Scaling(self._samples.isel(observation=rows), *self.sides)
         values, directions = singular_directions(scaling())
         cut = self.resolution * values[:, :1]

@@ -1,6 +1,6 @@
 """The `design` interpreter: which further measurement would determine the most."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,7 +10,8 @@ import xarray as xr
 
 import identframe as idf
 from identframe.errors import listing
-from identframe.numerics.quantities import check_same_parameters, sfim_of
+from identframe.numerics import checks
+from identframe.numerics.quantities import check_same_parameters
 from identframe_plugins.design import proposals
 from identframe_plugins.design.gains import Comparison
 
@@ -51,6 +52,7 @@ class Design:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        checks.positive(self, "n", whole=True)
         if self.conditions and not isinstance(self.conditions, Mapping):
             raise idf.InputError(
                 "conditions must be experiments by name, such as {'high': {'dose': 10}}."
@@ -63,7 +65,6 @@ class Design:
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
         check_same_parameters(reduction, model)
-        reduction, sides = sfim_of(reduction)
         proposed = [
             *proposals.of_times(model, self.times),
             *proposals.of_outputs(model, self.outputs),
@@ -74,65 +75,38 @@ class Design:
                 "This model suggests nothing more to measure. Name what could be, with "
                 "outputs=, times= or conditions=."
             )
-        work = len(model.rates) * len(model.parameters) * (len(model.conditions) or 1)
-        affordable = min(POINTS, max(FEWEST_POINTS, MOST_WORK // (work or 1)))
-        sampling = {"n": affordable if self.n is None else self.n, "seed": self.seed}
-        resolution = float(reduction["resolution"])
-        comparison = Comparison(model, proposed, sampling, resolution, sides)
+        comparison = Comparison(
+            model, self.n or _affordable(model), self.seed, reduction
+        )
+        comparison.add(proposed)
         gains = comparison.ranked(comparison.proposals)
-        plan = comparison.plan(gains)
-
-        verdicts = reduction["verdict"].to_series()[~reduction["nuisance"].values]
-        missing = len(verdicts) - int(reduction["dimension"])
-        result = xr.Dataset({"missing_directions": missing})
-        for name, dim, found in (
-            ("gain", "proposal", gains),
-            ("plan_gain", "plan", plan),
-        ):
-            result[dim] = np.array([gain.proposal.label for gain in found], str)
-            result[name] = (
-                dim,
-                np.array([min(g.directions, missing) for g in found], int),
-            )
-        identified = [
-            verdicts.index[
-                (gain.parameters | (0 < missing <= gain.directions))
-                & (verdicts != "identifiable")
-            ]
-            for gain in gains
-        ]
-        failed = [p.label for p in proposed if p.label not in result["proposal"]]
-        return result.assign(
-            proposal_kind=("proposal", np.array([g.proposal.kind for g in gains], str)),
-            gain_bits=("proposal", [gain.bits for gain in gains]),
-            identifies=("proposal", np.array(list(map(", ".join, identified)), str)),
-            failed_proposal=np.array(failed, str),
+        plan, judged = comparison.plan(gains), [gain.proposal.label for gain in gains]
+        failed = [each.label for each in proposed if each.label not in judged]
+        return xr.Dataset(
+            {
+                "proposal_kind": ("proposal", _texts(g.proposal.kind for g in gains)),
+                "gain": ("proposal", [gain.directions for gain in gains]),
+                "gain_bits": ("proposal", [gain.bits for gain in gains]),
+                "identifies": (
+                    "proposal",
+                    _texts(", ".join(g.parameters) for g in gains),
+                ),
+                "plan_gain": ("plan", [gain.directions for gain in plan]),
+                "missing_directions": comparison.missing,
+            },
+            coords={
+                "proposal": _texts(judged),
+                "plan": _texts(gain.proposal.label for gain in plan),
+                "failed_proposal": _texts(failed),
+            },
         )
 
     def summary(self, result: xr.Dataset) -> str:
-        table, lines = self.table(result), []
-        missing, useful = (
-            int(result["missing_directions"]),
-            table.query("directions > 0"),
+        lines = (
+            list(_advice(self.table(result), result))
+            if result.sizes["proposal"]
+            else []
         )
-        if len(useful):
-            label, _, gain, _, names = next(useful.itertuples())
-            named = (
-                f", making {listing(names.split(', '))} identifiable" if names else ""
-            )
-            lines.append(
-                f"Next, {label}: that determines {_share(gain, missing)}{named}."
-            )
-            others = useful["directions"].iloc[1 : 1 + RUNNERS_UP].items()
-            if text := "; ".join(f"{other} (+{count})" for other, count in others):
-                lines.append(f"Or: {text}.")
-            if (together := int(result["plan_gain"][-1])) > gain:
-                steps = "; ".join(result["plan"].values)
-                lines.append(f"For {_share(together, missing)}: {steps}.")
-        elif len(table):
-            opening = f"None of {len(table)} further measurements would add a direction"
-            opening = opening if missing else "No direction is missing"
-            lines.append(f"{opening}. To sharpen the estimates most, {table.index[0]}.")
         if failed := listing(result["failed_proposal"].values, 3):
             lines.append(f"Not judged, since the model mostly fails there: {failed}.")
         return "\n".join(lines)
@@ -147,10 +121,40 @@ class Design:
 
     def table(self, result: xr.Dataset) -> pd.DataFrame:
         """The proposals, best first, with what each would gain."""
-        table = result[
-            ["proposal_kind", "gain", "gain_bits", "identifies"]
-        ].to_dataframe()
-        return table.set_axis(["kind", "directions", "bits", "identifies"], axis=1)
+        columns = {
+            "kind": result["proposal_kind"],
+            "directions": result["gain"],
+            "bits": result["gain_bits"],
+            "identifies": result["identifies"],
+        }
+        return xr.Dataset(columns).to_dataframe()
+
+
+def _affordable(model: Any) -> int:
+    work = len(model.rates) * len(model.parameters) * (len(model.conditions) or 1)
+    return min(POINTS, max(FEWEST_POINTS, MOST_WORK // (work or 1)))
+
+
+def _texts(values: Iterable[str]) -> np.ndarray:
+    return np.array(list(values), str)
+
+
+def _advice(table: pd.DataFrame, result: xr.Dataset) -> Iterator[str]:
+    missing, best = int(result["missing_directions"]), table.iloc[0]
+    if not best["directions"]:
+        useless = f"None of {len(table)} further measurements would add a direction"
+        opening = useless if missing else "No direction is missing"
+        yield f"{opening}. To sharpen the estimates most, {best.name}."
+        return
+    names = listing(best["identifies"].split(", "))
+    named = f", making {names} identifiable" if names else ""
+    share = _share(best["directions"], missing)
+    yield f"Next, {best.name}: that determines {share}{named}."
+    others = table["directions"].iloc[1 : 1 + RUNNERS_UP].items()
+    if text := "; ".join(f"{label} (+{gain})" for label, gain in others if gain):
+        yield f"Or: {text}."
+    if (together := int(result["plan_gain"][-1])) > best["directions"]:
+        yield f"For {_share(together, missing)}: {'; '.join(result['plan'].values)}."
 
 
 def _share(count: int, missing: int) -> str:

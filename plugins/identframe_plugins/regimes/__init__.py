@@ -67,7 +67,8 @@ class Regimes:
             )
         good = reduction.isel(sample=ok)
         parts = find_parts(good, sides, max(FEWEST_IN_REGIME, self.share * len(ok)))
-        regimes = self._worth_telling(parts, good, model) if len(parts) > 1 else []
+        differ = len(parts) > 1 and any(part.dimension for part in parts)
+        regimes = self._worth_telling(parts, good, model) if differ else []
         labels, rows = np.full(reduction.sizes["sample"], -1), []
         for number, (part, where) in enumerate(regimes):
             labels[ok[part.members]] = number

@@ -52,7 +52,7 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
 
     # Coarse Jacobians, as from noisy runs, have no weak directions: whatever can be
     # told from the error is determined.
-    is_coarse, cut = error > resolution, max(resolution, error)
+    is_coarse, cut = error > resolution, np.clip(error, resolution, 1)
     counts = (spectra.relative > resolution).sum(axis=1)
     counts = counts.clip(max=null.rank) if is_coarse else counts
     dimension = _commonest(counts)

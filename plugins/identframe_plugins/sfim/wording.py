@@ -7,6 +7,7 @@ import xarray as xr
 
 from identframe.errors import listing
 from identframe.numerics.regions import locate
+from identframe.numerics.views import percent
 from identframe_plugins.sfim.verdict import distances_from_nominal
 
 # Sentences share a line up to this many characters.
@@ -78,7 +79,7 @@ def _parameters(result: xr.Dataset) -> Iterator[str]:
 def _unresolved(result: xr.Dataset) -> Iterator[str]:
     """The directions that do not matter, and why."""
     determined, weak, null = counts(result).values()
-    faint = f"under {100 * float(result['resolution']):.2g}% of the strongest"
+    faint = f"under {percent(result['resolution'])} of the strongest"
     if not (readings := int(result["used"].sum())):
         yield "No output changes measurably anywhere in the ranges."
         return
