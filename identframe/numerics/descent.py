@@ -135,37 +135,35 @@ def run(
     """
     waiting, allowed = enumerate(searches), width if deadline == math.inf else 2
     running: dict[int, Requests[Found]] = {}
+    # What each running search is waiting for, and the answers that are ready.
+    requests: dict[int, Any] = {}
     replies: dict[int, Any] = {}
-    late = False
     while True:
-        # Take each search as far as the next point at which it needs the objective.
-        points = {}
-        while True:
-            for place, search in islice(
-                waiting, 0 if late else max(0, allowed - len(running))
-            ):
-                running[place], replies[place] = _requests(search, box, deadline), None
-            if not replies:
-                break
-            steps: dict[int, Step] = {}
-            for place, reply in replies.items():
-                try:
-                    request = running[place].send(reply)
-                    (steps if isinstance(request, Step) else points)[place] = request
-                except StopIteration as stop:
-                    del running[place]
-                    yield place, stop.value
-            replies = dict(zip(steps, trust_steps(list(steps.values())), strict=True))
-        if late or not points:
+        for place, search in islice(waiting, max(0, allowed - len(running))):
+            running[place], replies[place] = _requests(search, box, deadline), None
+        if not replies:
             return
+        for place, reply in replies.items():
+            try:
+                requests[place] = running[place].send(reply)
+            except StopIteration as stop:
+                del running[place]
+                requests.pop(place, None)
+                yield place, stop.value
 
+        # Steps are cheap and go first, so that all the points make one batch.
+        steps = {i: each for i, each in requests.items() if isinstance(each, Step)}
+        if steps or not (requests and allowed):
+            replies = dict(zip(steps, trust_steps(list(steps.values())), strict=True))
+            continue
         began = time.monotonic()
-        values = _evaluated(objective, np.array(list(points.values())))
-        replies, now = dict(zip(points, values, strict=True)), time.monotonic()
-        late = now > deadline
+        values = _evaluated(objective, np.array(list(requests.values())))
+        replies, now = dict(zip(requests, values, strict=True)), time.monotonic()
         # No search begins that would leave the others too little time to finish.
-        runs_left = (deadline - now) * len(points) / max(now - began, 1e-6)
-        allowed = int(min(width, max(2, runs_left / RUNS_PER_SEARCH)))
+        runs_left = (deadline - now) * len(requests) / max(now - began, 1e-6)
+        allowed = int(min(width, max(2, runs_left / RUNS_PER_SEARCH))) * (
+            now < deadline
+        )
 
 
 @np.errstate(all="ignore")

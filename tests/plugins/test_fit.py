@@ -156,7 +156,6 @@ def test_a_saved_fit_still_plots_and_starts_another(tmp_path):
     fit = idf.load(tmp_path / "fit.nc")
     readings = fit.idf.plot().axes[0].lines[1]
     assert readings.get_ydata() == pytest.approx(VALUES)
-    assert len(fit.idf.plot("starts").axes[0].lines[0].get_xdata()) == 20
     again = idf.fit(model, starts=fit).idf.table()
     assert again["estimate"].to_numpy() == pytest.approx(fit["best"].values, rel=1e-4)
 

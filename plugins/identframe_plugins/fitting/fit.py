@@ -17,9 +17,8 @@ from identframe.numerics.descent import Optimum
 from identframe.numerics.threads import one_blas_thread
 from identframe_plugins.fitting import plots, signs
 from identframe_plugins.fitting.multistart import (
-    AGREEMENT,
     ENOUGH_AGREED,
-    Descent,
+    agreeing,
     drawn_starts,
     multistart,
 )
@@ -62,7 +61,7 @@ class Fit:
 
     name: ClassVar[str] = "fit"
     space_filling: ClassVar[bool] = False
-    plots: ClassVar[tuple[str, ...]] = ("data", "starts")
+    plots: ClassVar[tuple[str, ...]] = ("data",)
 
     starts: Any = 20
     starts_in: str | None = None
@@ -89,36 +88,24 @@ class Fit:
             return self._search(model, time.monotonic(), self.seconds or math.inf)
 
     def _search(self, model: idf.Model, now: float, seconds: float) -> xr.Dataset:
-        misfit, descents, counts = self._fitted(model, now + seconds)
-        optima, starts, _ = zip(*descents, strict=True)
-        return described(misfit, optima, optima).assign(
-            **counts,
-            start=(("sample", "parameter"), misfit.coordinates.theta(np.array(starts))),
-            iterations=("sample", [optimum.iterations for optimum in optima]),
-        )
+        misfit, optima = self._fitted(model, now + seconds)
+        return described(misfit, optima, optima)
 
     def _fitted(
         self, model: idf.Model, deadline: float
-    ) -> tuple[Misfit, list[Descent], dict[str, int]]:
-        """The misfit, the descents on it, best first, and counts of the starts."""
+    ) -> tuple[Misfit, list[Optimum]]:
+        """The misfit and its optima, best first. Some offsets may have been set free."""
         starts = self.starts
         while True:
             misfit = Misfit(model)
             drawn = drawn_starts(misfit, starts, self.starts_in, self.seed)
-            descents = multistart(misfit, drawn, self.iterations, deadline)
-            best = misfit.coordinates.theta(descents[0].optimum.x)
+            optima = multistart(misfit, drawn, self.iterations, deadline)
+            best = misfit.coordinates.theta(optima[0].x)
             if not (freed := signs.freed(model, best)):
-                break
+                return misfit, optima
             # All starts are run again: a wrong sign may have led any of them astray.
             model = model.replace(parameters={**model.parameters, **freed})
-            starts = misfit.coordinates.theta(np.array([d.start for d in descents]))
-            starts[0] = best
-        counts = {
-            "starts": len(descents),
-            "starts_planned": len(drawn),
-            "starts_redrawn": sum(descent.redrawn for descent in descents),
-        }
-        return misfit, descents, counts
+            starts = np.vstack([best, misfit.coordinates.theta(drawn[1:, 0])])
 
     def summary(self, result: xr.Dataset) -> str:
         values = (f"{name} = {value:.4g}" for name, value in _estimates(result).items())
@@ -174,8 +161,7 @@ def described(
     theta, log_prior = coordinates.theta(x), misfit.log_prior(x).sum(1)
     values = np.array([optimum.value for optimum in samples])
     log_likelihood = np.where(np.isinf(values), np.nan, -values) - log_prior
-    gaps = np.array([optimum.value for optimum in optima]) - best.value
-    tied = [o.x for o, gap in zip(optima, gaps, strict=True) if gap < TIED]
+    tied = [optimum.x for optimum in optima if optimum.value < best.value + TIED]
     derived = [
         coordinates.formula(formula, x[:1], model.constants)[0][0]
         for formula in model.derived.values()
@@ -184,7 +170,6 @@ def described(
         {
             "theta": (("sample", "parameter"), theta),
             "log_likelihood": ("sample", log_likelihood),
-            "log_prior": ("sample", log_prior),
             "converged": ("sample", [optimum.converged for optimum in samples]),
             "best": ("parameter", theta[0]),
             "best_derived": ("derived", np.array(derived, float)),
@@ -198,7 +183,7 @@ def described(
             "censored": ("observation", misfit.likelihood.censored),
             "has_data": model.data is not None,
             "has_noise": misfit.likelihood.stated,
-            "agreed": int((gaps < AGREEMENT).sum()),
+            "agreed": agreeing(optima),
             **misfit.tally,
         },
         {"derived": np.array(list(model.derived), str)},

@@ -1,15 +1,15 @@
 """Fits from many starts, for `fit`: a rough search, and then a polish of what it finds."""
 
-import itertools
 import time
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from itertools import combinations, takewhile
+from typing import Any
 
 import numpy as np
 
 import identframe as idf
 from identframe.numerics.coordinates import latin_hypercube, swapped
-from identframe.numerics.descent import HUGE, Optimum, Search, Task, run
+from identframe.numerics.descent import Optimum, Search, Task, run
 from identframe_plugins.fitting.objective import Misfit
 
 # In log-likelihood, in which the 95% threshold is 1.92. Only the best fit needs the
@@ -27,89 +27,86 @@ FEW_ITERATIONS = 12
 MOST_EXCHANGED = 12  # among more parameters, there are too many pairs to try
 
 
-class Descent(NamedTuple):
-    """An optimum, its start, and how often that had to be drawn again."""
-
-    optimum: Optimum
-    start: np.ndarray
-    redrawn: int
-
-
 def multistart(
     misfit: Misfit, starts: np.ndarray, iterations: int, deadline: float
-) -> list[Descent]:
-    """The descent from each of `drawn_starts` that there was time for, best first."""
-    stated, found = misfit.likelihood.stated, dict[int, Descent]()
+) -> list[Optimum]:
+    """The optimum from each of `drawn_starts` that there was time for, best first."""
+    stated = misfit.likelihood.stated
     task = Task(starts[0, 0], LOOSE if stated else TIGHT, iterations)
+    found = _search(misfit, starts, task, deadline)
+
+    # A start that only the limit on steps has failed gets its chance if all did.
+    places = _ranked(found, task)
+    places = [i for i in places if found[i].value < np.inf] or places
+    leader = found[places[0]]
+    mark = leader.value if stated and leader.value < np.inf else np.nan
+
+    def polish(rough: Optimum) -> Search[Optimum]:
+        fine = yield task._replace(start=rough.x, mark=mark)
+        converged = rough.converged or fine.converged
+        if rough is leader and fine.converged:
+            fine = yield Task(fine.x, TIGHT, FEW_ITERATIONS)
+        return fine._replace(converged=converged)
+
+    polishes = [polish(found[i]) for i in places]
+    for rank, optimum in run(misfit, misfit.box, polishes, misfit.width, deadline):
+        found[places[rank]] = optimum
+    optima = [found[i] for i in _ranked(found, task)]
+    if optima[0].value == np.inf:
+        raise idf.ModelError(_why_hopeless(misfit, starts[0, :1]))
+    misfit.tally.update(starts=len(optima), starts_planned=len(starts))
+    return optima
+
+
+def agreeing(optima: Collection[Optimum]) -> int:
+    """How many have reached the best value among them."""
+    values = np.array([optimum.value for optimum in optima])
+    return int((values < values.min(initial=np.inf) + AGREEMENT).sum())
+
+
+def _ranked(found: dict[int, Optimum], task: Task) -> list[int]:
+    """Best first. On a flat ridge the earliest start wins, not the luckiest rounding."""
+    tied = min(optimum.value for optimum in found.values()) + 2 * task.tolerance
+    return sorted(found, key=lambda place: (max(found[place].value, tied), place))
+
+
+def _search(
+    misfit: Misfit, starts: np.ndarray, task: Task, deadline: float
+) -> dict[int, Optimum]:
+    """The optima of roughly solved runs, by the places of their starts."""
+    found: dict[int, Optimum] = {}
     early = time.monotonic() + SHARE_IF_AGREED * (deadline - time.monotonic())
 
-    def ranked(tie: float) -> list[tuple[float, int]]:
-        """Each misfit over the lowest, less the tie, with the place of its start."""
-        values = np.array([descent.optimum.value for descent in found.values()])
-        gaps = values - values.min(initial=HUGE) - tie
-        return sorted(zip(gaps.clip(min=0), found, strict=True))
-
-    def searches() -> Iterator[Search[Descent]]:
-        for tries in starts:
-            late = time.monotonic() > early
-            if late and sum(gap == 0 for gap, _ in ranked(AGREEMENT)) >= ENOUGH_AGREED:
-                return
-            yield _search(tries, task, misfit)
+    def is_needed(_: np.ndarray) -> bool:
+        return time.monotonic() < early or agreeing(found.values()) < ENOUGH_AGREED
 
     rough = misfit.rougher(SEARCH_RTOL, SEARCH_STEPS)
+    descents = (_descent(tries, task, misfit) for tries in takewhile(is_needed, starts))
     with idf.progress("Fitting", len(starts)) as advance:
-        for place, descent in run(
-            rough, misfit.box, searches(), misfit.width, deadline
-        ):
-            found[place] = descent
+        for place, optimum in run(rough, misfit.box, descents, misfit.width, deadline):
+            found[place] = optimum
             advance(1)
-
-    # On a flat ridge the earliest start wins, not whichever rounding favours.
-    order = ranked(tie := 2 * task.tolerance)
-    # A start that only the limit on steps has failed gets its chance if all did.
-    places = [i for gap, i in order if gap < np.inf] or list(found)
-    leader = found[places[0]]
-    if stated and leader.optimum.value < np.inf:
-        task = task._replace(mark=leader.optimum.value)
-    polishes = (_polish(found[i], task, found[i] is leader) for i in places)
-    for rank, descent in run(misfit, misfit.box, polishes, misfit.width, deadline):
-        found[places[rank]] = descent
-
-    descents = [found[place] for _, place in ranked(tie)]
-    if np.isinf(descents[0].optimum.value):
-        raise idf.ModelError(_why_hopeless(misfit, starts[0, :1]))
-    return descents
+    return found
 
 
-def _search(tries: np.ndarray, task: Task, misfit: Misfit) -> Search[Descent]:
-    """Descend from the first start at which the model runs, and off any plateau."""
-    for redrawn, start in enumerate(tries):  # noqa: B007
+def _descent(tries: np.ndarray, task: Task, misfit: Misfit) -> Search[Optimum]:
+    """From the first of the tries at which the model runs, and off any plateau."""
+    for number, start in enumerate(tries):
+        misfit.tally["starts_redrawn"] += number > 0
         optimum = yield task._replace(start=start)
         if optimum.value < np.inf:
             break
+    if not optimum.converged:
+        return optimum
     # Where a parameter has run off, its effect dies away exponentially. Its gradient
     # over its curvature still says whether the data want it back.
-    x, gradient = optimum.x, optimum.gradient
+    x, _, gradient, hessian, *_ = optimum
     home = x.clip(*misfit.coordinates.ranges)
-    if optimum.converged:
-        wanted = gradient**2 > 4 * AGREEMENT * optimum.hessian.diagonal()
-        if (stuck := wanted & ((home - x) * gradient < 0)).any():
-            second = yield task._replace(start=np.where(stuck, home, x))
-            optimum = second if second.value < optimum.value else optimum
-    return Descent(optimum, start, redrawn)
-
-
-def _polish(descent: Descent, task: Task, is_best: bool) -> Search[Descent]:
-    """Go on from a rough optimum, at the model's own accuracy."""
-    rough = descent.optimum
-    fine = yield task._replace(start=rough.x)
-    converged, runs = (
-        rough.converged or fine.converged,
-        rough.iterations + fine.iterations,
-    )
-    if is_best and fine.converged:
-        fine = yield Task(fine.x, TIGHT, FEW_ITERATIONS)
-    return descent._replace(optimum=fine._replace(converged=converged, iterations=runs))
+    wanted = gradient**2 > 4 * AGREEMENT * hessian.diagonal()
+    if (stuck := wanted & ((home - x) * gradient < 0)).any():
+        second = yield task._replace(start=np.where(stuck, home, x))
+        return second if second.value < optimum.value else optimum
+    return optimum
 
 
 def drawn_starts(
@@ -147,7 +144,7 @@ def exchanged(
     places = [j for j, parameter in enumerate(parameters) if not parameter.nuisance]
     if len(places) > MOST_EXCHANGED:
         return []
-    pairs = list(itertools.combinations(places, 2))
+    pairs = list(combinations(places, 2))
     starts = swapped(misfit.coordinates.theta(best.x), pairs)
     lower, upper = misfit.coordinates.limits
     within = ((lower <= starts) & (starts <= upper)).all(1)

@@ -24,7 +24,7 @@ class Misfit:
     Attributes
     ----------
     tally
-        Counts the points evaluated, by the `rougher` copies too.
+        Counts of the work done on it and on its `rougher` copies, for the result.
     """
 
     def __init__(self, model: idf.Model) -> None:

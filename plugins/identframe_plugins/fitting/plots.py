@@ -55,27 +55,6 @@ def data(result: xr.Dataset, outputs: Sequence[str] | str | None = None) -> "Fig
     return figure
 
 
-def starts(result: xr.Dataset) -> "Figure":
-    """How far each start ended from the best. A level stretch is one optimum."""
-    figure, (axes,) = plotting.figure()
-    aims = (result["log_likelihood"] + result["log_prior"]).values
-    gaps, numbers = aims[0] - aims, np.arange(1, len(aims) + 1)
-    agreed, converged = gaps < AGREEMENT, result["converged"].values
-    for label, shown, colour in (
-        ("best", agreed, plotting.BLUE),
-        ("other optima", ~agreed & converged, plotting.ORANGE),
-        ("not converged", ~agreed & ~converged, plotting.GREY),
-    ):
-        if shown.any():
-            axes.plot(numbers[shown], gaps[shown], "o", color=colour, label=label)
-    axes.set_yscale("symlog", linthresh=1)
-    axes.set(xlabel="start, best first", ylabel="log-likelihood below the best")
-    axes.set_ylim(-0.1, max(1, 2 * np.nanmax(gaps)))
-    axes.xaxis.get_major_locator().set_params(integer=True)
-    axes.legend(frameon=False)
-    return figure
-
-
 def profiles(
     result: xr.Dataset, parameters: Sequence[str] | str | None = None
 ) -> "Figure":

@@ -66,8 +66,7 @@ class Profile(Fit):
         threshold, deadline = self._threshold(), now + seconds
         wanted = quantities.wanted(model, self.parameters, self.formulas)
         fit_deadline = now + SHARE_FOR_FIT * seconds
-        misfit, descents, counts = self._fitted(model, fit_deadline)
-        optima = [descent.optimum for descent in descents]
+        misfit, optima = self._fitted(model, fit_deadline)
         chosen = [
             Column(name, misfit)
             if name in model.parameters
@@ -95,7 +94,6 @@ class Profile(Fit):
                 task = Task(better.args[0], TIGHT, self.iterations)
                 optima = misfit.minimise([task], deadline) + optima
         return _assembled(misfit, optima, walkers, pieces).assign(
-            **counts,
             threshold=threshold,
             restarts=restarts,
             held=(("quantity", "parameter"), held),
@@ -159,11 +157,10 @@ def _assembled(
     reached = np.full(shape, np.nan)
     reasons, set_by = np.full((2, *shape), "", object)
     for place, walker in enumerate(walkers):
-        points = {point.position: point for point in walker.points}
-        for position in sorted(points) if pieces[place] else ():
-            samples.append(points[position].optimum)
+        for point in walker.points() if pieces[place] else ():
+            samples.append(point.optimum)
             profiled.append(walker.quantity.name)
-            values.append(walker.quantity.value(position))
+            values.append(walker.quantity.value(point.position))
         for piece, side in np.ndindex(len(pieces[place]), 2):
             at = place, piece, side
             position, reasons[at], set_by[at] = pieces[place][piece][side]

@@ -27,7 +27,7 @@ def pulls(model: idf.Model, theta: np.ndarray) -> np.ndarray:
 def freed(model: idf.Model, theta: np.ndarray) -> dict[str, idf.Parameter]:
     """The offsets that are pulled through zero at `theta`, with ranges to both sides."""
     found = {}
-    for column in np.flatnonzero(pulls(model, theta)):
+    for column in np.flatnonzero(pulls(model, theta)).tolist():
         name, old = list(model.parameters.items())[column]
         if reach := _linear_reach(model, column, theta):
             reach = max(reach, abs(old.value))

@@ -93,8 +93,8 @@ class Walker:
 
     Attributes
     ----------
-    points
-        The profile, in no order.
+    paths
+        The points of each walk.
     """
 
     def __init__(
@@ -115,8 +115,13 @@ class Walker:
         self.mark = self.best.value + threshold / 2 if stated else np.nan
         self.origin = self._point(self.best)
         self.limits = quantity.limits(self.origin.position)
-        self.points: list[Point] = []
+        self.paths: list[list[Point]] = []
         self._ends: dict[int, End] = {}
+
+    def points(self) -> list[Point]:
+        """The profile in order, less any point that overshot the threshold by far."""
+        found = {point.position: point for path in self.paths for point in path}
+        return [found[at] for at in sorted(found) if found[at].z < 2 * self.z_limit]
 
     def side(self, sign: int) -> Search[list[Piece]]:
         """Walk down (-1) or up (1). The later side returns the whole interval."""
@@ -138,20 +143,17 @@ class Walker:
 
     def _walk(self, seed: Point, sign: int) -> Search[End]:
         """One end of the piece that holds the seed."""
-        path, limit = [seed], self.limits[sign > 0]
-        span = self.limits[1] - self.limits[0]
-        first = min(RISE * self.z_limit * seed.error, STRIDE, STRIDE_OF_BOX * span)
-        step, failures, end = sign * first, 0, None
+        path = [seed]
+        self.paths.append(path)
+        first = min(RISE * self.z_limit * seed.error, self._stride(0))
+        step, failures = sign * first, 0
         for _ in range(MOST_STEPS if np.isfinite(seed.position) else 0):
             here = path[-1]
-            if here.position == limit and here.z < self.z_limit:
-                end = End(limit, OPEN)
-                break
+            if here.position == self.limits[sign > 0] and here.z < self.z_limit:
+                return End(here.position, OPEN)
             way = max(abs(here.position - seed.position), first)
-            stride = min(max(STRIDE, STRIDE_OF_WAY * way), STRIDE_OF_BOX * span)
-            target = np.clip(
-                here.position + np.clip(step, -stride, stride), *self.limits
-            )
+            step = np.clip(step, -self._stride(way), self._stride(way))
+            target = np.clip(here.position + step, *self.limits)
             step = target - here.position
             guess = here.optimum.x + step * here.tangent
             point = yield from self._fit(guess, target, abs(step), EXACTLY)
@@ -165,24 +167,27 @@ class Walker:
                 continue
             outside, jumped = point.z > self.z_limit, _surprising(here, point)
             if not outside and (point.position - here.position) / step < STUCK:
-                end = End(point.position, OPEN if point.optimum.converged else FAILED)
-                break
+                return End(point.position, OPEN if point.optimum.converged else FAILED)
             if jumped and abs(step) > (JUMP if outside else EDGE) * way:
                 step /= 3 if outside else 2
                 continue
             if abs(point.z - self.z_limit) < CROSSING or (jumped and outside):
-                if not (rival := (yield from self._rival(point, way))):
-                    end = self._end(path, point, way)
-                    break
+                rival = yield from self._rival(point, way)
+                if not rival:
+                    return self._end(path, point, way)
                 # What lies higher behind it was in the worse valley.
                 path[1:] = [each for each in path[1:] if each.z < rival.z]
                 point, step = rival, sign * first
             path.append(point)
             step = self._next_step(point, step, sign)
+        return End(self._last_inside(path).position, FAILED)
 
-        self.points += [point for point in path if point.z < 2 * self.z_limit]
-        inside = [point for point in path if not point.z > self.z_limit]
-        return end or End(inside[-1].position, FAILED)
+    def _stride(self, way: float) -> float:
+        span = self.limits[1] - self.limits[0]
+        return min(max(STRIDE, STRIDE_OF_WAY * way), STRIDE_OF_BOX * span)
+
+    def _last_inside(self, path: list[Point]) -> Point:
+        return [point for point in path if point.z < self.z_limit][-1]
 
     def _next_step(self, point: Point, last: float, sign: int) -> float:
         """Newton's step in z, at most twice the last, or half if it turns round."""
@@ -193,7 +198,7 @@ class Walker:
 
     def _end(self, path: list[Point], crossing: Point, way: float) -> End:
         """What it means that the profile crosses the threshold here."""
-        inside = [point for point in path if point.z < self.z_limit][-1]
+        inside = self._last_inside(path)
         jumped = abs(crossing.z - self.z_limit) > CROSSING
         # A bound that presses on the best fit just as hard leaves this interval alone.
         extra = np.abs(crossing.pressure - self.origin.pressure)
