@@ -107,7 +107,8 @@ class Dispatcher:
         """Size the next task by the time and memory of this one. Returns its seconds."""
         count = sum(len(block.rows) for block in blocks)
         seconds = sum(block.seconds * len(block.rows) for block in blocks)
-        size = sum(np.size(block.y) + np.size(block.jacobian) for block in blocks) * 8
+        arrays = [a for b in blocks for a in (b.y, b.jacobian) if a is not None]
+        size = max(1, sum(array.nbytes for array in arrays))
         fitting = count * min(
             self._seconds / max(seconds, 1e-9), MOST_TASK_BYTES / size
         )

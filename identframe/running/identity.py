@@ -28,6 +28,15 @@ NAMES = "the names of parameters or conditions"
 IGNORED = {"name", "derived", "noise", "parameters", "nominal", "observations"}
 IGNORED |= {"accuracy", "_layout"}
 DEEPEST = 30
+_TELLING_ATTRIBUTES = {
+    CodeType: "co_code co_names co_varnames co_consts",
+    MethodType: "__func__ __self__",
+    ModuleType: "__name__",
+    classmethod: "__func__",
+    staticmethod: "__func__",
+    property: "fget",
+    functools.partial: "func args keywords",
+}
 
 
 def fingerprint(model: Model) -> dict[str, str]:
@@ -82,23 +91,6 @@ class _Walk:
                 return [sp.srepr(value)]
             case Model():
                 return [fingerprint(value)]
-            case ModuleType():
-                return [value.__name__]
-            case MethodType():
-                return [value.__func__, value.__self__]
-            case staticmethod() | classmethod():
-                return [value.__func__]
-            case property():
-                return [value.fget]
-            case functools.partial():
-                return [value.func, value.args, value.keywords]
-            case CodeType():
-                return [
-                    value.co_code,
-                    value.co_names,
-                    value.co_varnames,
-                    value.co_consts,
-                ]
             case FunctionType() if is_users(value.__module__):
                 self._follow_variables(value)
                 # Rewording the docstring changes nothing.
@@ -110,7 +102,8 @@ class _Walk:
             case type():
                 self._follow_members(value)
                 return [value.__name__]
-        kind = type(value)
+        if (kind := type(value)) in _TELLING_ATTRIBUTES:
+            return [getattr(value, name) for name in _TELLING_ATTRIBUTES[kind].split()]
         if hasattr(kind, "__array__"):
             array = np.asarray(value)
             data = array.tolist() if array.dtype.hasobject else _digest(array.tobytes())

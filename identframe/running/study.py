@@ -121,7 +121,7 @@ class Study:
         if self._store is None:
             return theta
         stored = self._store.adopt(self._widened(theta))
-        columns = dict(zip(self.simulator.parameters, stored.T, strict=True))
+        columns: Any = dict(zip(self.simulator.parameters, stored.T, strict=True))
         return np.column_stack([*map(columns.get, self.model.parameters, theta.T)])
 
     def try_out(self, theta: np.ndarray, jacobian: bool) -> list[Block]:

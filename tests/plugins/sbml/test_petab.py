@@ -261,9 +261,13 @@ def test_a_misspelt_parameter_is_pointed_out(load):
         load(parameter=[parameter("k", 2), parameter("fed", 1, estimate=0)])
 
 
-def test_format_1_loads_without_the_slow_libraries(load, tmp_path):
-    prior = {"objectivePriorType": "normal", "objectivePriorParameters": "1;2"}
-    load(parameter=[parameter("k", 2, **prior)])
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_problem_loads_without_the_slow_libraries(load, tmp_path, version):
+    if version == 1:
+        prior = {"objectivePriorType": "normal", "objectivePriorParameters": "1;2"}
+        load(parameter=[parameter("k", 2, **prior)])
+    else:
+        second_format(tmp_path, SOURCE)
     script = "import sys, identframe; identframe.load(sys.argv[1]); print(*sys.modules)"
     command = [sys.executable, "-c", script, tmp_path / "problem.yaml"]
     loaded = subprocess.check_output(command, text=True).split()
@@ -287,6 +291,8 @@ def test_naming_parameters_fixes_the_others(load):
         ({"measurement": [reading(observableId="z")]}, "no observable 'z'"),
         ({"measurement": [reading(), reading(measurement="<1")]}, "'<1'"),
         ({"measurement": [reading(), reading(measurement=None)]}, "measurement"),
+        ({"measurement": [reading(measurement="inf")]}, "y is inf at time 1"),
+        ({"condition": [{"condition": "a"}]}, "condition.tsv has no column"),
         ({"condition": [{"conditionId": "a", "fed": 1}]}, "Did you mean 'feed'"),
         ({"condition": [{"conditionId": "a", "k": 1}]}, "both estimated and set"),
         ({"parameter": [parameter("k", 1), parameter("k", 2)]}, "k"),

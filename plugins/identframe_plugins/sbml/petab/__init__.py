@@ -24,8 +24,8 @@ def load_petab(path: Path, options: dict[str, Any]) -> idf.Model:
     except Exception as error:  # those of YAML, pandas, float and more
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise idf.InputError(
-            f"{path.name} cannot be read as a PEtab problem: "
-            f"{' '.join(reason.split())[:400].rstrip('.')}. Check it with petablint."
+            f"{path.name} cannot be read as a PEtab problem, so check it with "
+            f"petablint: {' '.join(reason.split())[:400]}"
         ) from error
     model = Assembly(problem).model(path.stem)
     if isinstance(options.get("parameters"), list | tuple):

@@ -21,9 +21,19 @@ from identframe_plugins.sbml.petab.priors import read_prior
 
 T = TypeVar("T")
 Row = dict[str, str]
+Tables = dict[str, list[Row]]  # by kind
 # The changes at each time, as formulas by id. Pre-equilibration is at minus infinity.
 Experiment = dict[float, Row]
 
+# Each kind of table, and a column by which its header is known.
+KEY_COLUMNS = {
+    "parameter": "parameterId",
+    "observable": "observableId",
+    "measurement": "observableId",
+    "condition": "conditionId",
+    "experiment": "conditionId",
+    "mapping": "petabEntityId",
+}
 NO_EXPERIMENT = "default"
 LOG_BASES = {"lin": None, "log": math.e, "log10": 10.0}
 ESTIMATED = {"1": 1, "1.0": 1, "true": 1, "0": 0, "0.0": 0, "false": 0}
@@ -60,6 +70,34 @@ class Problem(NamedTuple):
 
 
 def read_problem(path: Path) -> Problem:
+    version, model_id, sbml, tables = _read_files(path)
+    if not (measured := tables["measurement"]):
+        raise ValueError("it has no measurements")
+    for row in measured:
+        if model_id and row.get("modelId", model_id) != model_id:
+            raise ValueError(f"there is no model {row['modelId']!r}")
+    names, experiments = (_experiments_1 if version == 1 else _experiments_2)(tables)
+    observables = {
+        name: _observable(name, row, version)
+        for name, row in _by_id(tables, "observable").items()
+    }
+    parameters = {
+        name: _parameter(name, row, version)
+        for name, row in _by_id(tables, "parameter").items()
+    }
+    measurements = [
+        _measurement(row, name, observables)
+        for row, name in zip(measured, names, strict=True)
+    ]
+    used = {name: _look_up(experiments, name, "experiment") for name in names}
+    aliases = {
+        r["petabEntityId"]: r.get("modelEntityId", "") for r in tables["mapping"]
+    }
+    return Problem(version, sbml, aliases, parameters, observables, used, measurements)
+
+
+def _read_files(path: Path) -> tuple[int, str, Path, Tables]:
+    """The format, the model's id and file, and the tables that the YAML file names."""
     config = yaml.safe_load(path.read_bytes())
     if not isinstance(config, dict):
         raise ValueError("it has no format_version")
@@ -67,60 +105,34 @@ def read_problem(path: Path) -> Problem:
         raise ValueError(f"extensions are not supported ({', '.join(extensions)})")
     version = int(str(config["format_version"]).split(".")[0])
     if version == 1:
-        models = [name for part in config["problems"] for name in part["sbml_files"]]
+        models = [
+            ("", file) for part in config["problems"] for file in part["sbml_files"]
+        ]
         config = config["problems"][0] | {"parameter_files": config["parameter_file"]}
     else:
-        files = config["model_files"].values()
-        models = [file["language"] == "sbml" and file["location"] for file in files]
-    if len(models) != 1 or not models[0]:
+        models = [
+            (name, file["language"] == "sbml" and file["location"])
+            for name, file in config["model_files"].items()
+        ]
+    if len(models) != 1 or not models[0][1]:
         raise ValueError("only problems with exactly one SBML model are supported")
-
-    def rows(kind: str) -> list[Row]:
-        names = config.get(f"{kind}_files") or []
-        names = [names] if isinstance(names, str) else names
-        return [row for name in names for row in _rows(path.parent / name)]
-
-    if not (measured := rows("measurement")):
-        raise ValueError("it has no measurements")
-    if version == 1:
-        names, experiments = _experiments_1(measured, rows("condition"))
-    else:
-        for model in {row["modelId"] for row in measured if "modelId" in row}:
-            _look_up(config["model_files"], model, "model")
-        names, experiments = _experiments_2(
-            measured, rows("condition"), rows("experiment")
-        )
-    observables = {
-        name: _observable(name, row, version)
-        for name, row in _by_id(rows("observable"), "observable").items()
-    }
-    return Problem(
-        version,
-        (path.parent / models[0]).resolve(strict=True),
-        {row["petabEntityId"]: row.get("modelEntityId", "") for row in rows("mapping")},
-        {
-            name: _parameter(name, row, version)
-            for name, row in _by_id(rows("parameter"), "parameter").items()
-        },
-        observables,
-        {name: _look_up(experiments, name, "experiment") for name in names},
-        [
-            _measurement(*pair, observables)
-            for pair in zip(measured, names, strict=True)
-        ],
-    )
+    tables = {}
+    for kind, column in KEY_COLUMNS.items():
+        files = config.get(f"{kind}_files", [])
+        files = [files] if isinstance(files, str) else files
+        tables[kind] = [row for f in files for row in _rows(path.parent / f, column)]
+    model_id, file = models[0]
+    return version, model_id, (path.parent / file).resolve(strict=True), tables
 
 
-def _experiments_1(
-    measured: list[Row], conditions: list[Row]
-) -> tuple[list[str], dict[str, Experiment]]:
+def _experiments_1(tables: Tables) -> tuple[list[str], dict[str, Experiment]]:
     """Each measurement's experiment, and what these are: a pair of conditions."""
-    changes = _by_id(conditions, "condition")
+    changes = _by_id(tables, "condition")
     for row in changes.values():
         row.pop("conditionName", None)
     pairs = [
         (row.get("preequilibrationConditionId"), row["simulationConditionId"])
-        for row in measured
+        for row in tables["measurement"]
     ]
     uses = Counter(main for _, main in set(pairs))
     names, experiments = [], {}
@@ -134,15 +146,13 @@ def _experiments_1(
     return names, experiments
 
 
-def _experiments_2(
-    measured: list[Row], conditions: list[Row], periods: list[Row]
-) -> tuple[list[str], dict[str, Experiment]]:
+def _experiments_2(tables: Tables) -> tuple[list[str], dict[str, Experiment]]:
     """Each measurement's experiment, and what these are: conditions at given times."""
     changes = defaultdict(list)
-    for row in conditions:
+    for row in tables["condition"]:
         changes[row["conditionId"]].append((row["targetId"], row["targetValue"]))
     experiments: dict[str, Experiment] = defaultdict(dict)
-    for row in sorted(periods, key=lambda row: float(row["time"])):
+    for row in sorted(tables["experiment"], key=lambda row: float(row["time"])):
         period = experiments[row["experimentId"]].setdefault(float(row["time"]), {})
         if "conditionId" in row:
             new = _look_up(changes, row["conditionId"], "condition")
@@ -150,9 +160,8 @@ def _experiments_2(
     plain = NO_EXPERIMENT
     while plain in experiments:
         plain += "_"
-    return [row.get("experimentId", plain) for row in measured], experiments | {
-        plain: {}
-    }
+    names = [row.get("experimentId", plain) for row in tables["measurement"]]
+    return names, experiments | {plain: {}}
 
 
 def _observable(name: str, row: Row, version: int) -> Observable:
@@ -177,9 +186,11 @@ def _measurement(
 ) -> Measurement:
     name, time, value = row["observableId"], row["time"], float(row["measurement"])
     observable = _look_up(observables, name, "observable")
-    if observable.distribution.startswith("log") and not value > 0:
+    least = 0 if observable.distribution.startswith("log") else -math.inf
+    if not least < value < math.inf:
         raise ValueError(
-            f"{name} is {value:g} at time {time}, but its noise is on a log scale"
+            f"{name} is {value:g} at time {time}, which {observable.distribution} "
+            "noise cannot give"
         )
 
     def overrides(column: str, placeholders: tuple[str, ...]) -> tuple[str, ...]:
@@ -239,11 +250,16 @@ def _parameter(name: str, row: Row, version: int) -> idf.Parameter | float:
     return idf.Parameter(value, around, (lower, upper), scale, prior=prior)
 
 
-def _rows(path: Path) -> list[Row]:
-    """Each row's cells that are not empty, by column."""
+def _rows(path: Path, column: str) -> list[Row]:
+    """Each row's cells that are not empty, by column. This column must be there."""
     # Read as a row, the header keeps a repeated name and sets the width of the rest.
     table = pd.read_csv(path, sep="\t", header=None, dtype=str).fillna("")
     header, *lines = ([cell.strip() for cell in line] for line in table.values)
+    if column not in header:
+        raise ValueError(
+            f"{path.name} has no column {column!r}. Its first row must name the "
+            "columns, with tabs between them."
+        )
     _unique(
         ((name, i) for i, name in enumerate(header) if name), f"column of {path.name}"
     )
@@ -255,8 +271,8 @@ def _listed(row: Row, column: str) -> tuple[str, ...]:
     return tuple(map(str.strip, row[column].split(";"))) if column in row else ()
 
 
-def _by_id(rows: list[Row], kind: str) -> dict[str, Row]:
-    return _unique(((row.pop(f"{kind}Id"), row) for row in rows), kind)
+def _by_id(tables: Tables, kind: str) -> dict[str, Row]:
+    return _unique(((row.pop(f"{kind}Id"), row) for row in tables[kind]), kind)
 
 
 def _unique(pairs: Iterable[tuple[str, T]], kind: str) -> dict[str, T]:
