@@ -75,8 +75,13 @@ class Assembly:
         model.likelihood  # noqa: B018  (raises now if the noise is impossible)
         return model
 
-    def _parse(self, text: str, local: Any = ()) -> sp.Expr:
-        """A cell of a table. `local` has the values of any placeholders."""
+    def _filled(self, text: str, values: dict[str, sp.Expr]) -> sp.Expr:
+        """A formula in states and constants, with these values for its placeholders."""
+        slots = {_slot(name): value for name, value in values.items()}
+        return self.network.meaning(self.cell(text, *values).xreplace(slots))
+
+    def _parse(self, text: str, *placeholders: str) -> sp.Expr:
+        """A cell of a table, in the model's symbols. `cell` is this with a cache."""
         with contextlib.suppress(ValueError):
             return number(float(text))
         formula: Any = text
@@ -89,7 +94,8 @@ class Assembly:
                 raise idf.ModelError(
                     f"{text[:200]!r} cannot be read: {error}"
                 ) from None
-        parsed = self.stated.parse(formula, f"The formula {text[:60]!r}", local)
+        slots = {name: _slot(name) for name in placeholders}
+        parsed = self.stated.parse(formula, f"The formula {text[:60]!r}", slots)
         return parsed.xreplace({x: number(float(x)) for x in parsed.atoms(sp.Float)})
 
     def _add_ids(self) -> None:
@@ -192,9 +198,8 @@ class Assembly:
         observable = self.problem.observables[name]
 
         def add(label: str, values: Any) -> str:
-            local = zip(observable.placeholders, values, strict=True)
-            formula = self._parse(observable.formula, local)
-            self.outputs[label] = self.network.meaning(formula)
+            local = dict(zip(observable.placeholders, values, strict=True))
+            self.outputs[label] = self._filled(observable.formula, local)
             return label
 
         variants = {r.overrides: tuple(map(self.cell, r.overrides)) for r in rows}
@@ -219,15 +224,15 @@ class Assembly:
         self, name: str, output: str, overrides: tuple, noise_overrides: tuple
     ) -> idf.Noise:
         """A row's noise, in terms of the constants and of its output's name."""
-        observable, prediction = self.problem.observables[name], sp.Dummy(real=True)
+        observable, prediction = self.problem.observables[name], _slot(name)
         placeholders = observable.placeholders + observable.noise_placeholders
         values = map(self.cell, overrides + noise_overrides)
         local = dict(zip(placeholders, values, strict=True))
         if name in self.named or name not in self.stated.symbols:
             local[name] = prediction
-        width = self.network.meaning(self._parse(observable.noise, local))
+        width = self._filled(observable.noise, local)
         if width.free_symbols & (states := set(self.network.states)):
-            formula = self.network.meaning(self._parse(observable.formula, local))
+            formula = self._filled(observable.formula, local)
             width = _in_terms_of(prediction, width, formula, states, name)
         width = width.xreplace({prediction: idf.symbol(output)})
         return idf.Noise(
@@ -240,6 +245,11 @@ class Assembly:
         tables += [each for c in self.conditions.values() for each in c.overrides()]
         predicting = sources([*self.outputs.values(), *self.network.dynamics], *tables)
         return sources(widths, *tables) - predicting
+
+
+def _slot(name: str) -> sp.Symbol:
+    """A symbol that stands in for a value to come, and cannot be an id."""
+    return idf.symbol(f"<{name}>")
 
 
 def _in_terms_of(
