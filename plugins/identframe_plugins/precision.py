@@ -204,24 +204,17 @@ def _information(model: Any) -> tuple[np.ndarray, np.ndarray]:
 def _standard_errors(
     root: np.ndarray, error: np.ndarray, gradients: np.ndarray
 ) -> np.ndarray:
-    """By the delta method; infinite for a gradient that the information misses."""
+    """Infinite for a gradient that the information misses."""
     # Columns of unit length, so that no parameter's unit decides what counts as null.
     lengths = np.linalg.norm(root, axis=0)
     seen = lengths > CLEARANCE * np.linalg.norm(error, axis=0)
     blind = (gradients[:, ~seen] != 0).any(axis=1)
-    root, error, gradients = (
-        a[:, seen] / lengths[seen] for a in (root, error, gradients)
-    )
-    _, sizes, rows = np.linalg.svd(root, full_matrices=False)
-    doubt = CLEARANCE * np.linalg.norm(error)
-    sizes, rows = sizes[sizes > doubt], rows[sizes > doubt]
-
-    along = gradients @ rows.T
-    errors = np.linalg.norm(along / sizes, axis=1)
+    scales = np.where(seen, lengths, np.inf)
+    doubt = CLEARANCE * np.linalg.norm(error / scales)
+    errors, leaning = _delta_method(root / scales, gradients / scales, doubt)
     # The root's error can move a gradient out of its span by this much, and no more.
-    slack = doubt * errors + 1e-10 * np.linalg.norm(gradients, axis=1)
-    inside = np.linalg.norm(gradients - along @ rows, axis=1) <= slack
-    return np.where(inside & ~blind, errors, np.inf)
+    slack = doubt * errors + 1e-10 * np.linalg.norm(gradients / scales, axis=1)
+    return np.where((leaning <= slack) & ~blind, errors, np.inf)
 
 
 def _within_ranges(root: np.ndarray, gradients: np.ndarray) -> np.ndarray:
@@ -229,14 +222,20 @@ def _within_ranges(root: np.ndarray, gradients: np.ndarray) -> np.ndarray:
 
     Infinite for a gradient that leans on them more than a little.
     """
-    _, sizes, rows = np.linalg.svd(root, full_matrices=False)
-    active = sizes > min(RESOLUTION * sizes[0], 1)
-    along = gradients @ rows[active].T
-    leaning = np.linalg.norm(gradients - along @ rows[active], axis=1)
-    errors = np.hypot(np.linalg.norm(along / sizes[active], axis=1), leaning)
-    return np.where(
-        leaning < LEANING * np.linalg.norm(gradients, axis=1), errors, np.inf
-    )
+    cut = min(RESOLUTION * np.linalg.norm(root, ord=2), 1)
+    errors, leaning = _delta_method(root, gradients, cut)
+    is_slight = leaning < LEANING * np.linalg.norm(gradients, axis=1)
+    return np.where(is_slight, np.hypot(errors, leaning), np.inf)
+
+
+def _delta_method(
+    root: np.ndarray, gradients: np.ndarray, cut: np.floating | float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each error from the directions over `cut`, and how far it leans on the others."""
+    sizes, directions = singular_directions(root)
+    along, known = gradients @ directions, sizes > cut
+    errors = np.linalg.norm(along[:, known] / sizes[known], axis=1)
+    return errors, np.linalg.norm(along[:, ~known], axis=1)
 
 
 @idf.hookimpl
