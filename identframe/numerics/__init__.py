@@ -3,8 +3,8 @@
 Parameters
     `ranges` (to and from [−1, 1]), `coordinates` (for optimisers), `regions` (in words)
 From Jacobians
-    `sensitivity` (scaling and error), `subspaces`, `linear` (what sfim and active share),
-    `information`, and `surrogate` for runs that have none
+    `sensitivity` (scaling and error: start here), `subspaces` (SVDs), `linear` (what
+    sfim and active share), `information` (Fisher's), `surrogate` (for runs with none)
 From runs alone
     the package `manifolds`
 Formulas and fits

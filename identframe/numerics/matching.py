@@ -81,45 +81,14 @@ class Target:
         ends = minimise(misfit, box, tasks, width)
         return np.reshape([end.x[:-1] for end in ends], starts.shape)
 
-    def slide(self, x: np.ndarray, preference: Preference, weak: float) -> np.ndarray:
-        """Move matching points to where the preference is least, along `weak` directions.
+    def slide(
+        self, start: np.ndarray, preference: Preference, weak: float
+    ) -> np.ndarray:
+        """Move a matching point along `weak` directions to where the preference is least.
 
         Those may still spoil the match a little, so fit again afterwards.
         """
-        return np.reshape([self._slide(row, preference, weak) for row in x], x.shape)
 
-    @np.errstate(all="ignore")
-    def residuals(
-        self, x: np.ndarray, y: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """(N, M), and their Jacobians by the coordinates. NaN where the model fails.
-
-        They pass through asinh, which leaves small ones as they are, and keeps a run
-        that is far off from being ruled by its worst reading.
-        """
-        runs = self.model.run(self.coordinates.theta(x), jacobian=True)
-        gaps = (runs.y - (self.y if y is None else y)) / self.scale
-        slopes = runs.jacobian * self.coordinates.slopes(x)[:, None]
-        return np.arcsinh(gaps), slopes / (self.scale * np.hypot(1, gaps))[..., None]
-
-    def gaps(self, x: np.ndarray) -> np.ndarray:
-        """The size of each residual, (N, M), without asinh or the cost of Jacobians."""
-        y = self.model.evaluate(self.coordinates.theta(x))
-        return np.abs(y - self.y) / self.scale
-
-    def misses(self, x: np.ndarray) -> np.ndarray:
-        """The root mean square residual at each point."""
-        return np.sqrt(np.square(self.gaps(x)).mean(axis=1))
-
-    def strong_patterns(self, slopes: np.ndarray, weak: float) -> np.ndarray:
-        """Patterns of readings that the ranges move clearly, as columns; else zeros."""
-        scaled = np.nan_to_num(slopes) * np.ptp(self.coordinates.ranges, axis=0)
-        patterns, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
-        return patterns * (sizes > weak * sizes[:, :1])[:, None]
-
-    def _slide(
-        self, start: np.ndarray, preference: Preference, weak: float
-    ) -> np.ndarray:
         @functools.lru_cache(maxsize=1)
         def residuals(*x: float) -> list[np.ndarray]:
             return [part[0] for part in self.residuals(np.array([x]))]
@@ -149,6 +118,35 @@ class Target:
             options={"maxiter": SLIDE_ITERATIONS},
         )
         return found.x if np.isfinite(found.x).all() else start
+
+    @np.errstate(all="ignore")
+    def residuals(
+        self, x: np.ndarray, y: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(N, M), and their Jacobians by the coordinates. NaN where the model fails.
+
+        They pass through asinh, which leaves small ones as they are, and keeps a run
+        that is far off from being ruled by its worst reading.
+        """
+        runs = self.model.run(self.coordinates.theta(x), jacobian=True)
+        gaps = (runs.y - (self.y if y is None else y)) / self.scale
+        slopes = runs.jacobian * self.coordinates.slopes(x)[:, None]
+        return np.arcsinh(gaps), slopes / (self.scale * np.hypot(1, gaps))[..., None]
+
+    def gaps(self, x: np.ndarray) -> np.ndarray:
+        """The size of each residual, (N, M), without asinh or the cost of Jacobians."""
+        y = self.model.evaluate(self.coordinates.theta(x))
+        return np.abs(y - self.y) / self.scale
+
+    def misses(self, x: np.ndarray) -> np.ndarray:
+        """The root mean square residual at each point."""
+        return np.sqrt(np.square(self.gaps(x)).mean(axis=1))
+
+    def strong_patterns(self, slopes: np.ndarray, weak: float) -> np.ndarray:
+        """Patterns of readings that the ranges move clearly, as columns; else zeros."""
+        scaled = np.nan_to_num(slopes) * np.ptp(self.coordinates.ranges, axis=0)
+        patterns, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
+        return patterns * (sizes > weak * sizes[:, :1])[:, None]
 
 
 def timer(model: "Model", seconds: float) -> Callable[[], bool]:

@@ -160,7 +160,8 @@ class LevelSet:
         if not np.isfinite(values).any():
             raise idf.InputError("prefer has no finite value on the level set.")
         rows = np.argsort(values)[: min(SLIDES, np.isfinite(values).sum())]
-        slid = self._project(target.slide(x[rows], preference, self.tolerance), target)
+        ends = [target.slide(start, preference, self.tolerance) for start in x[rows]]
+        slid = self._project(np.array(ends), target)
         better = preference(slid)[0] < values[rows]
         better &= target.misses(slid) <= self.tolerance
         x[rows[better]] = slid[better]

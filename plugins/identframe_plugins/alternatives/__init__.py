@@ -21,6 +21,7 @@ from identframe_plugins.alternatives.search import Search
 MAX_STARTS = 100_000
 # Outputs that agree to this many times the model's accuracy are called the same.
 SAME, ROUNDING = 1e3, 1e-9
+SEARCH_SHARE = 0.7  # of the time; the rest is for confirming
 SHOWN = 4
 
 
@@ -65,11 +66,15 @@ class Alternatives:
         pairs = zip(formulas.names, formulas.expressions, strict=True)
         texts = [text for text, each in pairs if each not in model.derived.values()]
         quantities = Quantities(model, [*model.parameters, *texts, *model.derived])
-        coordinates, is_late = Coordinates(model.parameters), timer(model, self.seconds)
-        search = Search(model, coordinates, quantities, self.tolerance, is_late)
-        reference, twins, matched = search.run(
-            self.starts, np.random.default_rng(self.seed)
+        coordinates, rng = (
+            Coordinates(model.parameters),
+            np.random.default_rng(self.seed),
         )
+        is_late, is_over = (timer(model, self.seconds * s) for s in (SEARCH_SHARE, 1))
+        search = Search(
+            model, coordinates, quantities, self.tolerance, is_late, is_over
+        )
+        reference, twins, matched = search.run(self.starts, rng)
 
         x = np.reshape([twin.x for twin in twins], (-1, len(model.parameters)))
         errors = np.array([twin.error for twin in twins], float)

@@ -59,13 +59,17 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """A search for twins that differ in some of the `quantities`."""
+    """A search for twins that differ in some of the `quantities`.
+
+    Fits from afar end once `is_late()`, and confirming what they found once `is_over()`.
+    """
 
     model: idf.Model
     coordinates: Coordinates
     quantities: Quantities
     tolerance: float
     is_late: Callable[[], bool]
+    is_over: Callable[[], bool]
 
     def run(self, starts: int, rng: np.random.Generator) -> Found:
         """At the nominal values or, if those may be their own twin, at another point."""
@@ -77,6 +81,7 @@ class Search:
         return found
 
     def _references(self, rng: np.random.Generator) -> np.ndarray:
+        """The nominal point, and a second if two values are equal or the rank drops."""
         coordinates, nominal = self.coordinates, self.model.nominal
         x = np.vstack([coordinates.of(nominal), coordinates.scatter(4, rng)])
         runs = self.model.run(coordinates.theta(x), jacobian=True)
@@ -85,9 +90,8 @@ class Search:
                 f"The model fails at its nominal values ({runs.failure[0]}), so there "
                 "are no outputs to match. Change them."
             )
-        values = np.linalg.svdvals(
-            (runs.jacobian * coordinates.slopes(x)[:, None])[good]
-        )
+        slopes = runs.jacobian * coordinates.slopes(x)[:, None]
+        values = np.linalg.svdvals(slopes[good])
         ranks = (values > WEAK * np.median(values[:, 0])).sum(axis=1)
         if ranks[0] >= np.median(ranks) and len(set(nominal)) == len(nominal):
             return x[good][:1]
@@ -116,16 +120,16 @@ class Search:
         near = ends[rough.misses(ends) < 3 * self.tolerance]
         (reference,) = self._examine(precise, x[None])
         points = self._examine(replace(precise, model=coarse), near)
-        # One of each kind is polished, and moved as near to the reference as it goes.
-        kinds = np.reshape([p.x for p in _distinct(points, reference)], (-1, len(x)))
-        points = self._examine(precise, self._nearest(precise, kinds, x))
+        kinds = _distinct(points, reference)
+        nearest = [self._nearest(precise, p.x, x) for p in kinds if not self.is_over()]
+        points = self._examine(precise, np.array(nearest))
         points = [point for point in points if point.error <= self.tolerance]
         return Found(reference, _distinct(points, reference), len(near))
 
     def _nearest(
         self, target: Target, x: np.ndarray, reference: np.ndarray
     ) -> np.ndarray:
-        """Polish matches, and move them towards the reference along weak directions.
+        """Polish a match, and move it towards the reference along weak directions.
 
         A point far along a curved valley would otherwise pass for a twin.
         """
@@ -134,12 +138,9 @@ class Search:
             return np.square(x - reference).sum(axis=1), 2 * (x - reference)
 
         depth = max(target.model.accuracy, 1e-13)
-        x = target.fit(x, depth, POLISH)
-        if not len(x):
-            return x
-        slid = target.fit(target.slide(x, distance, WEAK), depth, POLISH)
-        holds = target.gaps(slid).max(axis=1) <= self.tolerance
-        return np.where(holds[:, None], slid, x)
+        (x,) = target.fit(x[None], depth, POLISH)
+        slid = target.fit(target.slide(x, distance, WEAK)[None], depth, POLISH)
+        return slid[0] if target.gaps(slid).max() <= self.tolerance else x
 
     def _starts(
         self,
@@ -164,9 +165,8 @@ class Search:
             return []
         gaps, slopes = target.residuals(x)
         sizes, directions = singular_directions(np.nan_to_num(slopes))
-        blur = (
-            np.linalg.norm(gaps, axis=1, keepdims=True) + CLEAR * target.model.accuracy
-        )
+        # How far each direction could move before the outputs would show it.
+        blur = np.linalg.norm(gaps, axis=1)[:, None] + CLEAR * target.model.accuracy
         reach = blur / np.maximum(sizes, blur / LONGEST_SLIDE)
         theta = self.coordinates.theta(x)
         gradients = self.quantities.gradients(theta, self.coordinates.slopes(x))

@@ -32,6 +32,13 @@ NARROW = 3.0
 DROWNING = 30.0
 # What other ranges would change is tried at this many samples.
 TRIED_SAMPLES = 64
+# What the result holds for a nuisance parameter; in other variables, NaN.
+OF_NUISANCES = {
+    "verdict": "nuisance",
+    "directions": 0,
+    "in_null": False,
+    "range_factor": 1,
+}
 
 
 class _Spectra(NamedTuple):
@@ -61,11 +68,13 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
     # All else is read at the typical samples: those with the commonest count.
     typical = np.flatnonzero(counts == dimension)
     spectrum = np.median(spectra.values[typical] ** 2, axis=0)
-    nearness = np.median(spectra.relative[typical, :rank], axis=0) / resolution
-    marginal = np.flatnonzero((nearness > 1 / MARGINAL) & (nearness < MARGINAL))
+    nearness = np.median(spectra.relative[typical], axis=0) / resolution
+    marginal = (nearness > 1 / MARGINAL) & (nearness < MARGINAL)
+    marginal[rank:] = False
     centre = typical[distances_from_nominal(samples)[typical].argmin()]
     directions = signed(singular_directions(scaling([centre])[0])[1])
 
+    # A parameter is identifiable if the count needs it, and no null direction moves it.
     influence = np.quantile(spectra.influence[typical], INFLUENCE_QUANTILE, axis=0)
     in_null = (_null_shares(null) > excused) & (rank == null.rank)
     needed = spectra.needed[typical].mean(axis=0) > 0.5
@@ -74,33 +83,31 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
     is_faint = influence < min(cut, MOST_WEAK) if dimension else ~null.effect
     verdicts = _verdicts(samples, scaling, null.effect, needed & ~in_null, is_faint)
 
+    # Would better balanced ranges have determined more?
     factors = _range_factors(samples, influence)
     recount = _count_if_scaled(scaling, typical[:TRIED_SAMPLES], factors, cut)
 
-    def by_parameter(values: np.ndarray, blank: object) -> np.ndarray:
-        """Give the nuisance parameters their places back."""
-        full = np.full((len(scaling.interest), *values.shape[1:]), blank, values.dtype)
-        full[scaling.interest] = values
-        return full
-
-    return xr.Dataset(
+    names = samples["parameter"].values
+    result = xr.Dataset(
         {
             "determined": dimension,
             "rank": rank,
             "rank_margin": null.margin,
             "resolution": cut,
             "spectrum": ("mode", spectrum),
-            "marginal": ("mode", np.isin(np.arange(len(spectrum)), marginal)),
-            "directions": (("parameter", "mode"), by_parameter(directions, 0)),
+            "marginal": ("mode", marginal),
+            "directions": (("parameter", "mode"), directions),
             "local_dimension": ("sample", counts),
-            "verdict": ("parameter", by_parameter(verdicts, "nuisance")),
-            "influence": ("parameter", by_parameter(influence, np.nan)),
-            "in_null": ("parameter", by_parameter(in_null, False)),
-            "range_factor": ("parameter", by_parameter(factors, 1)),
+            "verdict": ("parameter", verdicts),
+            "influence": ("parameter", influence),
+            "in_null": ("parameter", in_null),
+            "range_factor": ("parameter", factors),
             "lost_to_range": np.clip(recount, dimension, rank) - dimension,
             "used": ("observation", scaling.used),
-        }
+        },
+        coords={"parameter": names[scaling.interest]},
     )
+    return result.reindex(parameter=names, fill_value=OF_NUISANCES)
 
 
 def distances_from_nominal(samples: xr.Dataset) -> np.ndarray:
