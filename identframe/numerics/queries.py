@@ -88,8 +88,3 @@ def answer(
     )
     single = len(values) == 1 and (isinstance(asked, Mapping) or np.ndim(asked) < 2)
     return result[0] if single else result
-
-
-def unflagged() -> warnings.catch_warnings:
-    """A context for queries that the product makes itself, as for a plot."""
-    return warnings.catch_warnings(action="ignore", category=IdentframeWarning)

@@ -62,7 +62,7 @@ class JointlySmooth:
     """
 
     name: ClassVar[str] = "jsf"
-    plots: ClassVar[tuple[str, ...]] = ("coordinates", "spectrum")
+    plots: ClassVar[tuple[str, ...]] = ("coordinates",)
     views: Sequence[str | Sequence[str]] = ("parameters", "outputs")
     dimension: int | None = None
     scaling: str = "log"
@@ -137,10 +137,7 @@ class JointlySmooth:
         return ds["spectrum"].to_dataframe("correlation")
 
     def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
-        """The common variables by `color`, or the correlations."""
-        if kind == "spectrum":
-            gaps = 1 - ds["spectrum"].values[:30]
-            return figures.modes(gaps, gaps <= _widest_gap(gaps), "1 − correlation")
+        """The common variables by `color`."""
         return figures.coordinates(ds, **options)
 
 
@@ -184,7 +181,7 @@ def _common(
     a, b = np.array([first.shape[1], max(o.shape[1] for o in others)]) / len(first)
     chance = np.sqrt(a * (1 - b)) + np.sqrt(b * (1 - a))
     shared = correlations > min(OVER_CHANCE * chance, 1 - NEAR_ONE)
-    shared &= 1 - correlations <= _widest_gap(1 - correlations)
+    shared &= 1 - correlations <= max(NEAR_ONE, 2 * (1 - correlations[0]))
     directions = directions[:, : max(shared.sum(), 3 * (dimension or 0))]
     # Sort their span by smoothness, so that each variable comes before its harmonics.
     roughness = np.log(spectra[0][0] / spectra[0])
@@ -193,11 +190,6 @@ def _common(
     count = dimension or min(each.shape[1] for each in points)
     chosen, _ = select(functions, count, first[:, :0], 0 if dimension else NEW)
     return functions[:, chosen], correlations
-
-
-def _widest_gap(gaps: np.ndarray) -> float:
-    """How far from 1 the correlation of a shared function may be."""
-    return max(NEAR_ONE, 2 * gaps[0])
 
 
 def _smooth_functions(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,9 @@
-"""Geometric harmonics: smooth functions on a cloud, as sums of Gaussian kernels."""
+"""Geometric harmonics: smooth functions on a cloud, as sums of Gaussian kernels.
 
-from collections.abc import Iterable
+This is the regressor for whatever needs a map from runs and has no options to ask for.
+"""
+
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -26,10 +27,11 @@ TOLERANCE = 1e-13
 DAMPING = np.logspace(-16, -2, 15)
 #: A row's leverage must stay this far under 1, or its error is lost in rounding.
 FREEDOM = 1e-7
-#: The bandwidth starts this far over the median squared distance, and narrows in steps.
-WIDEST, STEP, MOST_STEPS = 256.0, 4.0, 14
-#: One step narrower takes about this many times the landmarks.
-GROWTH = 2.5
+#: Each bandwidth to try is this factor narrower than the one before, and takes about
+#: this many times the landmarks.
+STEP, GROWTH = 4.0, 2.5
+#: The bandwidths, over the median squared distance.
+BANDWIDTHS = 256 / STEP ** np.arange(14)
 #: Errors within this factor are level: noise sets them, not the bandwidth.
 LEVEL = 1.05
 
@@ -56,12 +58,16 @@ class Harmonics:
         x, y = x[order], y[order]
         if bandwidth:
             return _fit(x, y, bandwidth, FINAL_LANDMARKS)[0]
-        trials = _narrowing(x[:TRIAL_ROWS], y[:TRIAL_ROWS])
-        best, least = _fit(x, y, min(trials, key=trials.__getitem__), FINAL_LANDMARKS)
+        bandwidths = BANDWIDTHS * median_squared_distance(x)
+        errors = _trial_errors(x[:TRIAL_ROWS], y[:TRIAL_ROWS], bandwidths)
+        chosen = errors.argmin()
+        best, least = _fit(x, y, bandwidths[chosen], FINAL_LANDMARKS)
+        if (errors[:chosen] < LEVEL * errors[chosen]).any():
+            return best
         # All the rows and landmarks may afford a narrower kernel than the trials could.
         while GROWTH * len(best.landmarks) < FINAL_LANDMARKS:
             narrower, error = _fit(x, y, best.bandwidth / STEP, FINAL_LANDMARKS)
-            if error * LEVEL >= least:
+            if not error < least:
                 break
             best, least = narrower, error
         return best
@@ -75,7 +81,7 @@ class Harmonics:
 
     def jacobian(self, x: np.ndarray) -> np.ndarray:
         """Exact derivatives of the fitted map, as (row, target, input)."""
-        parts = [np.empty((0, self.weights.shape[1], x.shape[1]))]
+        parts = []
         for block in blocks(x, self.landmarks.size):
             kernel = gaussian(block, self.landmarks, self.bandwidth)
             slopes = kernel[..., None] * (self.landmarks - block[:, None])
@@ -83,56 +89,48 @@ class Harmonics:
         return np.concatenate(parts)
 
 
-def _narrowing(x: np.ndarray, y: np.ndarray) -> dict[float, float]:
-    """The errors of quick fits by bandwidth, until the kernel is too narrow for them."""
-    errors: dict[float, float] = {}
-    for bandwidth in (
-        median_squared_distance(x) * WIDEST / STEP ** np.arange(MOST_STEPS)
-    ):
-        fitted, errors[bandwidth] = _fit(x, y, bandwidth, TRIAL_LANDMARKS)
-        spent = len(fitted.landmarks) == min(TRIAL_LANDMARKS, len(x))
-        if spent and errors[bandwidth] > min(errors.values()):
+def _trial_errors(x: np.ndarray, y: np.ndarray, bandwidths: np.ndarray) -> np.ndarray:
+    """The errors of quick fits, until the kernel is too narrow for their landmarks."""
+    errors = []
+    for bandwidth in bandwidths:
+        fitted, error = _fit(x, y, bandwidth, TRIAL_LANDMARKS)
+        errors.append(error)
+        if error > min(errors) and len(fitted.landmarks) == min(
+            TRIAL_LANDMARKS, len(x)
+        ):
             break
-    return errors
+    return np.array(errors)
 
 
 def _fit(
     x: np.ndarray, y: np.ndarray, bandwidth: float, landmarks: int
 ) -> tuple[Harmonics, float]:
     factor = pivoted_cholesky(x[:CANDIDATES], bandwidth, landmarks, TOLERANCE)
-    others = map(factor.at, blocks(x[CANDIDATES:], len(factor.landmarks)))
-    weights, error = ridge_regression(chain([factor.columns], others), y)
+    features = np.vstack([factor.columns, factor.at(x[CANDIDATES:])])
+    weights, error = ridge_regression(features, y, CANDIDATES)
     return Harmonics(factor.landmarks, factor.weights(weights), bandwidth), error
 
 
 def ridge_regression(
-    features: Iterable[np.ndarray], y: np.ndarray
+    features: np.ndarray, y: np.ndarray, checked: int
 ) -> tuple[np.ndarray, float]:
     """The weights, and the geometric mean of the targets' mean leave-one-out errors.
 
-    The features come in blocks of rows, and errors are judged on the first. Each target
-    is expanded in the features' eigenvectors, which are damped from the eigenvalue on
-    that predicts best. So a noisy target is smoothed and a clean one not.
+    Errors are judged on the first `checked` rows. Each target is expanded in the
+    features' eigenvectors, which are damped from the eigenvalue on that predicts best.
+    So a noisy target is smoothed and a clean one not.
     """
-    features = iter(features)
-    first = next(features)
-    checked, y = np.split(y, [len(first)])
-    gram, moments = first.T @ first, first.T @ checked
-    for block in features:
-        targets, y = np.split(y, [len(block)])
-        gram += block.T @ block
-        moments += block.T @ targets
-    values, mixtures = np.linalg.eigh(gram)
-    projected, modes = mixtures.T @ moments, first @ mixtures
+    values, mixtures = np.linalg.eigh(features.T @ features)
+    projected, modes = mixtures.T @ (features.T @ y), features[:checked] @ mixtures
     gains = 1 / (values.clip(0) + values[-1] * DAMPING[:, None])
     freedoms = 1 - gains @ np.square(modes).T
 
-    errors = np.empty((len(DAMPING), checked.shape[1]))
+    errors = np.empty((len(DAMPING), y.shape[1]))
     for row, (gain, free) in enumerate(zip(gains, freedoms, strict=True)):
-        misses = np.abs(modes @ (gain[:, None] * projected) - checked)
+        misses = np.abs(modes @ (gain[:, None] * projected) - y[:checked])
         # A row that the fit passes through whatever its value counts as missed.
         known = free > FREEDOM
         errors[row] = (known / free.clip(FREEDOM)) @ misses + np.sum(~known)
     weights = mixtures @ (gains[errors.argmin(axis=0)].T * projected)
-    least = errors.min(axis=0) / len(checked)
+    least = errors.min(axis=0) / len(modes)
     return weights, float(np.exp(np.log(least + 1e-30).mean()))

@@ -1,6 +1,5 @@
 """Gaussian kernels and their low-rank factors, without ever forming an N×N matrix."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,16 +10,11 @@ from identframe.numerics.arrays import spaced
 BLOCK = 2**17
 
 
-def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Between each row of `a` and each of `b`, exact for close points too."""
-    from scipy.spatial.distance import cdist
-
-    return cdist(a, b, "sqeuclidean")
-
-
 def gaussian(a: np.ndarray, b: np.ndarray, bandwidth: float) -> np.ndarray:
     """The kernel exp(-distance² / bandwidth) between two sets of rows."""
-    kernel = squared_distances(a, b)
+    from scipy.spatial.distance import cdist
+
+    kernel = cdist(a, b, "sqeuclidean")
     kernel *= -1 / bandwidth
     # Subnormal numbers would slow every later product a hundredfold.
     return np.exp(np.maximum(kernel, -100, out=kernel), out=kernel)
@@ -28,15 +22,15 @@ def gaussian(a: np.ndarray, b: np.ndarray, bandwidth: float) -> np.ndarray:
 
 def median_squared_distance(points: np.ndarray) -> float:
     """The scale against which bandwidths are set; 1 if all points coincide."""
-    some = points[spaced(len(points), 200)]
-    squares = squared_distances(some, some)
+    from scipy.spatial.distance import pdist
+
+    squares = pdist(points[spaced(len(points), 200)], "sqeuclidean")
     return float(np.median(squares[squares > 0])) if squares.any() else 1.0
 
 
-def blocks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
+def blocks(rows: np.ndarray, width: int) -> list[np.ndarray]:
     """`rows` in pieces whose kernel with `width` landmarks is small."""
-    step = max(BLOCK // max(width, 1), 1)
-    return (rows[start : start + step] for start in range(0, len(rows), step))
+    return np.array_split(rows, 1 + len(rows) * width // BLOCK)
 
 
 def kernel_sums(
@@ -47,7 +41,7 @@ def kernel_sums(
         gaussian(block, landmarks, bandwidth) @ weights
         for block in blocks(points, len(landmarks))
     ]
-    return np.concatenate([weights[:0], *sums])
+    return np.concatenate(sums)
 
 
 @dataclass(frozen=True)

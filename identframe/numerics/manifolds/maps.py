@@ -3,6 +3,7 @@
 `Maps` is all of the interpreters `harmonics` and `neural` but the regressor.
 """
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from identframe.errors import InputError
+from identframe.errors import IdentframeWarning, InputError
 from identframe.numerics import checks, figures, queries, views
 from identframe.numerics.manifolds import clouds
 from identframe.numerics.manifolds.clouds import Cloud
@@ -170,7 +171,7 @@ class Maps(ABC):
         checks.one_of("source", source, ["effective", "formulas"])
         default = "formulas" if source == "effective" and "formula" in ds else "outputs"
         to, test = options.get("to", default), views.split(ds)[1]
-        with queries.unflagged():
+        with warnings.catch_warnings(action="ignore", category=IdentframeWarning):
             guessed = self.predict(
                 ds, **{source: _values(ds, source).values[test]}, to=to
             )
@@ -188,7 +189,7 @@ def transform_by_regression(ds: xr.Dataset, theta: Any, y: Any) -> xr.DataArray:
         cloud = clouds.output_cloud(ds)
         known, points = cloud(ds["y"].values[train]), cloud(points)
         outside = queries.beyond(points, known)
-    values = Harmonics.fit(known, ds["effective"].values[train])(points)
+    values = Harmonics.fit(known, views.coordinates_of(ds, "transform")[train])(points)
     return queries.answer(values, "component", outside, theta if y is None else y, ds)
 
 

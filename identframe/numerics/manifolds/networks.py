@@ -63,8 +63,7 @@ class Network:
     def refitted(self, x: np.ndarray, y: np.ndarray) -> Self:
         """This network with the last layer that fits `y` best."""
         rows = spaced(len(x), REFITTED_ROWS)
-        features = np.split(self.features(x[rows]), [CHECKED_ROWS])
-        last, _ = ridge_regression(features, y[rows])
+        last, _ = ridge_regression(self.features(x[rows]), y[rows], CHECKED_ROWS)
         return type(self)(self.kernels, self.biases, last)
 
 

@@ -70,7 +70,7 @@ class ConformalAutoencoder:
     """
 
     name: ClassVar[str] = "cae"
-    plots: ClassVar[tuple[str, ...]] = ("level_sets", "coordinates", "predicted")
+    plots: ClassVar[tuple[str, ...]] = ("level_sets", "coordinates")
     dimension: int | None = None
     weight: float = 0.01
     widths: tuple[int, ...] = (16, 128)
@@ -220,16 +220,10 @@ class ConformalAutoencoder:
         return "\n".join(lines)
 
     def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
-        """The conformal grid over two `parameters`, or one of the shared plots."""
+        """The conformal grid over two `parameters`, or the coordinates by `color`."""
         if kind == "coordinates":
             return figures.coordinates(ds, **options)
-        if kind != "predicted":
-            return level_sets(ds, **options)
-        test = views.split(ds)[1]
-        with queries.unflagged():
-            guessed = self.predict(ds, ds["effective"].values[test]).values
-        names = figures.labels(ds, "observation")
-        return figures.predicted(ds["y"].values[test], guessed, names)
+        return level_sets(ds, **options)
 
 
 def _input_scaling(samples: xr.Dataset) -> clouds.ColumnScaling:
