@@ -6,8 +6,8 @@ clouds
     The runs as points, scaled so that units decide nothing.
 local, dimension
     Regression among neighbours, and with it the dimension of a cloud.
-kernels, diffusion
-    Gaussian kernels, and the eigenvectors that give a cloud its coordinates.
+kernels, diffusion, charts
+    Gaussian kernels, their eigenvectors, and the choice of coordinates among those.
 harmonics, networks, training
     The two regressors: sums of kernels, and small networks with their training.
 maps

@@ -1,6 +1,6 @@
 """Geometric harmonics: smooth functions on a cloud, as sums of Gaussian kernels.
 
-This is the regressor for whatever needs a map from runs and has no options to ask for.
+It needs no tuning, so every method that wants a map from runs uses it by default.
 """
 
 from dataclasses import dataclass, replace

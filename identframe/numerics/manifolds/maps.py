@@ -128,7 +128,8 @@ class Maps(ABC):
             return result
         slopes = spaces[to].size * spaces[to].axes @ fitted.jacobian(points)[:, part]
         slopes *= spaces[to].scaling.stretch(values)[..., None]
-        slopes /= spaces[source].scaling.stretch(rows)[:, None]
+        stretch = spaces[source].scaling.stretch(rows)[:, None]
+        slopes /= np.where(stretch > 0, stretch, np.inf)  # a constant has no effect
         return xr.DataArray(
             slopes.reshape(*result.shape, -1), result.coords, (*result.dims, "input")
         )

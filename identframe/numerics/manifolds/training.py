@@ -29,8 +29,8 @@ def apply(network: Network, x: jax.Array) -> jax.Array:
     for kernel, bias in zip(network.kernels, network.biases, strict=True):
         layer = nn.Dense(len(bias)).bind({"params": {"kernel": kernel, "bias": bias}})
         hidden = nn.tanh(layer(hidden))
-    direct, bent, bias = jnp.split(network.last, [x.shape[-1], len(network.last) - 1])
-    return x @ direct + hidden @ bent + bias[0]
+    inputs, last = x.shape[-1], network.last
+    return x @ last[:inputs] + hidden @ last[inputs:-1] + last[-1]
 
 
 def minimise(

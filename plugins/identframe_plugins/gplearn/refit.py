@@ -54,7 +54,7 @@ def _refitted(form: sp.Expr, points: Points, y: np.ndarray) -> sp.Expr:
     def loosen(part: sp.Expr, outermost: bool = False) -> sp.Expr:
         if not (part.is_Add or outermost):
             return part.func(*map(loosen, part.args)) if part.args else part
-        terms = []
+        terms: list[sp.Expr] = []
         for term in sorted(sp.Add.make_args(part), key=lambda t: t.is_Number):
             number, rest = term.as_coeff_Mul()
             # One term of an inner sum stays as it is: the factor outside does its work.
