@@ -45,13 +45,15 @@ class Target:
         iterations: int,
         held: np.ndarray | bool = False,
         weak: float = 0.0,
+        damping: float = 0.0,
         is_late: Callable[[], bool] = bool,
     ) -> np.ndarray:
         """The best match from each start, to a root mean square residual of `depth`.
 
         `held` marks coordinates that stay as they start. Directions under the share
         `weak` of the strongest are left alone: chasing those drags a point far for
-        little gain. Once `is_late()`, every fit ends where it is.
+        little gain. `damping` times the mean square residual curbs such drift too
+        (Yamashita and Fukushima 2001). Once `is_late()`, every fit ends where it is.
         """
         count, size = starts.shape
         wanted = np.broadcast_to(self.y, (count, len(self.scale)))
@@ -66,7 +68,8 @@ class Target:
                 gaps, slopes = (patterns @ gaps[..., None])[..., 0], patterns @ slopes
             slopes = np.pad(slopes, [(0, 0), (0, 0), (0, 1)])
             gradient, hessian = (gaps[:, None] @ slopes)[:, 0], slopes.mT @ slopes
-            hessian += RIDGE * hessian.trace(0, 1, 2)[:, None, None] * np.eye(size + 1)
+            ridge = RIDGE * hessian.trace(0, 1, 2) + damping * np.square(gaps).mean(1)
+            hessian += ridge[:, None, None] * np.eye(size + 1)
             return Local(np.square(gaps).sum(axis=1) / 2, gradient, hessian)
 
         tolerance, still = len(self.scale) * depth**2, np.ones(size + 1, bool)

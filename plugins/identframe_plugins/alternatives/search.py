@@ -21,6 +21,8 @@ LONGEST_SLIDE = 10.0  # how far a direction that the outputs ignore is taken to 
 # The search solves roughly and gives up early on wild runs. Twins are then polished.
 SEARCH_RTOL, SEARCH_STEPS = 1e-6, 2000
 ITERATIONS, POLISH = 40, 25
+# Keeps fits from drifting along null directions, which only costs time.
+DAMPING = 5e-4
 # No reading is weighted over this many times the most sensitive one of its output.
 MOST_WEIGHT = 1e3
 # A quantity differs if it does so by this many times what the mismatch could explain.
@@ -116,7 +118,10 @@ class Search:
         rough = replace(precise, model=coarse, scale=broad)
 
         starts = self._starts(theta[0], slopes.any(axis=0), count, rng)
-        ends = rough.fit(starts, self.tolerance / 100, ITERATIONS, is_late=self.is_late)
+        depth = self.tolerance / 100
+        ends = rough.fit(
+            starts, depth, ITERATIONS, damping=DAMPING, is_late=self.is_late
+        )
         near = ends[rough.misses(ends) < 3 * self.tolerance]
         (reference,) = self._examine(precise, x[None])
         points = self._examine(replace(precise, model=coarse), near)
