@@ -1,6 +1,6 @@
 """`.idf`: what a result can do, found in the plugins that its record names.
 
-`identframe.lazy` registers it with xarray.
+Importing identframe registers it with xarray.
 """
 
 from collections.abc import Iterator

@@ -1,0 +1,76 @@
+# The public names. `__init__.py` reads this file, and imports each on first use.
+
+from .analysis import analyze
+from .comparison import compare
+from .errors import (
+    IdentframeWarning,
+    InputError,
+    ModelError,
+    PluginError,
+    require,
+)
+from .interfaces import INTERFACE, Interpreter, Reducer, Sampler, hookimpl
+from .loading import load
+from .models.base import Model
+from .models.experiment import Condition, Event, Table
+from .models.features import Increment, Peak, Period
+from .models.measurements.cost import Cost
+from .models.measurements.noise import Noise
+from .models.ode import ODEModel
+from .models.parameters import Parameter
+from .models.runs import Runs
+from .models.simulators.function import FunctionModel
+from .models.symbolic import AlgebraicModel
+from .pipeline import interpret, reduce
+from .progress_bars import progress
+from .results.samples import from_runs
+from .running import Store, workers, write_design
+from .sampling import fit, profile, sample
+from .symbolic.text import parse, symbol, to_text
+from .tables import read_table
+
+__version__: str
+
+__all__ = [
+    "INTERFACE",
+    "AlgebraicModel",
+    "Condition",
+    "Cost",
+    "Event",
+    "FunctionModel",
+    "IdentframeWarning",
+    "Increment",
+    "InputError",
+    "Interpreter",
+    "Model",
+    "ModelError",
+    "Noise",
+    "ODEModel",
+    "Parameter",
+    "Peak",
+    "Period",
+    "PluginError",
+    "Reducer",
+    "Runs",
+    "Sampler",
+    "Store",
+    "Table",
+    "analyze",
+    "compare",
+    "fit",
+    "from_runs",
+    "hookimpl",
+    "interpret",
+    "load",
+    "parse",
+    "profile",
+    "progress",
+    "read_table",
+    "reduce",
+    "require",
+    "sample",
+    "symbol",
+    "to_text",
+    "workers",
+    "write_design",
+]
