@@ -14,8 +14,11 @@ from typing import Any
 import lazy_loader
 import wrapt
 
+from identframe.garbage import uncollected
+
 __version__ = version("identframe")
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_import, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = uncollected()(_import)
 
 
 def _accessor(result: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 from identframe import registry
 from identframe.errors import InputError, listing, suggest
+from identframe.garbage import uncollected
 from identframe.models.base import Model
 
 LONGEST_QUOTE = 200  # a file's content may be given in place of its name
@@ -59,9 +60,10 @@ def load(source: Any, **options: Any) -> Any:
                 )
             return open_result(path)
 
-    for loader in plugins.loaders:
-        if (loaded := loader(source=source, options=options)) is not None:
-            return loaded
+    with uncollected():
+        for loader in plugins.loaders:
+            if (loaded := loader(source=source, options=options)) is not None:
+                return loaded
     if unknown_name:
         hint = suggest(source, plugins.names("model"))
         raise InputError(f"No file or model is named {source!r}. {hint}")

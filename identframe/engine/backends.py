@@ -1,15 +1,13 @@
 """Choosing where a program runs, and compiling it once."""
 
-import contextlib
 import functools
-import gc
 import os
-from collections.abc import Iterator
 from typing import Any
 
 from identframe.engine.batch import Kernel
 from identframe.engine.equations import Equations
 from identframe.errors import InputError
+from identframe.garbage import uncollected
 
 # Work is lanes times steps times states, of which a core does about 1e8 a second.
 # Threads pay off from some milliseconds; a GPU from half a minute, its time to compile.
@@ -39,20 +37,8 @@ def threads() -> int:
     return os.cpu_count() or 1
 
 
-@contextlib.contextmanager
-def _uncollected() -> Iterator[None]:
-    """Importing JAX and tracing make objects that last: collecting would add a quarter."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
 @functools.lru_cache(maxsize=64)
-@_uncollected()
+@uncollected()
 def compiled(equations: Equations, tangent: bool, backend: str | None) -> Kernel:
     """A kernel from the named back end; by default LLVM, if it has every primitive."""
     from identframe.engine.llvm import cache, native

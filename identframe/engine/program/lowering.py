@@ -123,9 +123,8 @@ def magnitude(expression: sp.Expr) -> sp.Expr:
 
 
 def _derivative(term: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-    """As `diff`, but quick for mass action, which is most of any large model."""
+    """As `diff`, but much quicker for the products that make up most rates."""
     factors = sp.Mul.make_args(term)
-    holding = [factor for factor in factors if variable in factor.free_symbols]
-    if holding == [variable]:
-        return sp.Mul(*(factor for factor in factors if factor != variable))
-    return term.diff(variable)
+    holding, others = sp.sift(factors, lambda f: f.has(variable), binary=True)
+    slope = 1 if holding == [variable] else sp.Mul(*holding).diff(variable)
+    return sp.Mul(slope, *others)
