@@ -15,12 +15,14 @@ from identframe.numerics.formulas import COMPLETE_ANGLE, Points, leaks
 from .evidence import Evidence
 from .forms import cost, total_cost
 from .hints import Hints
-from .search import READABLE, rough_set, search
-from .sets import functions_of, independent, polish, with_derived
+from .search import READABLE, Effort, rough_set, search
+from .sets import functions_of, polish, with_derived
 from .target import LOOSEST, Clock, Target
 
 #: The share of the sensitivity that a rough answer may miss.
 ROUGH_ERROR = 0.05
+#: Up to this many, it is also sought afresh, since it may undo an approximation's merges.
+FEW_PARAMETERS = 20
 
 
 class Answer(NamedTuple):
@@ -42,25 +44,25 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     # Where fast steps leave a clear gap, an approximation is the likely answer. The
     # identities behind it can be long, and get a thorough search only if it fails.
     has_fast_steps = evidence.rank > evidence.dimension and target.has_gap
-    formulas = sufficient = exact = _identities(
-        evidence, hints, clock, not has_fast_steps
+    exact = _identities(
+        evidence, hints, clock, "glance" if has_fast_steps else "thorough"
     )
+    formulas = sufficient = exact
     if not evidence.is_complete(exact):
         formulas, sufficient = _approximations(evidence, target, exact, hints, clock)
     complete = evidence.is_complete(formulas)
     if not complete:
         if has_fast_steps and len(exact) < evidence.rank:
-            exact = _identities(evidence, hints, clock, thorough=True)
+            exact = _identities(evidence, hints, clock, "thorough")
         # Identities come first, unless the approximation has as much of its own answer.
         if len(exact) / evidence.rank > len(formulas) / evidence.dimension:
             formulas = exact
 
     # Noise hides what tells a formula from its imitations, so they get less room.
     budget = ROUGH_ERROR if evidence.is_sharp else COMPLETE_ANGLE
-    starts = [sufficient]
-    if not (complete and formulas == exact):
-        coefficients = [*hints.coefficients, *hints.parameters]
-        starts += [independent(coefficients, target.points), hints.parameters]
+    starts = [sufficient or hints.parameters]
+    if len(hints.parameters) <= FEW_PARAMETERS and not (complete and formulas == exact):
+        starts.append(hints.parameters)
     rough = rough_set(target, starts, budget, hints, clock)
     if not rough and any(f.args and f not in formulas for f in sufficient):
         # In a sloppy model, it takes more formulas than there are directions.
@@ -72,7 +74,7 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
 
 
 def _identities(
-    evidence: Evidence, hints: Hints, clock: Clock, thorough: bool
+    evidence: Evidence, hints: Hints, clock: Clock, effort: Effort
 ) -> list[sp.Expr]:
     """Formulas for the directions that are not null, confirmed at unseen points."""
     if evidence.is_surrogate:
@@ -81,8 +83,9 @@ def _identities(
     if evidence.rank < len(found):
         target = evidence.exact_target(evidence.searched)
         # Where weak directions fade into null ones, little can be told of either.
-        thorough &= target.tolerance < LOOSEST or evidence.rank == evidence.dimension
-        found = search(target, [], hints, clock, thorough).determined
+        is_blurred = target.tolerance >= LOOSEST and evidence.rank > evidence.dimension
+        effort = "quick" if is_blurred and effort == "thorough" else effort
+        found = search(target, [], hints, clock, effort).determined
         found = polish(found, target.points, hints)
         unseen = evidence.exact_target(evidence.tested)
         shares = np.median(leaks(unseen.points.gradients(found), unseen.basis), axis=0)
@@ -105,8 +108,10 @@ def _approximations(
     """Formulas that are determined in practice, and a set that suffices, if it is news."""
     longest = exact if len(exact) == evidence.rank else hints.parameters
     # With no weak direction, the exact search has been over the same ground.
-    thorough = evidence.is_surrogate or evidence.rank > evidence.dimension
-    found, sufficient = search(target, longest, hints, clock, thorough)
+    is_new = evidence.is_surrogate or evidence.rank > evidence.dimension
+    found, sufficient = search(
+        target, longest, hints, clock, "thorough" if is_new else "quick"
+    )
     found = polish(found, target.points, hints)
     found = with_derived(found, target.points, hints, target)
     if len(found) == evidence.dimension:

@@ -30,8 +30,6 @@ MOST_VARIABLES, MOST_BYSTANDERS, MOST_PARTS = 16, 4, 6
 MOST_TERMS, MOST_STARTS, MOST_ROWS = 1000, 200, 128
 #: The most terms in an identity, and in an approximation.
 MOST_EXACT_TERMS, MOST_PRACTICAL_TERMS = 12, 5
-#: Known dependencies hide new ones, so a list is searched again without them.
-ROUNDS = 4
 #: With less than this outside the span of those found, a gradient adds nothing.
 NOVELTY = 1e-4
 #: A weight may be rounded this far to a common number. Any other must be known this well.
@@ -60,7 +58,7 @@ def look_up(
     own = chart.pick(chart.moving)
     bystanders = chart.pick(chart.bystanders(chart.moving, MOST_BYSTANDERS))
     symbols = sp.Tuple(*own).free_symbols
-    nearby = [part for part in hints.short_parts() if part.free_symbols & symbols]
+    nearby = [part for part in hints.parts if part.free_symbols & symbols]
     nearby = [
         part for part in nearby if not part.is_Mul or part.has(sp.Add, sp.Function)
     ]
@@ -136,25 +134,19 @@ def _search(
     sketch = np.random.default_rng(0).normal(size=(MOST_ROWS, len(columns)))
     columns = sketch @ columns / np.sqrt(MOST_ROWS)
 
-    for _ in range(ROUNDS):
-        groups = [allowed[group] for group in _dependent(target, columns[:, allowed])]
-        for group in sorted(groups, key=lambda g: sum(cost(terms[i]) for i in g)):
-            _, values, axes = np.linalg.svd(columns[:, group], full_matrices=False)
-            numbers = axes[-1] / scales[group]
-            # An identity among the terms, as log(a*b) = log(a) + log(b), says nothing.
-            rest = outside(numbers[None] @ gradients[PROBES, group], spanned)
-            if rms(rest) < NOVELTY * rms(numbers * sizes[PROBES, group]):
-                continue
-            # A number is known only as well as its term stands out from the remainder.
-            doubts = values[-1] / np.abs(axes[-1])
-            written = _written([terms[i] for i in group], numbers, doubts, target)
-            found = independent([*found, *written], points, target)
-            spanned = span(points.gradients(found)[PROBES])
-            if len(found) >= target.rank:
-                return found
-        allowed = np.setdiff1d(allowed, [group.max() for group in groups])
-        if not groups or not len(allowed):
-            break
+    groups = [allowed[group] for group in _dependent(target, columns[:, allowed])]
+    for group in sorted(groups, key=lambda g: sum(cost(terms[i]) for i in g)):
+        _, values, axes = np.linalg.svd(columns[:, group], full_matrices=False)
+        numbers = axes[-1] / scales[group]
+        # An identity among the terms, as log(a*b) = log(a) + log(b), says nothing.
+        rest = outside(numbers[None] @ gradients[PROBES, group], spanned)
+        if rms(rest) < NOVELTY * rms(numbers * sizes[PROBES, group]):
+            continue
+        # A number is known only as well as its term stands out from the remainder.
+        doubts = values[-1] / np.abs(axes[-1])
+        written = _written([terms[i] for i in group], numbers, doubts, target)
+        found = independent([*found, *written], points, target)
+        spanned = span(points.gradients(found)[PROBES])
     return found
 
 

@@ -12,10 +12,8 @@ from . import shapes
 from .chart import Chart, most_related
 from .dependencies import companion_starts, dependent_sets
 from .forms import as_variable
-from .hints import Hints
 from .merges import Merge, find_merge
 from .numbers import simplest
-from .sets import functions_of
 from .shapes import Shape, shapes_of
 from .target import PROBES, Clock, Target, rms
 
@@ -28,7 +26,7 @@ MOST_PARTNERS = 4
 class Elimination:
     """Greedy elimination towards a target: the most accurate, shortest merges first.
 
-    With `partners`, a merge may also hold a fitted number, a hint or a variable that it
+    With `partners`, a merge may also hold a fitted number, or a variable that it
     does not move. That finds more, at several times the work.
     """
 
@@ -37,7 +35,7 @@ class Elimination:
         target: Target,
         table: shapes.Table,
         clock: Clock,
-        partners: Hints | None = None,
+        partners: bool = False,
     ) -> None:
         self.target, self.table = target, table
         self.clock, self.partners = clock, partners
@@ -114,7 +112,7 @@ class Elimination:
             direction = np.linalg.eigh(columns.mT @ columns)[1][:, :, 0]
             offered = [self._plain_shapes(variable) for variable in variables]
             if self.partners and len(members) > 1:
-                more = self._partnered_shapes(chart, members, direction, self.partners)
+                more = self._partnered_shapes(chart, members, direction)
                 offered = [a + b for a, b in zip(offered, more, strict=True)]
             self._tried[variables] = find_merge(chart, members, direction, offered)
         return self._tried.get(variables)
@@ -130,12 +128,11 @@ class Elimination:
         return self._shapes[variable]
 
     def _partnered_shapes(
-        self, chart: Chart, members: list[int], direction: np.ndarray, hints: Hints
+        self, chart: Chart, members: list[int], direction: np.ndarray
     ) -> Iterator[list[Shape]]:
         """Each member's shapes that hold a quantity which the move leaves alone."""
         points, variables = self.target.points, chart.pick(members)
         fixed = [variable for variable in chart.variables if variable not in variables]
-        fixed += functions_of(fixed, hints.short_parts(), points)
         speeds, values = direction * chart.units[:, members], chart.values[:, members]
         signal = np.abs(speeds[:, 1:] / speeds[:, :1])
         related = most_related(signal, points.values(fixed), MOST_PARTNERS, values)

@@ -151,22 +151,30 @@ def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
     formula = peel(formula, points)
     if formula.is_Atom or cost(formula) > LONGEST_REARRANGED:
         return formula
-    forms = [formula]
     if formula.has(sp.log, sp.exp) or _has_free_exponent(formula):
         logarithm = sp.expand_log(sp.log(formula), force=True)
-        forms += [logarithm, *(_exponential(f, points) for f in (formula, logarithm))]
-        forms = [form.replace(sp.exp, _exponential_of) for form in forms]
+        products = dict.fromkeys(_exponential(f, points) for f in (formula, logarithm))
+        forms = [
+            sp.together(form.replace(sp.exp, _exponential_of)) for form in products
+        ]
         forms += [sp.powsimp(form, force=True, combine="base") for form in forms]
+        formula = _cheapest([formula, *forms], points)
+    forms = [formula]
     if formula.has(sp.Add):
-        forms += [sp.together(form, deep=True) for form in forms]
-        forms += [sp.expand_mul(forms[-1]), sp.expand_mul(formula)]
-        forms += [sp.factor_terms(form) for form in forms[-2:]]
+        joined = sp.together(formula, deep=True)
+        expanded = [sp.expand_mul(form) for form in dict.fromkeys([joined, formula])]
+        forms += [joined, *expanded, *map(sp.factor_terms, expanded)]
         forms.append(sp.Add(*map(sp.together, sp.Add.make_args(formula))))
+    return _cheapest(forms, points)
+
+
+def _cheapest(forms: list[sp.Expr], points: Points) -> sp.Expr:
+    """The best of some forms of a formula, and of their powers and inverses."""
     forms = [bare(form, points) for form in dict.fromkeys(forms)]
     forms += [power for form in forms if form.is_Mul for power in _powers_of(form)]
     forms += [1 / form if form.is_Mul else -form for form in forms]
     usable = [form for form in dict.fromkeys(forms) if points.defined(form)]
-    return min(usable or [formula], key=lambda form: _preference(form, points))
+    return min(usable or forms[:1], key=lambda form: _preference(form, points))
 
 
 def _exponential_of(exponent: sp.Expr) -> sp.Expr:

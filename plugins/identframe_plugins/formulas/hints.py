@@ -16,10 +16,8 @@ MOST_TERMS = 64
 #: Longer expressions are no help to a reader, and more than these slow the search.
 LONGEST_HINT = 60
 MOST_HINTS = 400
-#: Conditions, and reading times of a closed form, that are written out.
+#: Conditions that are written out.
 MOST_SETTINGS = 6
-#: Up to this cost, an expression may be used as a building block of others.
-LONGEST_BLOCK = 7
 
 
 class Hints(NamedTuple):
@@ -32,9 +30,6 @@ class Hints(NamedTuple):
     parts: list[sp.Expr]
     #: The quantities that the user cares for, by name.
     derived: Mapping[str, sp.Expr]
-
-    def short_parts(self) -> list[sp.Expr]:
-        return [part for part in self.parts if cost(part) <= LONGEST_BLOCK]
 
     def within(self, points: Points) -> "Hints":
         groups = self.parameters, self.coefficients, self.parts
@@ -61,7 +56,7 @@ def gather_hints(points: Points, model: Any = None) -> Hints:
         for name, formula in getattr(model, "derived", {}).items()
         if formula.free_symbols <= known and parameters_in(formula, points)
     }
-    expressions = _expressions(model, known)
+    expressions = _expressions(model)
     largest = [c for e in expressions for c in _coefficients(e, known)]
     if settings := _settings(model):
         # What multiplies each function of the dose holds no one condition's dose.
@@ -85,19 +80,12 @@ def _symbols(points: Points) -> set[sp.Symbol]:
     return {idf.symbol(name) for name in (*points.names, *points.constants)}
 
 
-def _expressions(model: Any, known: set[sp.Symbol]) -> list[sp.Basic]:
-    """The model's equations, also as each condition and reading time leaves them."""
-    if not hasattr(model, "expressions"):
-        return []
-    written = model.expressions()
-    settings = _settings(model)[:MOST_SETTINGS]
+def _expressions(model: Any) -> list[sp.Basic]:
+    """The model's equations, as each condition leaves them."""
+    written = model.expressions() if hasattr(model, "expressions") else []
     # A constant that every condition overrides never has its declared value.
-    found = [e.xreplace(setting) for setting in settings or [{}] for e in written]
-    time = idf.symbol("t")
-    times = model.observations["time"].dropna().unique()
-    if not model.rates and time not in known and len(times) <= MOST_SETTINGS:
-        found += [e.xreplace({time: _exact(t)}) for t in times.tolist() for e in found]
-    return list(dict.fromkeys(found))
+    settings = _settings(model)[:MOST_SETTINGS] or [{}]
+    return list(dict.fromkeys(e.xreplace(each) for each in settings for e in written))
 
 
 def _settings(model: Any) -> list[dict[sp.Symbol, sp.Expr]]:
@@ -107,10 +95,6 @@ def _settings(model: Any) -> list[dict[sp.Symbol, sp.Expr]]:
         {idf.symbol(k): v for k, v in condition.set.items() if k in model.constants}
         for condition in conditions
     ]
-
-
-def _exact(number: float) -> sp.Expr:
-    return sp.Integer(int(number)) if number.is_integer() else sp.Float(number)
 
 
 def _coefficients(expression: sp.Basic, known: set[sp.Symbol]) -> Iterator[sp.Expr]:

@@ -11,7 +11,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import sympy as sp
 
@@ -24,8 +24,8 @@ from .sets import functions_of, independent, polish
 from .splitting import blocks, isolated
 from .target import Clock, Target
 
-#: In symbols. A formula over the first may be a tangle of two shorter ones. One of the
-#: model's own over the second is a whole rate law, and no answer to the user.
+#: In symbols. A formula over the first may be a tangle of two shorter ones. For one over
+#: the second, a shorter one is sought for as long as the search goes on.
 SHORT, READABLE = 6.0, 16.0
 #: Isolated formulas that get the slow methods; each takes about a tenth of a second.
 MOST_HARD_PARTS = 20
@@ -33,6 +33,9 @@ MOST_HARD_PARTS = 20
 MOST_SEARCHED_WHOLE = 12
 #: A rough set with at most this many formulas too many is tried in a few other variables.
 NEARLY, MOST_RECASTS = 2, 6
+
+#: Only a thorough search takes step 3. A glance gives up at the first block that it needs.
+Effort = Literal["glance", "quick", "thorough"]
 
 
 class Found(NamedTuple):
@@ -43,13 +46,13 @@ class Found(NamedTuple):
 
 
 def search(
-    target: Target, start: list[sp.Expr], hints: Hints, clock: Clock, thorough: bool
+    target: Target, start: list[sp.Expr], hints: Hints, clock: Clock, effort: Effort
 ) -> Found:
-    """Formulas for the target, not yet polished. Unless `thorough`, step 3 is left out.
+    """Formulas for the target, not yet polished.
 
     `start` may give variables that are known to suffice, besides the parameters.
     """
-    determined, sufficient = [], []
+    determined, sufficient, thorough = [], [], effort == "thorough"
     parts = list(blocks(target, hints))
     for block in parts:
         own, given = hints.within(block.points), within(start, block.points)
@@ -59,6 +62,8 @@ def search(
         coefficients = independent([*own.coefficients, *own.parameters], block.points)
         starts = _distinct([given, coefficients, own.parameters])
         found = _Search(block, own, clock).run(starts, thorough)
+        if effort == "glance" and len(found.determined) < block.rank:
+            return Found([], hints.parameters)
         determined += found.determined
         sufficient += found.sufficient
     # Blocks may share parameters that are determined alone.
@@ -98,8 +103,10 @@ class _Search:
             if target.exact:
                 self._untangle(starts[-1])
             proposals = self._proposals(_distinct([*starts[::-1], *ends]), ends)
-            while not self._is_done() and (found := next(proposals, None)) is not None:
+            for found in () if self.best else proposals:
                 self._learn(found)
+                if self.best or self.clock.is_up():
+                    break
         if self.best:
             return Found(self.best, self.best)
         return Found(self.known if len(self.known) < target.rank else [], ends[0])
@@ -130,11 +137,13 @@ class _Search:
             parts = isolated(target, variables, self._known_within)
             for part, own in itertools.islice(parts, MOST_HARD_PARTS):
                 found = Elimination(part, shapes.unary, clock).end(own)
-                found = Elimination(part, shapes.unary, clock, hints).end(found)
+                found = Elimination(part, shapes.unary, clock, partners=True).end(found)
                 is_whole = len(found) == part.rank
                 yield found if is_whole else look_up(part, own, hints, clock)
         for variables in ends:
-            further = Elimination(target, shapes.unary, clock, hints).end(variables)
+            further = Elimination(target, shapes.unary, clock, partners=True).end(
+                variables
+            )
             yield further
             yield look_up(
                 target, further, hints, clock, self._known_within(), rich=True
@@ -153,8 +162,10 @@ class _Search:
         target = self.target
         # Identities were tested one by one. As a set they may be badly conditioned.
         is_tested = target.exact and formulas == self.known
-        if len(formulas) == target.rank and (
-            is_tested or target.error(formulas) <= target.budget
+        if (
+            formulas != self.best
+            and len(formulas) == target.rank
+            and (is_tested or target.error(formulas) <= target.budget)
         ):
             self.best = min(self.best or formulas, formulas, key=self._score)
 
@@ -164,11 +175,6 @@ class _Search:
 
     def _known_within(self, limit: float = READABLE) -> list[sp.Expr]:
         return [formula for formula in self.known if cost(formula) <= limit]
-
-    def _is_done(self) -> bool:
-        # A long formula that took a search to find is probably as short as they come.
-        laws = [f for f in self.best if cost(f) > READABLE and f in self.hints.parts]
-        return bool(self.best and not laws) or self.clock.is_up()
 
 
 def rough_set(
@@ -191,7 +197,7 @@ def rough_set(
     fewest = min((path[-1] for path in paths), key=len)
     if 0 < len(fewest) - practical.rank <= NEARLY:
         # A sum in the model may merge where its terms do not: kr + kcat for kr, say.
-        sums = [part for part in hints.short_parts() if part.is_Add]
+        sums = [part for part in hints.parts if part.is_Add]
         others = (
             [part if variable == old else variable for variable in fewest]
             for part in functions_of(fewest, sums, target.points)

@@ -34,15 +34,17 @@ def independent(
     With a `target`, what it adds to them must be determined too: two formulas may each
     be nearly determined while their difference is not.
     """
-    rows = slice(None) if target else PROBES
     chosen: list[sp.Expr] = []
-    axes = points.gradients([])[rows]
+    axes = points.gradients([])[PROBES]
     for formula in filter(points.defined, dict.fromkeys(formulas)):
-        gradient = unit_rows(points.gradients([formula])[rows])
+        gradient = unit_rows(points.gradients([formula])[PROBES])
         rest = outside(outside(gradient, axes), axes)
         if np.median(np.linalg.norm(rest, axis=-1)) <= INDEPENDENCE:
             continue
-        if not target or np.median(leaks(rest, target.basis)) <= target.allowance:
+        if (
+            not target
+            or np.median(leaks(rest, target.basis[PROBES])) <= target.allowance
+        ):
             chosen.append(formula)
             axes = np.concatenate([axes, unit_rows(rest)], axis=1)
     return chosen
