@@ -29,7 +29,7 @@ MOST_VARIABLES, MOST_BYSTANDERS, MOST_PARTS = 16, 4, 6
 #: times as many rows as any formula has terms.
 MOST_TERMS, MOST_STARTS, MOST_ROWS = 1000, 200, 128
 #: The most terms in an identity, and in an approximation.
-MOST_EXACT_TERMS, MOST_PRACTICAL_TERMS = 12, 5
+MOST_EXACT_TERMS, MOST_PRACTICAL_TERMS = 20, 5
 #: With less than this outside the span of those found, a gradient adds nothing.
 NOVELTY = 1e-4
 #: A weight may be rounded this far to a common number. Any other must be known this well.
@@ -79,8 +79,9 @@ def look_up(
 def _plain_lists(
     variables: list[sp.Expr], parts: list[sp.Expr]
 ) -> Iterator[Iterable[sp.Expr]]:
-    """Products of short sums, and quadratics. `parts` are the model's expressions."""
+    """Sums, and products of short sums. `parts` are the model's own expressions."""
     atoms = variables + parts
+    yield atoms
     yield _logs(atoms, _sums(variables, 2))
     yield itertools.chain(atoms, _products(variables, 2))
     yield _logs(atoms, _sums(variables, 2), _sums(variables, 3))
@@ -89,11 +90,14 @@ def _plain_lists(
 def _rich_lists(
     variables: list[sp.Expr], parts: list[sp.Expr]
 ) -> Iterator[Iterable[sp.Expr]]:
-    """Cubics with ratios, and products of nested sums or of saturating factors."""
+    """Longer terms, and products of nested sums or of saturating factors."""
+    # The identities of compartment models are sums of products of one length.
+    yield from (_products(variables, count) for count in (2, 3, 4))
     atoms, pairs = variables + parts, list(itertools.permutations(variables, 2))
-    squares, ratios = list(_products(atoms, 2)), [x / y for x, y in pairs]
-    inverses = [1 / x for x in atoms]
-    yield itertools.chain(atoms, inverses, squares, ratios, _products(atoms, 3))
+    squares = [*_products(atoms, 2), *(x**2 for x in atoms)]
+    ratios, inverses = [x / y for x, y in pairs], [1 / x for x in atoms]
+    roots = map(sp.sqrt, _products(variables, 2))
+    yield itertools.chain(atoms, inverses, squares, ratios, roots, _products(atoms, 3))
     yield _logs(atoms, (x - y for x, y in pairs), _sums(atoms + squares, 2))
     decays = (1 - sp.exp(-rate) for rate in atoms + squares + ratios)
     yield _logs(atoms, (1 + x**y for x, y in pairs), decays)
@@ -104,8 +108,7 @@ def _sums(terms: list[sp.Expr], count: int) -> Iterator[sp.Expr]:
 
 
 def _products(terms: list[sp.Expr], count: int) -> Iterator[sp.Expr]:
-    factors = itertools.combinations_with_replacement(terms, count)
-    return itertools.starmap(sp.Mul, factors)
+    return itertools.starmap(sp.Mul, itertools.combinations(terms, count))
 
 
 def _logs(*groups: Iterable[sp.Expr]) -> Iterator[sp.Expr]:

@@ -141,12 +141,10 @@ class _Search:
                 is_whole = len(found) == part.rank
                 yield found if is_whole else look_up(part, own, hints, clock)
         for variables in ends:
-            further = Elimination(target, shapes.unary, clock, partners=True).end(
-                variables
-            )
-            yield further
+            yield Elimination(target, shapes.unary, clock, partners=True).end(variables)
+        for variables in origins[::-1]:
             yield look_up(
-                target, further, hints, clock, self._known_within(), rich=True
+                target, variables, hints, clock, self._known_within(), rich=True
             )
 
     def _learn(self, formulas: list[sp.Expr]) -> None:

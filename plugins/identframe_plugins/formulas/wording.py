@@ -29,7 +29,10 @@ def lines(result: xr.Dataset) -> Iterator[str]:
         yield f"Exactly, the outputs depend only on: {_listed(result, exact)}"
     if len(rough := result["rough_formula"]):
         error = percent(result["rough_error"])
-        yield f"Roughly, missing {error} of the sensitivity: {_listed(result, rough)}"
+        opening = f"Roughly, missing {error} of the sensitivity"
+        if result["rough_error"] < NEGLIGIBLE:
+            opening = "The outputs depend only on"
+        yield f"{opening}: {_listed(result, rough)}"
     verdicts = zip(
         result["derived_name"].values, result["derived_verdict"].values, strict=True
     )
