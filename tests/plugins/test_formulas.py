@@ -108,6 +108,8 @@ def test_fast_water_shows_the_summed_rate_in_the_rough_answer():
         ["a*log(1 + b)", "c/(1 + b**d)", "e*sqrt(c)"],
         ["a*b", "c/(1 + a**b)"],
         ["a + b", "c*exp(-(a + b)*d)"],
+        ["a*log(1 + b/c)", "b"],
+        ["a + b + c + d", "a*b + a*c + a*d + b*c + b*d + c*d", "a*b*c*d"],
     ],
     ids="; ".join,
 )

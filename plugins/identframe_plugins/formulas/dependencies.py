@@ -98,28 +98,11 @@ def _without_needless(
     columns: np.ndarray, members: np.ndarray, slack: np.ndarray
 ) -> list[tuple[int, ...]]:
     """The distinct sets left on removing members that explain less than `slack`."""
-    if not len(members):
-        return []
-    chosen = columns[:, :, members].transpose(0, 2, 3, 1)
-    gram = chosen @ chosen.mT
-    keep = np.ones(members.shape, dtype=bool)
-    attempts = np.arange(len(members))
-    while True:
-        used = keep[:, 1:]
-        # A removed member's row and column become those of the identity.
-        masked = gram[..., 1:, 1:] * (used[:, :, None] & used[:, None, :])
-        diagonal = ~used[:, None, :] * np.eye(used.shape[1])
-        # Members may be parallel, and a ridge on the diagonal can be rounded away.
-        values, vectors = np.linalg.eigh(masked + diagonal)
-        inverse = (vectors / (values.clip(min=0) + 1e-15)[..., None, :]) @ vectors.mT
-        weights = np.vecdot(inverse, (gram[..., 0, 1:] * used)[..., None, :])
-        spread = np.abs(np.diagonal(inverse, axis1=-2, axis2=-1))
-        loss = np.where(used, (np.square(weights) / spread).mean(axis=0), np.inf)
-        weakest = loss.argmin(axis=1)
-        needless = loss[attempts, weakest] < slack**2
-        if not needless.any():
-            break
-        keep[attempts[needless], weakest[needless] + 1] = False
+    chosen = columns[:, :, members].swapaxes(1, 2)
+    first, others = chosen[..., :1], chosen[..., 1:]
+    weights = (np.linalg.pinv(others) @ first).mT
+    explained = np.sqrt(np.square(others * weights).sum(axis=2).mean(axis=0))
+    keep = np.insert(explained >= slack[:, None], 0, True, axis=1)
     pruned = (
         sorted(row[kept].tolist()) for row, kept in zip(members, keep, strict=True)
     )

@@ -90,7 +90,7 @@ def _plain_lists(
 def _rich_lists(
     variables: list[sp.Expr], parts: list[sp.Expr]
 ) -> Iterator[Iterable[sp.Expr]]:
-    """Longer terms, and products of nested sums or of saturating factors."""
+    """Longer terms and fractions; products of nested sums, of powers and of saturating factors."""
     # The identities of compartment models are sums of products of one length.
     yield from (_products(variables, count) for count in (2, 3, 4))
     atoms, pairs = variables + parts, list(itertools.permutations(variables, 2))
@@ -99,6 +99,11 @@ def _rich_lists(
     roots = map(sp.sqrt, _products(variables, 2))
     yield itertools.chain(atoms, inverses, squares, ratios, roots, _products(atoms, 3))
     yield _logs(atoms, (x - y for x, y in pairs), _sums(atoms + squares, 2))
+    fractions = (x / below for below in _sums(variables, 2) for x in atoms + squares)
+    yield itertools.chain(atoms, squares, fractions)
+    logs = list(_logs(atoms, _sums(variables, 2)))
+    powers = (log * exponent for exponent in atoms + inverses for log in logs)
+    yield itertools.chain(logs, atoms, squares, ratios, powers)
     decays = (1 - sp.exp(-rate) for rate in atoms + squares + ratios)
     yield _logs(atoms, (1 + x**y for x, y in pairs), decays)
 
@@ -187,9 +192,13 @@ def _written(
         is_doubtful = (doubts + own_doubt)[is_uncommon] > UNCOMMON_DOUBT
         if is_doubtful.any() or sum(n.is_Float for n in numbers) > MOST_DECIMALS:
             continue
-        pairs = list(zip(numbers, terms, strict=True))
-        if terms[0].func is sp.log:
-            options.append(sp.Mul(*(term.args[0] ** power for power, term in pairs)))
-        else:
-            options.append(sp.Add(*(number * term for number, term in pairs)))
+        options.append(_sum_up(numbers, terms))
     return sorted(options, key=cost)[:1]
+
+
+def _sum_up(weights: Sequence[sp.Expr], terms: list[sp.Expr]) -> sp.Expr:
+    """The weighted sum or, if it holds logarithms, its exponential."""
+    pairs = list(zip(weights, terms, strict=True))
+    plain = sp.Add(*(w * term for w, term in pairs if term.func is not sp.log))
+    powers = [term.args[0] ** w for w, term in pairs if term.func is sp.log]
+    return sp.Mul(*powers, sp.exp(plain)) if powers else plain

@@ -88,6 +88,8 @@ class _Search:
         self.known: list[sp.Expr] = []
         #: The best set so far that has one formula for each direction.
         self.best: list[sp.Expr] = []
+        #: Failing that, the fewest variables that elimination has come to.
+        self.fewest = hints.parameters
 
     def run(self, starts: list[list[sp.Expr]], thorough: bool) -> Found:
         target, hints = self.target, self.hints
@@ -96,6 +98,7 @@ class _Search:
         self._learn([*hints.parameters, *hints.parts])
         elimination = Elimination(target, shapes.unary, self.clock)
         ends = _distinct(sorted(map(elimination.end, starts), key=len))
+        self.fewest = ends[0]
         for variables in ends:
             self._learn(variables)
         # Without a gap, the determined directions turn from point to point.
@@ -109,7 +112,7 @@ class _Search:
                     break
         if self.best:
             return Found(self.best, self.best)
-        return Found(self.known if len(self.known) < target.rank else [], ends[0])
+        return Found(self.known if len(self.known) < target.rank else [], self.fewest)
 
     def _untangle(self, variables: list[sp.Expr]) -> None:
         """Look for each formula alone, by plain elimination, until all are short."""
@@ -141,7 +144,11 @@ class _Search:
                 is_whole = len(found) == part.rank
                 yield found if is_whole else look_up(part, own, hints, clock)
         for variables in ends:
-            yield Elimination(target, shapes.unary, clock, partners=True).end(variables)
+            further = Elimination(target, shapes.unary, clock, partners=True).end(
+                variables
+            )
+            self.fewest = min(self.fewest, further, key=len)
+            yield further
         for variables in origins[::-1]:
             yield look_up(
                 target, variables, hints, clock, self._known_within(), rich=True
