@@ -21,7 +21,7 @@ from .target import LOOSEST, Clock, Target
 
 #: The share of the sensitivity that a rough answer may miss.
 ROUGH_ERROR = 0.05
-#: Up to this many, it is also sought afresh, since it may undo an approximation's merges.
+#: It may have to undo an approximation's merges, so a small model starts it afresh too.
 FEW_PARAMETERS = 20
 
 
@@ -41,6 +41,7 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     if not evidence.dimension:
         return Answer([], True, [], [])
     target = evidence.practical_target()
+    points = target.points
     # Where fast steps leave a clear gap, an approximation is the likely answer. The
     # identities behind it can be long, and get a thorough search only if it fails.
     has_fast_steps = evidence.rank > evidence.dimension and target.has_gap
@@ -66,11 +67,13 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     rough = rough_set(target, starts, budget, hints, clock)
     if not rough and any(f.args and f not in formulas for f in sufficient):
         # In a sloppy model, it takes more formulas than there are directions.
-        rough = polish(sufficient, target.points, hints)
-    is_news = len(sufficient) > evidence.dimension or not sufficient
-    is_news = is_news or _is_simpler(rough, sufficient, target.points)
-    is_close = evidence.tested.missed(rough) <= budget
-    return Answer(formulas, complete, exact, rough if is_news and is_close else [])
+        rough = polish(sufficient, points, hints)
+    is_news = len(formulas) != evidence.dimension or _is_simpler(
+        rough, formulas, points
+    )
+    if not is_news or evidence.tested.missed(rough) > budget:
+        rough = []
+    return Answer(formulas, complete, exact, rough)
 
 
 def _identities(
@@ -116,9 +119,8 @@ def _approximations(
     found = with_derived(found, target.points, hints, target)
     if len(found) == evidence.dimension:
         # Behind a clear gap this is the right approximation, if over too wide a range.
-        if evidence.is_complete(found) or (
-            target.has_gap and not evidence.is_surrogate
-        ):
+        is_right = target.has_gap and not evidence.is_surrogate
+        if is_right or evidence.is_complete(found):
             return found, found
         found = []
     holds = evidence.tested.leaks(found, evidence.dimension) < COMPLETE_ANGLE

@@ -189,4 +189,4 @@ def _counter_example(result: xr.Dataset) -> Iterator[str]:
 
 
 def _worst_pair(result: xr.Dataset) -> list[dict[str, float]]:
-    return result["worst_pair"].to_pandas().to_dict("records")
+    return [side.to_series().to_dict() for side in result["worst_pair"]]

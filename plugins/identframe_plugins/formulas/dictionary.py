@@ -35,7 +35,7 @@ NOVELTY = 1e-4
 #: A weight may be rounded this far to a common number. Any other must be known this well.
 WIDEST_ROUNDING, UNCOMMON_DOUBT = 0.05, 1e-5
 #: With more fitted decimals than this, a sum is a series that imitates some function.
-MOST_DECIMALS = 2
+MOST_DECIMALS = 1
 
 
 def look_up(
@@ -90,7 +90,7 @@ def _plain_lists(
 def _rich_lists(
     variables: list[sp.Expr], parts: list[sp.Expr]
 ) -> Iterator[Iterable[sp.Expr]]:
-    """Longer terms and fractions; products of nested sums, of powers and of saturating factors."""
+    """Longer terms and fractions, and products of nested sums, powers and decays."""
     # The identities of compartment models are sums of products of one length.
     yield from (_products(variables, count) for count in (2, 3, 4))
     atoms, pairs = variables + parts, list(itertools.permutations(variables, 2))
@@ -126,7 +126,8 @@ def _search(
     """The formulas `found`, and any others that are sums of a few of the terms."""
     points = target.points
     spanned = span(points.gradients(found)[PROBES])
-    terms = sorted(dict.fromkeys(terms), key=cost)
+    terms = [term for term in dict.fromkeys(terms) if not _is_lopsided(term, target)]
+    terms.sort(key=cost)
     gradients = points.gradients(terms)
     is_new = leaks(gradients[PROBES], spanned).max(axis=0) > NOVELTY
     allowed = np.flatnonzero(is_new & np.isfinite(gradients).all(axis=(0, 2)))
@@ -156,6 +157,15 @@ def _search(
         found = independent([*found, *written], points, target)
         spanned = span(points.gradients(found)[PROBES])
     return found
+
+
+def _is_lopsided(term: sp.Expr, target: Target) -> bool:
+    """Whether it holds a sum of which a part is lost, so that 1 + a*b passes for a*b."""
+    for total in term.atoms(sp.Add):
+        sizes = np.abs(target.points.values(total.args))
+        if (sizes.min(axis=1) < target.tolerance * sizes.max(axis=1)).all():
+            return True
+    return False
 
 
 def _dependent(target: Target, columns: np.ndarray) -> list[list[int]]:

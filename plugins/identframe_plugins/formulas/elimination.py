@@ -42,9 +42,6 @@ class Elimination:
         self._tried: dict[tuple[sp.Expr, ...], Merge | None] = {}
         self._shapes: dict[sp.Expr, list[Shape]] = {}
 
-    def end(self, start: list[sp.Expr]) -> list[sp.Expr]:
-        return self.path(start)[-1]
-
     def path(self, start: list[sp.Expr]) -> list[list[sp.Expr]]:
         """The variables before and after each merge, ending with the fewest."""
         target, path = self.target, [start]

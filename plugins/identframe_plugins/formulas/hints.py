@@ -32,8 +32,12 @@ class Hints(NamedTuple):
     derived: Mapping[str, sp.Expr]
 
     def within(self, points: Points) -> "Hints":
-        groups = self.parameters, self.coefficients, self.parts
-        return Hints(*(within(group, points) for group in groups), self.derived)
+        return Hints(
+            within(self.parameters, points),
+            within(self.coefficients, points),
+            within(self.parts, points),
+            self.derived,
+        )
 
 
 def within(formulas: Iterable[sp.Expr], points: Points) -> list[sp.Expr]:

@@ -149,10 +149,10 @@ def _links(one: _Rates, other: _Rates, target: Target) -> Iterator[Link]:
 
 def _round_or_fit(
     logs: np.ndarray, drift: np.ndarray, costs: np.ndarray, stake: float, target: Target
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """Round the logarithm of each ratio to that of 1, 2 or 1/2 where that scores better.
 
-    Returns the logarithms, their errors, and scores that are infinite for a poor fit.
+    Returns three rows: the logarithms, their errors, and scores, infinite for a poor fit.
     """
     common = np.log(list(COMMON))
     nearest = common[np.abs(logs[:, None] - common).argmin(axis=1)]

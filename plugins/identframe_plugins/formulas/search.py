@@ -11,6 +11,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 import sympy as sp
@@ -34,7 +35,7 @@ MOST_SEARCHED_WHOLE = 12
 #: A rough set with at most this many formulas too many is tried in a few other variables.
 NEARLY, MOST_RECASTS = 2, 6
 
-#: Only a thorough search takes step 3. A glance gives up at the first block that it needs.
+#: Only a thorough search takes step 3. A glance gives up once any block falls short.
 Effort = Literal["glance", "quick", "thorough"]
 
 
@@ -97,16 +98,15 @@ class _Search:
             return Found(hints.parameters, hints.parameters)
         self._learn([*hints.parameters, *hints.parts])
         elimination = Elimination(target, shapes.unary, self.clock)
-        ends = _distinct(sorted(map(elimination.end, starts), key=len))
+        ends = _distinct(sorted((elimination.path(s)[-1] for s in starts), key=len))
         self.fewest = ends[0]
         for variables in ends:
             self._learn(variables)
+        if thorough and target.exact:
+            self._untangle(starts[-1])
         # Without a gap, the determined directions turn from point to point.
-        if thorough and (target.exact or target.has_gap):
-            if target.exact:
-                self._untangle(starts[-1])
-            proposals = self._proposals(_distinct([*starts[::-1], *ends]), ends)
-            for found in () if self.best else proposals:
+        if thorough and not self.best and (target.exact or target.has_gap):
+            for found in self._proposals(starts, ends):
                 self._learn(found)
                 if self.best or self.clock.is_up():
                     break
@@ -117,42 +117,39 @@ class _Search:
     def _untangle(self, variables: list[sp.Expr]) -> None:
         """Look for each formula alone, by plain elimination, until all are short."""
         parts = isolated(self.target, variables, lambda: self._known_within(SHORT))
-        while not (self.best and max(map(cost, self.best)) <= SHORT):
-            if (part := next(parts, None)) is None:
+        while not self.best or max(map(cost, self.best)) > SHORT:
+            part, own = next(parts, (None, []))
+            if part is None:
                 return
-            target, own = part
-            found = Elimination(target, shapes.unary, self.clock).end(own)
-            if len(found) == target.rank:
+            if len(found := self._eliminate(part, own)) == part.rank:
                 self._learn(found)
 
     def _proposals(
-        self, origins: list[list[sp.Expr]], ends: list[list[sp.Expr]]
+        self, starts: list[list[sp.Expr]], ends: list[list[sp.Expr]]
     ) -> Iterator[list[sp.Expr]]:
-        """What the slower methods find, the quickest of them first.
-
-        A merge can hide what another method would have seen, so the `origins` hold the
-        variables as they were at the start too.
-        """
-        target, hints, clock = self.target, self.hints, self.clock
+        """What the slower methods find, the quickest of them first."""
+        target, known = self.target, self._known_within
+        # A merge can hide what another method would have seen, so the starts count too.
+        origins = _distinct([*starts[::-1], *ends])
+        consult = partial(look_up, hints=self.hints, clock=self.clock)
         for variables in ends:
-            yield look_up(target, variables, hints, clock, self._known_within())
+            yield consult(target, variables, known=known())
         for variables in origins:
-            parts = isolated(target, variables, self._known_within)
+            parts = isolated(target, variables, known)
             for part, own in itertools.islice(parts, MOST_HARD_PARTS):
-                found = Elimination(part, shapes.unary, clock).end(own)
-                found = Elimination(part, shapes.unary, clock, partners=True).end(found)
-                is_whole = len(found) == part.rank
-                yield found if is_whole else look_up(part, own, hints, clock)
+                found = self._eliminate(part, self._eliminate(part, own), partners=True)
+                yield found if len(found) == part.rank else consult(part, own)
         for variables in ends:
-            further = Elimination(target, shapes.unary, clock, partners=True).end(
-                variables
-            )
+            further = self._eliminate(target, variables, partners=True)
             self.fewest = min(self.fewest, further, key=len)
             yield further
         for variables in origins[::-1]:
-            yield look_up(
-                target, variables, hints, clock, self._known_within(), rich=True
-            )
+            yield consult(target, variables, known=known(), rich=True)
+
+    def _eliminate(
+        self, target: Target, start: list[sp.Expr], partners: bool = False
+    ) -> list[sp.Expr]:
+        return Elimination(target, shapes.unary, self.clock, partners).path(start)[-1]
 
     def _learn(self, formulas: list[sp.Expr]) -> None:
         """Consider the formulas as a set, and each of them with those met before."""
