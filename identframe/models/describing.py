@@ -1,5 +1,6 @@
 """A symbolic model's declaration as lines of text."""
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,8 @@ def describe(model: "SymbolicModel") -> dict[str, list[str]]:
     return {heading: lines for heading, lines in sections.items() if lines}
 
 
+# Every result keeps a description, and printing expressions is slow.
+@functools.lru_cache(4096, typed=True)
 def _text(value: Any) -> str:
     return to_text(value) if isinstance(value, sp.Basic) else str(value)
 

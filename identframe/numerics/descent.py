@@ -32,8 +32,10 @@ SECANT_MARGIN = 0.5
 STALL_ITERATIONS, STALL_GAIN = 20, 40
 # The tolerance is at least this share of the distance from a task's mark.
 MARK_SHARE = 1e-3
-# Under a time limit, few enough searches run at once for each to get this many runs.
-RUNS_PER_SEARCH = 300
+# Under a time limit, searches that are begun together may all be left unfinished. So no
+# more run at once than fill the engine's lanes, unless each would get plenty of runs,
+# and fewer if each would get only a few.
+LANES, PLENTY_OF_RUNS, FEW_RUNS = 8, 1000, 100
 # Anything larger counts as a failure, which leaves room for squaring.
 HUGE = 1e140
 
@@ -159,11 +161,9 @@ def run(
         began = time.monotonic()
         values = _evaluated(objective, np.array(list(requests.values())))
         replies, now = dict(zip(requests, values, strict=True)), time.monotonic()
-        # No search begins that would leave the others too little time to finish.
         runs_left = (deadline - now) * len(requests) / max(now - began, 1e-6)
-        allowed = int(min(width, max(2, runs_left / RUNS_PER_SEARCH))) * (
-            now < deadline
-        )
+        fitting = max(2, min(LANES, runs_left / FEW_RUNS), runs_left / PLENTY_OF_RUNS)
+        allowed = int(min(width, fitting)) if now < deadline else 0
 
 
 @np.errstate(all="ignore")

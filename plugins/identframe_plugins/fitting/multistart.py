@@ -10,6 +10,7 @@ import numpy as np
 import identframe as idf
 from identframe.numerics.coordinates import latin_hypercube, swapped
 from identframe.numerics.descent import Optimum, Search, Task, run
+from identframe.numerics.trust import restricted
 from identframe_plugins.fitting.objective import Misfit
 
 # In log-likelihood, in which the 95% threshold is 1.92. Only the best fit needs the
@@ -18,12 +19,16 @@ TIGHT, LOOSE, AGREEMENT = 1e-8, 1e-5, 0.01
 # Half the starts reach this far past the ranges: a factor of 20 on a log scale.
 BEYOND_RANGE = 3.0
 REDRAWS = 4
-# The search solves roughly, and gives up early on runs that blow up.
-SEARCH_RTOL, SEARCH_STEPS = 1e-5, 5000
+# The search solves roughly. But it is patient, since a slow crawl over a plateau can
+# end at a far better optimum.
+SEARCH_RTOL, SEARCH_TOLERANCE = 1e-5, 1e-6
 # Under a time limit, no start begins after this share of it once this many agree.
 SHARE_IF_AGREED, ENOUGH_AGREED = 0.3, 5
 # Enough iterations for a fit that starts beside its optimum.
 FEW_ITERATIONS = 12
+# A direction is a plateau under this curvature, and worth leaving if Gauss-Newton,
+# which does not see the scale, expects this gain.
+PLATEAU_CURVATURE, PLATEAU_GAIN, LONGEST_LEAP = 1e-3, 0.02, 40.0
 MOST_EXCHANGED = 12  # among more parameters, there are too many pairs to try
 
 
@@ -33,7 +38,7 @@ def multistart(
     """The optimum from each of `drawn_starts` that there was time for, best first."""
     stated = misfit.likelihood.stated
     task = Task(starts[0, 0], LOOSE if stated else TIGHT, iterations)
-    found = _search(misfit, starts, task, deadline)
+    found = _search(misfit, starts, task._replace(tolerance=SEARCH_TOLERANCE), deadline)
 
     # A start that only the limit on steps has failed gets its chance if all did.
     places = _ranked(found, task)
@@ -80,7 +85,7 @@ def _search(
     def is_needed(_: np.ndarray) -> bool:
         return time.monotonic() < early or agreeing(found.values()) < ENOUGH_AGREED
 
-    rough = misfit.rougher(SEARCH_RTOL, SEARCH_STEPS)
+    rough = misfit.rougher(SEARCH_RTOL)
     descents = (_descent(tries, task, misfit) for tries in takewhile(is_needed, starts))
     with idf.progress("Fitting", len(starts)) as advance:
         for place, optimum in run(rough, misfit.box, descents, misfit.width, deadline):
@@ -96,17 +101,31 @@ def _descent(tries: np.ndarray, task: Task, misfit: Misfit) -> Search[Optimum]:
         optimum = yield task._replace(start=start)
         if optimum.value < np.inf:
             break
-    if not optimum.converged:
-        return optimum
-    # Where a parameter has run off, its effect dies away exponentially. Its gradient
-    # over its curvature still says whether the data want it back.
-    x, _, gradient, hessian, *_ = optimum
-    home = x.clip(*misfit.coordinates.ranges)
-    wanted = gradient**2 > 4 * AGREEMENT * hessian.diagonal()
-    if (stuck := wanted & ((home - x) * gradient < 0)).any():
-        second = yield task._replace(start=np.where(stuck, home, x))
-        return second if second.value < optimum.value else optimum
+    if optimum.converged and (leap := _off_plateau(optimum, *misfit.box)).any():
+        second = yield task._replace(start=optimum.x + leap)
+        return second if second.value < optimum.value - task.tolerance else optimum
     return optimum
+
+
+def _off_plateau(optimum: Optimum, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """A leap to where parameters that have run off to extremes matter again, or zeros.
+
+    Out there their effect dies away exponentially, so its slope still says whether
+    the data want them back, and its size how far back they begin to count.
+    """
+    x, _, gradient, hessian, *_ = optimum
+    free = ~((x <= lower) & (gradient > 0) | (x >= upper) & (gradient < 0))
+    axes = np.linalg.eigh(restricted(hessian, free)).eigenvectors * free[:, None]
+    # Rayleigh quotients keep digits that the eigenvalues lose to the largest.
+    curvatures = np.abs((hessian @ axes * axes).sum(0)).clip(
+        min=np.exp(-2 * LONGEST_LEAP)
+    )
+    slopes = gradient @ axes
+    inward = ((lower + upper) / 2 - x) @ axes * slopes < 0
+    wanted = (curvatures < PLATEAU_CURVATURE) & (
+        slopes**2 > 2 * PLATEAU_GAIN * curvatures
+    )
+    return axes @ (wanted * inward * np.sign(slopes) * np.log(curvatures) / 2)
 
 
 def drawn_starts(
@@ -152,7 +171,7 @@ def exchanged(
         Task(x, LOOSE, FEW_ITERATIONS, mark=mark)
         for x in misfit.coordinates.of(starts[within])
     ]
-    return misfit.rougher(0, SEARCH_STEPS).minimise(tasks, deadline)
+    return misfit.minimise(tasks, deadline)
 
 
 def _why_hopeless(misfit: Misfit, first: np.ndarray) -> str:

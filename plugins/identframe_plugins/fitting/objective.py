@@ -16,6 +16,9 @@ PRIOR_STEP = 1e-5
 LEAST_STEADYING = 1e-13
 # A Laplace residual under this many widths is weighted as if it were this large.
 KINK = 1e-4
+# A rough solve gives up after this many steps. One run in a wild corner could otherwise
+# take as long as all the others together.
+MOST_STEPS = 5000
 
 
 class Misfit:
@@ -46,9 +49,9 @@ class Misfit:
         """The optimum of each task that there is time to begin."""
         return minimise(self, self.box, tasks, self.width, deadline)
 
-    def rougher(self, rtol: float, max_steps: int | None = None) -> "Misfit":
+    def rougher(self, rtol: float) -> "Misfit":
         """The same misfit solved more quickly, where the model allows that."""
-        model = self.model.coarsened(rtol, max_steps)
+        model = self.model.coarsened(rtol, MOST_STEPS)
         if model is self.model or np.isnan(model.evaluate()).any():
             return self
         rough = copy.copy(self)

@@ -23,7 +23,7 @@ MOST_RESTARTS = 10
 SHARE_FOR_FIT = 0.3
 # Profiles are solved to the first of these tolerances that changes the log-likelihood by
 # less than this, which moves an end by a twenty-thousandth of a standard error.
-WALK_RTOLS, WALK_ERROR = (1e-5, 1e-6, 1e-7), 1e-4
+WALK_RTOLS, WALK_ERROR = (1e-5, 1e-6, 1e-7, 0), 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
