@@ -36,7 +36,7 @@ def run_defaults(runner: Runner) -> None:
     if small and runner.exact:
         _distant_twins(runner)
     if _may_have_regimes(verdict):
-        _regimes(runner, in_full=small)
+        _regimes(runner)
     if verdict["ok"].sum() >= FEWEST_FOR_DMAPS and verdict["dimension"] > 0:
         runner.attempt("dmaps")
         runner.brief["dmaps"] = 0  # `agreement` says whether it counts the same
@@ -104,13 +104,10 @@ def _distant_twins(runner: Runner) -> None:
         runner.brief["alternatives"] = None if news else 0
 
 
-def _regimes(runner: Runner, in_full: bool) -> None:
+def _regimes(runner: Runner) -> None:
     regimes = runner.attempt("regimes", seconds=2)
     if regimes is not None and not record.facts(regimes)["regimes"]:
         del runner.results["regimes"]
-    runner.brief["regimes"] = (
-        None if in_full else 0
-    )  # sfim says where the count differs
 
 
 def _may_have_regimes(verdict: xr.Dataset) -> bool:
