@@ -1,4 +1,4 @@
-"""What a search aims at: a subspace at each of some points, and how near is enough."""
+"""What a search aims at: a subspace at each of some points, how near, and how soon."""
 
 import itertools
 import time
