@@ -73,33 +73,44 @@ def sample(
     if jacobian not in (False, True, "average"):
         raise InputError(f"jacobian is {jacobian!r}. Give True, False or 'average'.")
     plugin = registry.make("sampler", sampler, options)
+    running = RunOptions(executor, store, timeout, max_runs)
+    n_is_free = isinstance(sampler, str) and "n" not in options
+    return run_sampler(model, plugin, jacobian, running, n_is_free)
+
+
+def run_sampler(
+    model: Model,
+    plugin: Any,
+    jacobian: bool | str,
+    running: RunOptions,
+    n_is_free: bool = False,
+) -> xr.Dataset:
+    """`sample`, with the sampler made. An `n` that nobody chose gives way to the budget."""
     check_needs(plugin, model)
-    with Study(model, RunOptions(executor, store, timeout, max_runs)) as study:
-        planned = getattr(plugin, "n", None)
-        if isinstance(planned, int) and getattr(plugin, "space_filling", True):
-            if isinstance(sampler, str) and "n" not in options:
-                planned = affordable(study, planned, bool(jacobian)) or 1
-                plugin = dataclasses.replace(plugin, n=planned)
-            check_memory(
-                planned, study.least_readings, len(model.nominal), jacobian is True
-            )
+    with Study(model, running) as study:  # it applies the options to every run
+        n = getattr(plugin, "n", None)
+        if isinstance(n, int) and getattr(plugin, "space_filling", True):
+            if n_is_free:
+                n = affordable(study, n, bool(jacobian)) or 1
+                plugin = dataclasses.replace(plugin, n=n)
+            check_memory(n, study.least_readings, len(model.nominal), jacobian is True)
         return collect(study, plugin, jacobian)
 
 
 def collect(study: Study, plugin: Any, jacobian: bool | str) -> xr.Dataset:
-    """Run the sampler's design."""
-    # Samplers that fit need the equations, where there are any, and no guard.
-    direct = study.compiled or study.plain
-    points, extras = draw(plugin, study.model if direct else study.routed)
+    """Ask the sampler for its points, and run the model at each."""
+    points, extras = draw(plugin, study.for_plugins)
     check_budget(study, len(points), bool(jacobian))
-    points = study.adopt(points)
+    if getattr(plugin, "space_filling", True):
+        points = study.adopt(points)  # a store holds one design, and refuses another
     if jacobian == "average":
         samples = averaged(study, points)
     else:
         samples = samples_at(study, points, bool(jacobian))
-    # Two more Jacobians for each parameter, so only at a single point.
+    # The Fisher information takes two more Jacobians for each parameter, so it is
+    # recorded only at a single point, and only where runs are cheap.
     single = jacobian is True and len(points) == 1
-    if single and direct and study.model.likelihood.stated:
+    if single and study.for_plugins is study.model and study.model.likelihood.stated:
         samples = samples.assign(information(study.model, points[0]).data_vars)
     return extend("sampler", plugin, samples, extras)
 

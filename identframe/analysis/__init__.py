@@ -21,7 +21,7 @@ from identframe.loading import load
 from identframe.models.base import Model
 from identframe.results import record
 from identframe.running.store import Store
-from identframe.running.study import RunOptions
+from identframe.running.study import OutOfRuns, RunOptions
 
 
 def analyze(
@@ -63,7 +63,7 @@ def analyze(
     """
     given = model_or_samples
     given = load(given) if isinstance(given, str | Path) else given
-    named = _identified([methods] if isinstance(methods, str) else methods or ())
+    named = _identified(methods)
     design = next(filter(is_design, named), None)
     runner = Runner(
         given, design, n, seed, RunOptions(executor, store, timeout, max_runs)
@@ -73,7 +73,12 @@ def analyze(
         run_defaults(runner)
     # A fit goes first, since it moves the ranges that the rest explore.
     for method in sorted(named, key=lambda m: m.kind != "sampler" or is_design(m)):
-        runner.run(method)
+        try:
+            runner.run(method)
+        except OutOfRuns as error:
+            if not runner.results:
+                raise
+            runner.caveats.append(f"{method.name} did not finish. {error}")
 
     about = {
         "methods": list(runner.results),
@@ -86,8 +91,9 @@ def analyze(
     return xr.DataTree.from_dict({"/": root, **runner.results})
 
 
-def _identified(methods: Sequence[Any]) -> list[registry.Entry]:
-    named = [registry.identify(method) for method in methods]
+def _identified(methods: Any) -> list[registry.Entry]:
+    is_one = isinstance(methods, str) or callable(methods)
+    named = list(map(registry.identify, [methods] if is_one else methods or ()))
     if len({method.name for method in named}) < len(named):
         raise InputError(
             "A method is named twice. Run the second with reduce or interpret."

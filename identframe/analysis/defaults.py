@@ -12,7 +12,8 @@ from identframe.results import record
 
 # A Jacobian's work times the parameters. Beyond this, hardly a profile finishes in time.
 MOST_WORK_FOR_PROFILES = 5e7
-# With more parameters, a few seconds find no twin, and lists overfill the summary.
+# With more parameters, lists overfill the summary, and a few seconds find no twin: a
+# distant set of parameters with the same outputs.
 SMALL_MODEL = 12
 FEWEST_FOR_DMAPS = 200  # fewer runs do not show the outputs' dimension
 # Regimes are sought where the count differs at this share of at least so many runs, or

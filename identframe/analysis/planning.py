@@ -13,7 +13,6 @@ from typing import Any
 import xarray as xr
 
 from identframe import registry
-from identframe.errors import InputError
 from identframe.models.base import Model
 from identframe.models.ode import ODEModel
 from identframe.numerics import surrogate
@@ -21,7 +20,7 @@ from identframe.numerics.sensitivity import null_analysis
 from identframe.running.budget import affordable, cost
 from identframe.running.designs import draw
 from identframe.running.executors import width
-from identframe.running.study import RunOptions, Study
+from identframe.running.study import OutOfRuns, RunOptions, Study
 from identframe.sampling import collect
 
 SAMPLES, FEWEST_SAMPLES = 512, 64
@@ -93,7 +92,7 @@ def _number_with_jacobians(study: Study, n: int | None, seed: int) -> int:
     count = affordable(study, n or (_by_size(model) if study.compiled else usual), True)
     if not count:
         least = min(cost(study, 1, True), _fewest_for_surrogate(model))
-        raise InputError(
+        raise OutOfRuns(
             f"max_runs={study.max_runs:,} is too few to tell anything of "
             f"{len(model.parameters)} parameters. Allow at least "
             f"{least * study.calls_per_run:,}, or fix some of them with model.fix."

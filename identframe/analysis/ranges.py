@@ -24,9 +24,8 @@ from identframe.sampling import fit, sample
 # A fit is as good as the best if it is within this of its log-likelihood: half of the
 # drop that ends a 95% interval.
 AS_GOOD = 0.96
-NOTABLE_MOVE = (
-    0.25  # where no parameter moves by this share, the best fit itself will do
-)
+# Where no parameter moves by this share, the best fit itself will do.
+NOTABLE_MOVE = 0.25
 
 # The overshoot is the change that the nominal slope promises by an end of the range,
 # over the change found there. It is about 1 for a rate or a factor, and 10 for Ea.
@@ -41,12 +40,14 @@ NO_CHANGE = 1e-6  # of an output's size
 TRIAL_RUNS, TRIAL_RTOL, GAIN = 32, 1e-6, 0.3
 
 
-def around_fit(model: Model, fitted: xr.Dataset, notes: list[str]) -> Model:
+def around_fit(
+    model: Model, fitted: xr.Dataset, notes: list[str], may_refit: bool
+) -> Model:
     """The model with its ranges around the fit.
 
     Where the data leave a parameter free, the best fit is one point of a ridge that
     noise has picked, and may lie in a regime that nobody meant. So an equally good fit
-    nearer the declared values is preferred.
+    nearer the declared values is preferred, if there are runs to spare for finding one.
     """
     best = fitted["best"].values
     crossed_zero = {  # the fit may change the sign of an offset
@@ -57,9 +58,8 @@ def around_fit(model: Model, fitted: xr.Dataset, notes: list[str]) -> Model:
     if crossed_zero:
         model = model.replace(parameters={**model.parameters, **crossed_zero})
 
-    nearer = _fit_near_declared_values(model, best)
-    as_good = model.log_likelihood(nearer) >= model.log_likelihood(best) - AS_GOOD
-    if as_good and not np.allclose(nearer, best, rtol=NOTABLE_MOVE, atol=0):
+    nearer = _fit_near_declared_values(model, best) if may_refit else best
+    if not np.allclose(nearer, best, rtol=NOTABLE_MOVE, atol=0):
         best = nearer
         notes.append(
             "The ranges lie around an equally good fit near the declared values."
@@ -112,6 +112,7 @@ class _WeakPrior:
 
 
 def _fit_near_declared_values(model: Model, best: np.ndarray) -> np.ndarray:
+    """The best fit under a weak prior or, if that is clearly worse, `best` itself."""
     parameters = {
         name: p if p.nuisance or p.prior else replace(p, prior=_WeakPrior(p))
         for name, p in model.parameters.items()
@@ -121,7 +122,9 @@ def _fit_near_declared_values(model: Model, best: np.ndarray) -> np.ndarray:
         result = fit(model.replace(parameters=parameters), starts=starts, seconds=5)
     except InputError:
         return best
-    return result["best"].values
+    nearer = result["best"].values
+    as_good = model.log_likelihood(nearer) >= model.log_likelihood(best) - AS_GOOD
+    return nearer if as_good else best
 
 
 def _overshoots(model: Model, names: list[str]) -> pd.Series:

@@ -20,8 +20,8 @@ from identframe.pipeline import (
 )
 from identframe.registry import Entry
 from identframe.results import record
-from identframe.running.study import RunOptions
-from identframe.sampling import sample
+from identframe.running.study import RunOptions, Study
+from identframe.sampling import run_sampler
 from identframe.steps import needs_of_model, rewind
 
 QUICK_SECONDS = 0.1  # a black box this quick may be run some thousands of times
@@ -107,7 +107,8 @@ class Runner:
         assert self.model is not None
         model, adjustable = self.model, ranges.left_to_default(self.model)
         if self.has_data and self.fits:
-            model = ranges.around_fit(model, [*self.fits.values()][-1], self.notes)
+            latest = [*self.fits.values()][-1]
+            model = ranges.around_fit(model, latest, self.notes, may_refit=self.cheap)
             adjustable = list(model.parameters)
         compiled = self.exact and isinstance(model, SymbolicModel)
         if adjustable and (compiled or self._quick):
@@ -117,7 +118,8 @@ class Runner:
         if self.design is None:
             return planning.explore(model, self.n, self.seed, self.running, self.notes)
         sampler = self._made(self.design, {"n": self.n})
-        return sample(model.refined(), sampler, jacobian=True, **vars(self.running))
+        n_is_free = self.n is None and isinstance(self.design.plugin, type)
+        return run_sampler(model.refined(), sampler, True, self.running, n_is_free)
 
     @property
     def has_data(self) -> bool:
@@ -165,7 +167,9 @@ class Runner:
                 f"{method.name} needs a model, and these are finished runs."
             )
         offered = {"starts": next(iter(self.fits.values()), None)} | offered
-        result = sample(self.model, self._made(method, offered))
+        result = run_sampler(
+            self.model, self._made(method, offered), False, self.running
+        )
         if "estimates" in record.facts(result):  # it says all that earlier fits did
             self.brief |= dict.fromkeys(self.fits, 0)
         return result
@@ -178,8 +182,12 @@ class Runner:
         source = getattr(method.plugin, "reads", None) or source
         reduction = self.results[source] if source in self.results else self.run(source)
 
-        # A model whose runs are dear is kept from an interpreter that can do without it.
-        slow = not self.running.plain or "surrogate" in reduction
-        dear = self.running.max_runs or (slow and not self.exact)
-        model = None if dear and not needs_of_model(method.plugin) else self.model
-        return interpret(reduction, self._made(method, offered), model=model)
+        plugin = self._made(method, offered)
+        if self.model is None or self.exact:
+            return interpret(reduction, plugin, model=self.model)
+        # Where runs are dear, only an interpreter that needs the model is given it.
+        is_dear = not self.running.plain or "surrogate" in reduction
+        if is_dear and not needs_of_model(plugin):
+            return interpret(reduction, plugin)
+        with Study(self.model, self.running) as study:
+            return interpret(reduction, plugin, model=study.for_plugins)

@@ -2,11 +2,10 @@
 
 import bisect
 
-from identframe.errors import InputError
 from identframe.models.measurements.cost import Cost
 from identframe.models.simulators.differences import FLOOR_RUNS
 from identframe.models.simulators.roughness import ROUGHNESS_RUNS
-from identframe.running.study import Study
+from identframe.running.study import OutOfRuns, Study
 
 # The Jacobian's error is measured at this many samples, and at no more than a quarter.
 PROBES, FEWEST_PROBES = 32, 8
@@ -40,8 +39,8 @@ def check_budget(study: Study, count: int, jacobian: bool) -> None:
     if needed > study.left:
         fitting = affordable(study, count, jacobian)
         remedies = [f"take n={fitting:,}"] * (fitting > 0)
-        remedies += ["leave out jacobian="] * jacobian + ["raise max_runs"]
-        raise InputError(
+        remedies += ["take no Jacobians"] * jacobian + ["raise max_runs"]
+        raise OutOfRuns(
             f"{count:,} samples{' with Jacobians' * jacobian} take up to "
             f"{needed * study.calls_per_run:,} calls of the model, and max_runs is "
             f"{study.max_runs:,}. {', or '.join(remedies).capitalize()}."

@@ -32,14 +32,22 @@ LONGEST_TIMEOUT = 1e9  # a timer refuses much more
 STORED_DASK_SECONDS = 0.02
 
 
-@dataclasses.dataclass(frozen=True)
+class OutOfRuns(InputError):
+    """`max_runs` is spent."""
+
+
+@dataclasses.dataclass
 class RunOptions:
-    """The four options that `sample` and `analyze` share."""
+    """The four options that `sample` and `analyze` share, and the calls `spent` so far.
+
+    Studies that are given the same options share one budget.
+    """
 
     executor: Any = None
     store: Any = None
     timeout: float | None = None
     max_runs: int | None = None
+    spent: int = dataclasses.field(default=0, init=False, compare=False)
 
     def __post_init__(self) -> None:
         timeout, runs = self.timeout, self.max_runs
@@ -65,6 +73,8 @@ class Study:
 
     Attributes
     ----------
+    plain, compiled
+        Whether no option is set, and whether the runs are our own compiled code.
     simulator, wrappers
         The model that does the work, and the views and costs around it.
     routed
@@ -74,9 +84,6 @@ class Study:
         Those that `routed` takes, if it takes any.
     calls_per_run
         A simulator is called once for each condition.
-    left
-        The runs that the budget still allows. Stored ones count, so that a study that
-        is resumed ends as it would have.
     """
 
     def __init__(self, model: Model, options: RunOptions) -> None:
@@ -86,7 +93,7 @@ class Study:
         self.routed = self._route(model)
         is_function = isinstance(self.simulator, FunctionModel)
         self.calls_per_run = max(1, is_function * len(self.simulator.conditions))
-        self.left = self.max_runs // self.calls_per_run if self.max_runs else math.inf
+        self._options = options
         self._layout = _known_layout(self.simulator)
         self._trial: tuple[np.ndarray, bool, list[Block]] | None = None
 
@@ -112,6 +119,21 @@ class Study:
             self._store.close(failed=isinstance(error, ModelError))
 
     @property
+    def left(self) -> float:
+        """The runs still allowed. Stored ones count, so a resumed study ends the same."""
+        if not self.max_runs:
+            return math.inf
+        return (self.max_runs - self._options.spent) // self.calls_per_run
+
+    @property
+    def for_plugins(self) -> Model:
+        """The model for a plugin that makes runs of its own, such as a fit.
+
+        Equations are given as they are, since it may need them and they cannot hang.
+        """
+        return self.model if self.compiled or self.plain else self.routed
+
+    @property
     def least_readings(self) -> int:
         """The number of readings or, where that would take a run to learn, 1."""
         return len(self.routed.observations) if self._layout else 1
@@ -135,11 +157,11 @@ class Study:
     def run(self, theta: np.ndarray, jacobian: bool) -> Runs:
         """The simulator's own runs, with derivatives only if it has its own."""
         if len(theta) > self.left:
-            raise InputError(
+            raise OutOfRuns(
                 f"max_runs={self.max_runs:,} ran out before the study was "
                 "done. Raise it; with store=, no run is then repeated."
             )
-        self.left -= len(theta)
+        self._options.spent += len(theta) * self.calls_per_run
         blocks = self._blocks(theta, jacobian)
         self._layout = self._layout or self._learn_layout(blocks)
         shape = len(theta), len(self.simulator.observations), theta.shape[1]

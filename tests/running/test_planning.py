@@ -34,6 +34,16 @@ def twelve(seen):
     return idf.FunctionModel(simulate, {f"k{j}": (0.5, 2) for j in range(12)})
 
 
+def decay(seen):
+    def simulate(a, b):
+        seen.append(a)
+        return a * np.exp(-b * TIMES)
+
+    data = pd.DataFrame({"time": TIMES, "y": 1.5 * np.exp(-0.8 * TIMES)})
+    model = idf.FunctionModel(simulate, {"a": 1, "b": 1}, TIMES, noise=0.1)
+    return model.with_data(data)
+
+
 def small(seen, seconds=0, **options):
     def simulate(a, b, **_):
         seen.append(a)
@@ -95,14 +105,7 @@ def test_the_budget_reaches_through_a_cost(wrap, jacobian):
 
 
 def test_a_fit_to_a_black_box_is_stored_and_counted(tmp_path):
-    def simulate(a, b):
-        seen.append(a)
-        return a * np.exp(-b * TIMES)
-
-    seen, data = [], pd.DataFrame({"time": TIMES, "y": 1.5 * np.exp(-0.8 * TIMES)})
-    model = idf.FunctionModel(simulate, {"a": 1, "b": 1}, TIMES, noise=0.1).with_data(
-        data
-    )
+    model = decay(seen := [])
     seen.clear()
     with pytest.raises(idf.InputError, match="max_runs=30 ran out"):
         idf.fit(model, max_runs=30)
@@ -112,6 +115,34 @@ def test_a_fit_to_a_black_box_is_stored_and_counted(tmp_path):
         best = idf.fit(model, store=tmp_path)["best"]
     assert not seen
     assert best.values == pytest.approx([1.5, 0.8], rel=1e-4)
+
+
+def test_named_methods_share_the_budget_and_lose_no_result():
+    model = decay(seen := [])
+    seen.clear()
+    result = idf.analyze(model, ["alternatives"], max_runs=300)
+    assert len(seen) <= 300
+    assert result.idf.to_dict()["dimension"] == 2
+    assert "alternatives did not finish. max_runs=300 ran out" in result.idf.summary()
+
+
+def test_a_named_fit_keeps_to_the_budget_and_the_store(tmp_path):
+    model = decay(seen := [])
+    for _ in range(2):
+        seen.clear()
+        result = idf.analyze(model, ["fit", "sfim"], max_runs=1200, store=tmp_path)
+        assert len(seen) <= 1200
+    assert not seen
+    assert result["fit"]["best"].values == pytest.approx([1.5, 0.8], rel=1e-4)
+    assert result.idf.to_dict()["dimension"] == 2
+
+
+def test_a_named_design_is_cut_to_the_budget():
+    model = decay(seen := [])
+    seen.clear()
+    result = idf.analyze(model, ["sobol", "sfim"], max_runs=300)
+    assert len(seen) <= 300
+    assert result.idf.to_dict()["dimension"] == 2
 
 
 def test_a_design_over_the_budget_is_refused_with_one_that_fits():
