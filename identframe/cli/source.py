@@ -119,11 +119,12 @@ def _pairs(text: str | None, flag: str) -> dict[str, str] | None:
 
 def _outputs(text: str | None) -> Any:
     """A list of expressions or, if any is given a name, a mapping."""
-    outputs = {}
+    outputs: dict[str, str] = {}
     for item in items(text) or ():
         named = re.fullmatch(r"(\w+)\s*=([^=].*)", item)
         name, expression = named.groups() if named else (item, item)
-        outputs[name] = expression
+        if outputs.setdefault(name, expression) != expression:
+            raise idf.InputError(f"--outputs names two outputs {name!r}. Rename one.")
     return items(text) if list(outputs) == list(outputs.values()) else outputs
 
 

@@ -28,7 +28,12 @@ class Feature:
         return dataclasses.replace(self, expression=expression)
 
     def __str__(self) -> str:
-        return f"{type(self).__name__}({to_text(self.expression)})"
+        return f"{type(self).__name__}({self._text})"
+
+    @property
+    def _text(self) -> str:
+        is_parsed = isinstance(self.expression, sp.Basic)
+        return to_text(self.expression) if is_parsed else str(self.expression)
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Increment(Feature):
             raise ModelError("An Increment needs a positive length of time, as over=7.")
 
     def __str__(self) -> str:
-        return f"Increment({to_text(self.expression)}, over={self.over:g})"
+        return f"Increment({self._text}, over={self.over:g})"
 
 
 @dataclass(frozen=True)

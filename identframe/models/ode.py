@@ -75,7 +75,11 @@ class ODEModel(SymbolicModel):
     max_steps: int = 200_000
 
     def _read(self) -> None:
-        rates = {_state(k): v for k, v in by_name(self.rates, "rates").items()}
+        rates: dict[str, Any] = {}
+        for key, rate in by_name(self.rates, "rates").items():
+            if (state := _state(key)) in rates:
+                raise ModelError(f"The state {state!r} has two rates. Keep one.")
+            rates[state] = rate
         if not 0 < len(rates) <= MAX_STATES:
             raise ModelError(
                 f"An ODEModel needs rates for 1 to {MAX_STATES} states, such as "

@@ -3,10 +3,11 @@
 import copy
 import functools
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -53,16 +54,22 @@ class _Dynamics:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SymbolicModel(Declared, _Dynamics):
-    """What `ODEModel` and `AlgebraicModel` share. Expressions are held as sympy."""
+    """What `ODEModel` and `AlgebraicModel` share. Expressions are held as sympy.
+
+    A constant that uses states or time, as in `constants={"C": "A/V"}`, is a *shorthand*:
+    it is written out in the equations. `replace` may change one, so the shorthands and the
+    equations as they were written are kept too.
+    """
 
     conditions: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, Table] = field(default_factory=dict)
+    _shorthands: ClassVar[dict[str, sp.Expr]]  # no fields: `_read` sets them
+    _as_written: ClassVar[dict[str, Any]]
 
     def _read(self) -> None:
         written = {k: copy.copy(v) for k, v in vars(self).items() if k in _EQUATIONS}
         self._read_equations(self._read_names())
-        # `replace` may change a shorthand, and must then find where it was used.
-        self._set(_as_written=written if vars(self)["_moving"] else {})
+        self._set(_as_written=written if self._shorthands else {})
         self._set(times=checked_times(self.times, self.outputs))
         # Raise now what would otherwise come up in the first run.
         for expression in self.expressions():
@@ -73,10 +80,7 @@ class SymbolicModel(Declared, _Dynamics):
                 self.likelihood  # noqa: B018
 
     def _read_names(self) -> Scope:
-        """Read the constants and derived quantities, which the equations may use.
-
-        A constant that moves with the states or the time is only a shorthand.
-        """
+        """Read the constants and derived quantities, which the equations may use."""
         self._set(inputs=by_name(self.inputs, "inputs"))
         if not all(isinstance(table, Table) for table in self.inputs.values()):
             raise ModelError("Each of inputs must be a Table(times, values).")
@@ -109,7 +113,7 @@ class SymbolicModel(Declared, _Dynamics):
             )
         moving = {name: value for name, value in read.items() if moves(value)}
         still = {k: v for k, v in self.constants.items() if k not in moving}
-        self._set(constants=still, _moving=moving)
+        self._set(constants=still, _shorthands=moving)
         shorthands = {symbol(name): value for name, value in moving.items()}
         written = {name: resolve(name, shorthands) for name in shorthands}
         return Scope(names, written, [*_named_outputs(self.outputs), *self.derived])
@@ -143,8 +147,8 @@ class SymbolicModel(Declared, _Dynamics):
 
     def replace(self, **fields: Any) -> Model:
         constants = by_name(fields.get("constants", self.constants), "constants")
-        fields["constants"] = vars(self)["_moving"] | constants
-        return super().replace(**vars(self)["_as_written"] | fields)
+        fields["constants"] = self._shorthands | constants
+        return super().replace(**self._as_written | fields)
 
     def expressions(self) -> list[sp.Expr]:
         """Every expression in the declaration. Numeric constants stay symbols."""
@@ -243,7 +247,10 @@ def _named_outputs(given: Any) -> dict[str, Any]:
     if isinstance(given, str | sp.Basic | Feature):
         given = [given]
     if isinstance(given, list | tuple):
-        given = {str(getattr(item, "expression", item)): item for item in given}
+        # A feature goes by its expression, unless another output reads that too.
+        plain = [str(getattr(item, "expression", item)) for item in given]
+        counts, pairs = Counter(plain), zip(plain, given, strict=True)
+        given = {k if counts[k] == 1 else str(v): v for k, v in pairs}
     if not given:
         raise ModelError(
             "A model needs outputs: what is measured, as outputs={'y': 'x'}."

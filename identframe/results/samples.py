@@ -54,12 +54,16 @@ def from_runs(
     if (len(set(parameters)), len(observations)) != (points.shape[1], values.shape[1]):
         raise InputError("Give each column of theta and of y one name of its own.")
     if not isinstance(parameters, Mapping):
-        parameters = dict(
-            zip(parameters, zip(points.min(0), points.max(0), strict=True), strict=True)
-        )
+        ranges = zip(points.min(0), points.max(0), strict=True)
+        parameters = dict(zip(parameters, ranges, strict=True))
     if not isinstance(observations, pd.DataFrame):
         observations = observation_table(list(observations), length=len(observations))
-    runs = finished(values, None, dict(failure or {}))
+    reasons = {row: why or "no reason given" for row, why in (failure or {}).items()}
+    if strays := [row for row in reasons if row not in range(len(points))]:
+        raise InputError(
+            f"failure names row {strays[0]!r}, but the rows are 0 to {len(points) - 1}."
+        )
+    runs = finished(values, None, reasons)
     return assemble(points, runs, declare(parameters), observations, name)
 
 

@@ -103,9 +103,10 @@ def _screenful(lines: list[str]) -> list[str]:
 
 def _failures(samples: xr.Dataset) -> str:
     """How many runs failed, where and why."""
-    failed, reasons = ~samples["ok"].values, record.read(samples)["reasons"]
+    failed = ~samples["ok"].values
+    reasons = ["they were marked as not ok", *record.read(samples)["reasons"]]
     counts = np.bincount(samples["failure"].values[failed])
-    why = reasons[counts.argmax() - 1].splitlines()[0][:LONGEST_REASON].rstrip(".")
+    why = reasons[counts.argmax()].splitlines()[0][:LONGEST_REASON].rstrip(".")
     why = f"mostly, {why}" if counts.max() < failed.sum() else why
     digits = 3 if failed.mean() > 0.99 else 2  # so that 99.6% is not shown as all
     return (

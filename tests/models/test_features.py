@@ -34,6 +34,14 @@ def test_a_peak_may_lie_at_an_end_or_a_jump(rate, events, peak):
     assert_allclose(model.evaluate(), [peak], rtol=1e-6)
 
 
+def test_listed_outputs_of_one_expression_are_all_kept():
+    outputs = ["x", idf.Peak("x"), idf.Increment("x", over=1)]
+    model = idf.ODEModel({"x": "-k*x"}, {"x": 1}, outputs, {"k": 1}, [2])
+    assert list(model.outputs) == ["x", "Peak(x)", "Increment(x, over=1)"]
+    exact = [np.exp(-2), 1, np.exp(-2) - np.exp(-1)]
+    assert model.evaluate() == pytest.approx(exact, rel=1e-6)
+
+
 def test_the_peak_of_a_whole_epidemic():
     rates, outputs = {"S": "-b*S*I", "I": "b*S*I - I"}, {"top": idf.Peak("I")}
     model = idf.ODEModel(rates, {"S": 1, "I": 1e-3}, outputs, {"b": 2}, [np.inf])

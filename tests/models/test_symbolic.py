@@ -214,3 +214,8 @@ def test_a_result_used_in_a_rate_names_the_remedy(field):
     fields = {"outputs": ["A"], field: {"C": "A/V" if field == "outputs" else "1/V"}}
     with pytest.raises(idf.ModelError, match=r"rate of 'A' uses 'C'.*constants="):
         idf.ODEModel({"A": "-C"}, {"A": 1}, parameters={"V": 2}, times=[1], **fields)
+
+
+def test_two_spellings_of_one_rate_are_refused():
+    with pytest.raises(idf.ModelError, match="'x' has two rates"):
+        idf.ODEModel({"x": "-k*x", "dx/dt": "k"}, {}, ["x"], {"k": 1}, [1])
