@@ -6,6 +6,8 @@ may inherit from one of the classes here, but need not. It may also have:
 
 - `needs`: any of `NEEDS`, checked before it is called;
 - `headline`: true if its `dimension` or `formulas` should make the summary's first line;
+- `streams`: true if it can do with the averaged sFIM in place of the Jacobians;
+- `plots`: the kinds that its `plot` draws;
 - `summary`, `to_dict` and any of `ACTIONS`, which take the finished Dataset first and
   are reached through `.idf`.
 

@@ -97,7 +97,8 @@ def interpret(
 
 def lacks_jacobians(plugin: Any, samples: xr.Dataset) -> bool:
     """Whether the plugin needs Jacobians, and the samples have none that will do."""
-    if "average_factor" in samples and getattr(plugin, "streams", False):
+    is_averaged = "average_factor" in samples  # by sample(…, jacobian="average")
+    if is_averaged and getattr(plugin, "streams", False):
         return False
     return "jacobian" in getattr(plugin, "needs", ()) and "jacobian" not in samples
 

@@ -100,7 +100,7 @@ class Stop(NamedTuple):
 
 
 class Failure(enum.IntEnum):
-    """Why a run failed. `REASONS` has the words."""
+    """Why a run failed. `REASONS` has the words. Of several lanes', the highest counts."""
 
     NONE = 0
     START = 1

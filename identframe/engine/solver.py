@@ -127,7 +127,9 @@ class Solver:
     def _new_runner(self, jacobian: bool, backend: str | None) -> Runner:
         kernel = backends.compiled(self.equations, jacobian, backend)
         layout = Layout(self.schedules, kernel.readings, jacobian * len(self.nominal))
-        floor, depth = (self.atol / self.rtol, np.inf) if self.atol else (DEPTH, DEPTH)
+        floor = depth = DEPTH  # a first guess, as if every state were of size one
+        if self.atol:
+            floor, depth = self.atol / self.rtol, np.inf  # and nothing lowers it
         floors = np.full((len(layout.schedule), len(self.equations.states)), floor)
         tolerance = Tolerance(self.rtol, depth, self.max_steps)
         kind = ScaledRunner if floors.size and not self.atol else Runner

@@ -110,7 +110,7 @@ def around(parameter: Parameter, value: float) -> Parameter:
 
 
 def _completed(given: Parameter) -> dict[str, Any]:
-    """The fields, checked and with none left out. Errors read on from the name."""
+    """The fields, checked and with none left out. An error's text lacks the name."""
     value = given.value
     if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
         raise ValueError(

@@ -22,7 +22,8 @@ from identframe.numerics.subspaces import project_out, singular_directions
 
 # A sensitivity or singular value counts if it is this many times its measured error.
 CLEAR = 3.0
-# No reading is magnified until its error is more than this, unless most errors are.
+# A reading's weight is capped so that its scaled error stays under this, or near the
+# typical reading's if that is more.
 MOST_ERROR = 1e-5
 # A sensitivity below this share of its reading is what rounding leaves of a constant.
 ROUNDING = 1e-13

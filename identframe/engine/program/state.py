@@ -41,7 +41,7 @@ class Switching(NamedTuple):
 
 
 class State(NamedTuple):
-    """A lane's carry from step to step. See `Diagnostics` for what it reports."""
+    """A lane's carry from step to step."""
 
     t: Scalar
     x: Vector
@@ -50,7 +50,7 @@ class State(NamedTuple):
     tick: Scalar  # the first step: the shortest time that the model cares about
     floors: Vector
     peaks: Vector
-    dip: Scalar
+    dip: Scalar  # the least reading of a divisor or a logarithm's argument, in floors
     drift: Scalar  # how far from rest the last step was
     steps: Scalar
     done: Scalar  # with this leg

@@ -199,6 +199,8 @@ class _Plan:
 
         dynamics = [*equations.dynamics(), *starts]
         read = held([equations.outputs[i] for i in outputs], zeros)
+        # Whether a passive tangent goes through the steps depends on its vector's other
+        # lanes. So one that an equation holds counts as moving, even while switched off.
         return held(dynamics, zeros) | (read & held(dynamics, frozenset())), read
 
 

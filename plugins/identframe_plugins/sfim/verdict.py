@@ -138,7 +138,21 @@ def _verdicts(
     is_alone: np.ndarray,
     is_faint: np.ndarray,
 ) -> np.ndarray:
-    """For each parameter of interest, the first verdict that applies."""
+    """For each parameter of interest, the first verdict that applies.
+
+    stationary
+        No reading has a slope at the one point given, so nothing can be said there.
+    stepwise
+        It has no slope, but a large change moves the readings in jumps.
+    no effect
+        Its column of the Jacobian cannot be told from the error anywhere.
+    identifiable
+        Fixing it would lower the count, and no null direction moves it.
+    weak
+        Its column is under the resolution.
+    combined
+        It matters, but other parameters can make up for it.
+    """
     jumps = np.broadcast_to(samples.get("stepwise", False), len(scaling.interest))
     rules = {
         "stationary": samples.sizes["sample"] == 1 and not scaling.used.any(),
