@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import ModuleType
 
 
@@ -30,6 +30,18 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(str(name).lower(), lowered, n=1, cutoff=0.5):
         return f"Did you mean {lowered[close[0]]!r}?"
     return f"The known names are {listing(names, 20)}." if names else "There are none."
+
+
+def check_known(
+    names: Iterable[str],
+    known: Collection[str],
+    problem: str,
+    error: type[InputError] = InputError,
+) -> None:
+    """Refuse the first name that is not known. `problem` has a `{!r}` in its place."""
+    for name in names:
+        if name not in known:
+            raise error(f"{problem.replace('{!r}', repr(name))} {suggest(name, known)}")
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

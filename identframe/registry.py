@@ -14,7 +14,13 @@ from typing import Any, NamedTuple
 import pluggy
 
 from identframe import interfaces
-from identframe.errors import IdentframeWarning, PluginError, listing, suggest
+from identframe.errors import (
+    IdentframeWarning,
+    PluginError,
+    check_known,
+    listing,
+    suggest,
+)
 from identframe.interfaces import INTERFACE, METHODS, NEEDS
 
 # The built-in entry points that offer models or read files. The others offer methods.
@@ -131,10 +137,8 @@ def make(kind: str, method: Any, options: Mapping[str, Any]) -> Any:
     cls = _class_of(method)
     _seen[kind, cls.name] = cls
     known = options_of(cls)
-    for name in options:
-        if name not in known:
-            hint = suggest(name, known)
-            raise PluginError(f"The {kind} {cls.name!r} has no option {name!r}. {hint}")
+    problem = f"The {kind} {cls.name!r} has no option {{!r}}."
+    check_known(options, known, problem, PluginError)
     if method is not cls:
         return dataclasses.replace(method, **options) if options else method
     required = (

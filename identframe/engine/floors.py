@@ -8,7 +8,7 @@ import numpy as np
 
 from identframe.engine.batch import Batch, Diagnostics, Kernel, Tolerance
 from identframe.engine.layout import Layout
-from identframe.engine.runner import Runner
+from identframe.engine.runner import LaneRunner
 
 DEPTH = 1e-6  # a floor's share of the peak
 # A run whose state peaks this far below the expected size is repeated at its own.
@@ -22,7 +22,7 @@ TELLING = 100
 MAX_TRIES, TRY_STEPS = 4, 20_000
 
 
-class ScaledRunner(Runner):
+class ScaledRunner(LaneRunner):
     """A runner that finds the floors itself, starting from states of size one."""
 
     def __init__(

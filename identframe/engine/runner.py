@@ -11,7 +11,7 @@ from identframe.engine.layout import Layout
 ROUTE = Route._make(range(len(Route._fields)))  # the first columns of a lane's row
 
 
-class Runner:
+class LaneRunner:
     """Fills a `Batch` for each chunk, runs it, and picks the observations out of it.
 
     `floors` has a column for each state, and a row for each of the layout's lanes.

@@ -14,7 +14,7 @@ from identframe.engine.batch import Tolerance
 from identframe.engine.equations import Equations
 from identframe.engine.floors import DEPTH, ScaledRunner
 from identframe.engine.layout import Layout
-from identframe.engine.runner import Runner
+from identframe.engine.runner import LaneRunner
 from identframe.engine.schedules import Schedule
 
 # Samples per call on a CPU: enough to fill the vectors and hide Python's overhead, few
@@ -40,7 +40,7 @@ class Solver:
     rtol: float
     atol: float | None
     max_steps: int
-    _prepared: dict[Any, Runner] = field(default_factory=dict, init=False)
+    _prepared: dict[Any, LaneRunner] = field(default_factory=dict, init=False)
 
     def at(self, rtol: float, max_steps: int | None) -> "Solver":
         """The same with both tolerances scaled, and at most `max_steps`."""
@@ -107,7 +107,7 @@ class Solver:
         own = np.abs(np.where(theta == 0, self.nominal, theta))
         return np.where(self.spans > 0, self.spans, own)
 
-    def _plan(self, count: int, jacobian: bool) -> tuple[Runner, int, int]:
+    def _plan(self, count: int, jacobian: bool) -> tuple[LaneRunner, int, int]:
         """What to call, with how many samples at a time, in how many threads."""
         backend, most, room = backends.forced(), MOST_SAMPLES, MOST_READINGS
         heavy = count * self.work(jacobian) > backends.THREADED_WORK
@@ -119,12 +119,12 @@ class Solver:
         size = min(most, fitting, math.ceil(count / threads))
         return runner, max(FEWEST_SAMPLES, size), threads
 
-    def _runner(self, jacobian: bool, backend: str | None) -> Runner:
+    def _runner(self, jacobian: bool, backend: str | None) -> LaneRunner:
         if (jacobian, backend) not in self._prepared:
             self._prepared[jacobian, backend] = self._new_runner(jacobian, backend)
         return self._prepared[jacobian, backend]
 
-    def _new_runner(self, jacobian: bool, backend: str | None) -> Runner:
+    def _new_runner(self, jacobian: bool, backend: str | None) -> LaneRunner:
         kernel = backends.compiled(self.equations, jacobian, backend)
         layout = Layout(self.schedules, kernel.readings, jacobian * len(self.nominal))
         floor = depth = DEPTH  # a first guess, as if every state were of size one
@@ -132,5 +132,5 @@ class Solver:
             floor, depth = self.atol / self.rtol, np.inf  # and nothing lowers it
         floors = np.full((len(layout.schedule), len(self.equations.states)), floor)
         tolerance = Tolerance(self.rtol, depth, self.max_steps)
-        kind = ScaledRunner if floors.size and not self.atol else Runner
+        kind = ScaledRunner if floors.size and not self.atol else LaneRunner
         return kind(kernel, layout, self.nominal, tolerance, floors)

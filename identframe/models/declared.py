@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import sympy as sp
 
-from identframe.errors import ModelError, suggest
+from identframe.errors import ModelError, check_known
 from identframe.models.base import Model
 from identframe.models.parameters import declare
 from identframe.symbolic.text import Expression, parse, symbol
@@ -60,8 +60,7 @@ class Declared(Model):
 
     def replace(self, **fields: Any) -> Model:
         known = [field.name for field in dataclasses.fields(self)]
-        for name in fields.keys() - set(known):
-            raise ModelError(f"A model has no field {name!r}. {suggest(name, known)}")
+        check_known(fields, known, "A model has no field {!r}.", ModelError)
         return dataclasses.replace(self, **fields)
 
     def _set(self, **fields: Any) -> None:
@@ -145,9 +144,8 @@ def checked_times(given: Times, outputs: Iterable[str] | None = None) -> Any:
     times = {
         k: time_list(v, f"times[{k!r}]") for k, v in by_name(given, "times").items()
     }
-    for name in times.keys() - set(outputs or times):
-        hint = suggest(name, outputs or ())
-        raise ModelError(f"times names {name!r}, which is not an output. {hint}")
+    problem = "times names {!r}, which is not an output."
+    check_known(times, list(outputs or times), problem, ModelError)
     return times
 
 

@@ -11,7 +11,7 @@ Formulas and fits
     `formulas`, `quantities`, `descent`, `trust`, `matching` (fits to given readings)
 Writing a plugin
     `checks` (of options), `views` (of a Dataset), `queries` (new points), `arrays`,
-    `figures`, `threads`
+    `clock`, `figures`, `threads`
 """
 
 from identframe.numerics.ranges import from_unit, from_unit_cube, to_unit, unit_slopes

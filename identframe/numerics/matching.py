@@ -4,7 +4,6 @@ level_set, alternatives and fixing all ask which other parameters give these out
 """
 
 import functools
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -27,7 +26,7 @@ Preference = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Target:
+class Matcher:
     """Readings `y` to match, each in units of its `scale`. Points are in `coordinates`.
 
     `y` is (M,), or (N, M) to give each of N points readings of its own.
@@ -150,12 +149,3 @@ class Target:
         scaled = np.nan_to_num(slopes) * np.ptp(self.coordinates.ranges, axis=0)
         patterns, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
         return patterns * (sizes > weak * sizes[:, :1])[:, None]
-
-
-def timer(model: "Model", seconds: float) -> Callable[[], bool]:
-    """A function that tells whether `seconds` have been spent since this call."""
-    # Processor time keeps results the same on a busy machine, but a black box may
-    # spend its time in another process.
-    clock = time.monotonic if model.differenced else time.process_time
-    end = clock() + seconds
-    return lambda: clock() > end

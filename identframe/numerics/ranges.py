@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from identframe.errors import InputError, listing, suggest
+from identframe.errors import InputError, check_known, listing
 
 Ranges = xr.Dataset | Mapping[str, Any]
 
@@ -46,8 +46,7 @@ def as_theta(theta: Any, result: xr.Dataset) -> np.ndarray:
     if isinstance(theta, xr.DataArray) and "parameter" in theta.indexes:
         theta = theta.sel(parameter=names).transpose(..., "parameter")
     elif hasattr(theta, "keys"):
-        for name in set(theta.keys()) - set(names):
-            raise InputError(f"There is no parameter {name!r}. {suggest(name, names)}")
+        check_known(theta.keys(), names, "There is no parameter {!r}.")
         columns = map(theta.get, names, result["nominal"].values)
         theta = np.stack(np.broadcast_arrays(*columns), axis=-1)
     if np.shape(theta)[-1:] != (len(names),):

@@ -14,7 +14,7 @@ from identframe import plotting
 from identframe.errors import listing, suggest
 from identframe.numerics import checks, figures, unit_slopes, views
 from identframe.numerics.coordinates import Coordinates, in_parameters
-from identframe.numerics.matching import Preference, Target
+from identframe.numerics.matching import Matcher, Preference
 from identframe.numerics.sensitivity import Scaling
 from identframe.numerics.threads import one_blas_thread
 
@@ -79,7 +79,7 @@ class LevelSet:
             Coordinates(model.parameters, self.within),
             self._readings(model),
         )
-        target = Target(model, coordinates, y, _scales(model, y))
+        target = Matcher(model, coordinates, y, _scales(model, y))
         starts = coordinates.scatter(self.n, np.random.default_rng(self.seed))
         with idf.progress("Fitting to the level set"):
             x = self._project(starts, target)
@@ -141,7 +141,7 @@ class LevelSet:
             )
         return y
 
-    def _project(self, starts: np.ndarray, target: Target) -> np.ndarray:
+    def _project(self, starts: np.ndarray, target: Matcher) -> np.ndarray:
         """For each start, a nearby point on the set, or as close as a fit comes."""
         accuracy = min(target.model.accuracy, self.tolerance / 100)
         depth = max(DEPTH * self.tolerance, accuracy)
@@ -152,7 +152,7 @@ class LevelSet:
         return x
 
     def _preferred(
-        self, x: np.ndarray, target: Target
+        self, x: np.ndarray, target: Matcher
     ) -> tuple[np.ndarray, np.ndarray]:
         """The points in order of preference, after the best have slid to their optima."""
         preference = _preference(self.prefer, target)
@@ -245,7 +245,7 @@ def _scales(model: idf.Model, target: np.ndarray) -> np.ndarray:
     return np.where(Scaling(pilot).used, moves, np.abs(target).max() or 1)
 
 
-def _preference(prefer: Any, target: Target) -> Preference:
+def _preference(prefer: Any, target: Matcher) -> Preference:
     """From a formula, or a function that takes the parameters by keyword."""
     model, coordinates = target.model, target.coordinates
     if not callable(prefer) or hasattr(prefer, "free_symbols"):

@@ -12,7 +12,7 @@ import pandas as pd
 
 import identframe as idf
 from identframe import tables
-from identframe.errors import listing, suggest
+from identframe.errors import check_known, listing, suggest
 
 if TYPE_CHECKING:  # `load` imports this module, and a model needs no xarray
     import xarray as xr
@@ -41,10 +41,7 @@ def identframe_load(source: Any, options: dict[str, Any]) -> "xr.Dataset | None"
     is_file = is_path and Path(source).suffix.lower() in tables.SUFFIXES
     if not is_file and not isinstance(source, pd.DataFrame):
         return None
-    for option in options.keys() - OPTIONS:
-        raise idf.InputError(
-            f"A table of runs takes no option {option!r}. {suggest(option, OPTIONS)}"
-        )
+    check_known(options, OPTIONS, "A table of runs takes no option {!r}.")
     return load_runs(source, Path(source).stem if is_path else "runs", **options)
 
 

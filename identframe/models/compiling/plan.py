@@ -10,7 +10,7 @@ import sympy as sp
 from identframe.engine.equations import TIME, Equations, Jump
 from identframe.engine.schedules import Schedule, merged
 from identframe.engine.solver import Solver
-from identframe.errors import ModelError, suggest
+from identframe.errors import ModelError, check_known
 from identframe.models.compiling.timeline import LINE, Choice, Timeline, setting
 from identframe.models.compiling.trackers import track
 from identframe.models.experiment import Condition, Event
@@ -85,10 +85,8 @@ class _Plan:
         """One for each condition, and another for its periods, which run until found."""
         table = self.model.observations
         for column, known in (("output", self.outputs), ("condition", self.conditions)):
-            for name in set(table[column]) - set(known):
-                raise ModelError(
-                    f"There is no {column} {name!r}. {suggest(name, known)}"
-                )
+            problem = f"There is no {column} {{!r}}."
+            check_known(table[column].unique(), known, problem, ModelError)
         periods = [k for k, v in self.model.outputs.items() if isinstance(v, Period)]
         groups = table.groupby(
             [table["condition"], table["output"].isin(periods)], sort=False

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from identframe.errors import InputError, ModelError, listing, suggest
+from identframe.errors import InputError, ModelError, check_known, listing, suggest
 from identframe.models.base import Model
 from identframe.models.features import Increment
 from identframe.models.measurements import cells
@@ -113,8 +113,8 @@ def with_data(
     _settle_times(data, model, planned, by_role.get("time"), frame.columns)
 
     noise = model.noise if noise is None else noise
-    for name in noise.keys() - planned.keys() if isinstance(noise, Mapping) else ():
-        raise ModelError(f"noise= names {name!r}, no output. {suggest(name, planned)}")
+    if isinstance(noise, Mapping):
+        check_known(noise, planned, "noise= names {!r}, no output.", ModelError)
     return _with_noise(model, data, layout, noise)
 
 

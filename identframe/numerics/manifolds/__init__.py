@@ -1,6 +1,6 @@
 """What the methods that learn from runs alone have in common.
 
-No verdict of `sfim` or `formulas` depends on this package. In reading order:
+`sfim` and `formulas` do not use it, but for the `kernels` of a surrogate. In reading order:
 
 clouds
     The runs as points, scaled so that units decide nothing.

@@ -13,8 +13,8 @@ import xarray as xr
 import identframe as idf
 from identframe.errors import listing
 from identframe.numerics import checks
+from identframe.numerics.clock import Clock
 from identframe.numerics.coordinates import Coordinates
-from identframe.numerics.matching import timer
 from identframe.numerics.quantities import Quantities, formulas_of
 from identframe_plugins.alternatives.search import Search
 
@@ -70,7 +70,8 @@ class Alternatives:
             Coordinates(model.parameters),
             np.random.default_rng(self.seed),
         )
-        is_late, is_over = (timer(model, self.seconds * s) for s in (SEARCH_SHARE, 1))
+        is_late = Clock(SEARCH_SHARE * self.seconds, model.differenced).is_up
+        is_over = Clock(self.seconds, model.differenced).is_up
         search = Search(
             model, coordinates, quantities, self.tolerance, is_late, is_over
         )

@@ -10,7 +10,7 @@ import pandas as pd
 
 import identframe as idf
 from identframe.numerics.coordinates import Coordinates, latin_hypercube, swapped
-from identframe.numerics.matching import Target
+from identframe.numerics.matching import Matcher
 from identframe.numerics.quantities import Quantities
 from identframe.numerics.subspaces import singular_directions
 
@@ -111,7 +111,7 @@ class Search:
         sizes = np.hypot(np.linalg.norm(slopes, axis=1), np.sqrt(model.accuracy) * y)
         by_output = pd.Series(sizes).groupby(model.observations["output"].to_numpy())
         broad = by_output.transform("max").replace(0, 1).to_numpy()
-        precise = Target(model, coordinates, y, np.maximum(sizes, broad / MOST_WEIGHT))
+        precise = Matcher(model, coordinates, y, np.maximum(sizes, broad / MOST_WEIGHT))
         coarse = self.model.coarsened(SEARCH_RTOL, SEARCH_STEPS)
         coarse = self.model if coarse.run(theta, jacobian=True).failure else coarse
         # From far away, fits do better if all readings of an output count alike.
@@ -132,7 +132,7 @@ class Search:
         return Found(reference, _distinct(points, reference), len(near))
 
     def _nearest(
-        self, target: Target, x: np.ndarray, reference: np.ndarray
+        self, target: Matcher, x: np.ndarray, reference: np.ndarray
     ) -> np.ndarray:
         """Polish a match, and move it towards the reference along weak directions.
 
@@ -164,7 +164,7 @@ class Search:
         scattered[::3] = low + (high - low) * cube[::3]
         return np.vstack([self.coordinates.of(swaps), scattered])
 
-    def _examine(self, target: Target, x: np.ndarray) -> list[Point]:
+    def _examine(self, target: Matcher, x: np.ndarray) -> list[Point]:
         """How well each row matches, and how well that pins the quantities down."""
         if not len(x):
             return []

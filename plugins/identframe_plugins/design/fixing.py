@@ -10,10 +10,11 @@ import pandas as pd
 import xarray as xr
 
 import identframe as idf
-from identframe.errors import listing, suggest
+from identframe.errors import check_known, listing
 from identframe.numerics import checks, views
+from identframe.numerics.clock import Clock
 from identframe.numerics.coordinates import Coordinates
-from identframe.numerics.matching import Target, timer
+from identframe.numerics.matching import Matcher
 from identframe.numerics.quantities import check_same_parameters, sfim_of
 from identframe.numerics.sensitivity import TINY, Scaling, column_norms
 from identframe.numerics.subspaces import singular_directions
@@ -75,7 +76,7 @@ class Fixing:
         count = self.dimension or max(int(reduction["dimension"]), len(keep), 1)
         floor = 0 if self.dimension else resolution
 
-        best, is_late = xr.Dataset(), timer(model, self.seconds)
+        best, is_late = xr.Dataset(), Clock(self.seconds, model.differenced).is_up
         for kept in islice(_choices(jacobians, count, keep, fix, floor), MOST_CHOICES):
             result = self._refit(model, good, np.delete(names, kept), is_late)
             error = result["fixing_error"].max()
@@ -101,7 +102,7 @@ class Fixing:
             Coordinates(model.parameters),
             np.isin(samples["parameter"], fixed),
         )
-        target = Target(model, coordinates, y, _spans(samples))
+        target = Matcher(model, coordinates, y, _spans(samples))
         starts = coordinates.of(np.where(held, model.nominal, theta))
         gaps = target.gaps(target.fit(starts, DEPTH, ITERATIONS, held, is_late=is_late))
         by_output = pd.DataFrame(gaps.T).groupby(samples["output"].values, sort=False)
@@ -118,10 +119,7 @@ class Fixing:
     def _columns(self, names: list[str]) -> tuple[list[int], list[int]]:
         """The places among `names` of the parameters to keep, and of those to fix."""
         keep, fix = set(np.ravel(self.keep).tolist()), set(np.ravel(self.fix).tolist())
-        for name in (keep | fix) - set(names):
-            raise idf.InputError(
-                f"{name!r} is no parameter of interest. {suggest(name, names)}"
-            )
+        check_known(keep | fix, names, "{!r} is no parameter of interest.")
         for name in keep & fix:
             raise idf.InputError(f"{name!r} is in both keep and fix. Choose one.")
         least, most = max(len(keep), 1), len(names) - len(fix)

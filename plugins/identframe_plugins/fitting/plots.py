@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-import identframe as idf
 from identframe import plotting
-from identframe.errors import suggest
+from identframe.errors import check_known
 from identframe_plugins.fitting.multistart import AGREEMENT
 
 if TYPE_CHECKING:
@@ -145,8 +144,7 @@ def _chosen(given: Sequence[str] | str | None, known: Any, what: str) -> list[st
     """The names given, once checked; by default the first of those known."""
     known = list(dict.fromkeys(known.tolist()))
     names = [given] if isinstance(given, str) else list(given or known[:MOST_PANELS])
-    for name in set(names) - set(known):
-        raise idf.InputError(f"{name!r} is not {what}. {suggest(name, known)}")
+    check_known(names, known, f"{{!r}} is not {what}.")
     return names
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 import identframe as idf
-from identframe.errors import suggest
+from identframe.errors import check_known, suggest
 from identframe.numerics.coordinates import in_parameters
 from identframe.numerics.descent import Local, Objective, Optimum
 from identframe_plugins.fitting.objective import Misfit
@@ -139,10 +139,7 @@ def held(quantity: Quantity, best: Optimum, subset: bool | Sequence[str]) -> np.
     names, others = quantity.misfit.coordinates.names, ~quantity.own
     if subset is not True:
         free = names if subset is False else _listed(subset)
-        for name in set(free) - set(names):
-            raise idf.InputError(
-                f"subset names {name!r}, which is no parameter. {suggest(name, names)}"
-            )
+        check_known(free, names, "subset names {!r}, which is no parameter.")
         return others & ~np.isin(names, free)
 
     from scipy.linalg import qr

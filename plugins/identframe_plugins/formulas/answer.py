@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
+from identframe.numerics.clock import Clock
 from identframe.numerics.formulas import COMPLETE_ANGLE, Points, leaks
 
 from .evidence import Evidence
@@ -17,7 +18,7 @@ from .forms import cost, total_cost
 from .hints import Hints
 from .search import READABLE, Effort, rough_set, search
 from .sets import functions_of, polish, with_derived
-from .target import LOOSEST, Clock, Target
+from .target import LOOSEST, Target
 
 #: The share of the sensitivity that a rough answer may miss.
 ROUGH_ERROR = 0.05

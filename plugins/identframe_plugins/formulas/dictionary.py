@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import sympy as sp
 
+from identframe.numerics.clock import Clock
 from identframe.numerics.formulas import leaks, outside, span
 
 from .chart import Chart
@@ -20,7 +21,7 @@ from .forms import cost
 from .hints import Hints
 from .numbers import COMMON, simplest
 from .sets import functions_of, independent
-from .target import PROBES, Clock, Target, rms
+from .target import PROBES, Target, rms
 
 #: Bounds on the work: the variables that move, and how many of those determined alone
 #: and of the model's expressions join them.

@@ -1,4 +1,9 @@
-"""The search's main method: merge variables until no more are left than are needed."""
+"""The search's main method: merge variables until no more are left than are needed.
+
+The variables start as the parameters. If moving along (a, −b) changes no output, then a
+and b matter only through a*b, and that product replaces both. The next pass may then
+merge a*b with c.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -6,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 import sympy as sp
 
+from identframe.numerics.clock import Clock
 from identframe.numerics.formulas import unit_rows
 
 from . import shapes
@@ -15,7 +21,7 @@ from .forms import as_variable
 from .merges import Merge, find_merge
 from .numbers import simplest
 from .shapes import Shape, shapes_of
-from .target import PROBES, Clock, Target, rms
+from .target import PROBES, Target, rms
 
 #: Bounds on the work of one pass. Larger groups are left to the dictionary.
 LARGEST_GROUP, LARGEST_GROUP_WITH_PARTNERS = 10, 4

@@ -9,13 +9,13 @@ import sympy as sp
 import xarray as xr
 
 import identframe as idf
+from identframe.numerics.clock import Clock
 from identframe.numerics.formulas import Points
 from identframe.numerics.ranges import as_theta
 
 from . import wording
 from .evidence import Evidence
 from .hints import gather_hints
-from .target import Clock
 from .writing import in_reading_order, write
 
 

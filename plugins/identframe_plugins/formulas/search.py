@@ -6,6 +6,9 @@
 3. Where formulas share parameters, elimination tangles them or stops short. Then it
    is given one isolated formula at a time, and the `dictionary` is consulted.
 4. If formulas are still missing, what the blocks came to is searched as one.
+
+Every step has a fixed bound on its work, which ordinary models reach long before the
+clock runs out.
 """
 
 import dataclasses
@@ -16,6 +19,8 @@ from typing import Literal, NamedTuple
 
 import sympy as sp
 
+from identframe.numerics.clock import Clock
+
 from . import shapes
 from .dictionary import look_up
 from .elimination import Elimination
@@ -23,7 +28,7 @@ from .forms import content, cost, total_cost
 from .hints import Hints, within
 from .sets import functions_of, independent, polish
 from .splitting import blocks, isolated
-from .target import Clock, Target
+from .target import Target
 
 #: In symbols. A formula over the first may be a tangle of two shorter ones. For one over
 #: the second, a shorter one is sought for as long as the search goes on.

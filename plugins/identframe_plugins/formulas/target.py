@@ -1,7 +1,6 @@
 """What a search aims at: a subspace at each of some points, how near, and how soon."""
 
 import itertools
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -74,7 +73,7 @@ class Target:
 
     @property
     def allowance(self) -> float:
-        """The tolerance for what a gradient adds to others, which magnifies noise."""
+        """The tolerance for a gradient less its part along others, which is noisier."""
         return (10 if self.exact else 2) * self.tolerance
 
     def error(self, formulas: Sequence[sp.Expr]) -> float:
@@ -163,19 +162,3 @@ def _decompose(jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Singular values, of norm one at each point and with a zero added, and vectors."""
     _, sizes, axes = np.linalg.svd(jacobian, full_matrices=False)
     return np.pad(unit_rows(sizes), ((0, 0), (0, 1))), axes
-
-
-class Clock:
-    """Counts this thread's CPU time, so that a busy machine changes no answer.
-
-    Every step of the search also has a fixed bound on its work, which ordinary models
-    reach long before the clock runs out.
-    """
-
-    def __init__(self, seconds: float) -> None:
-        self._end = time.thread_time() + seconds
-        self.ran_out = False
-
-    def is_up(self) -> bool:
-        self.ran_out = time.thread_time() > self._end
-        return self.ran_out

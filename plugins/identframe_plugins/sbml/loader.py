@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import identframe as idf
-from identframe.errors import listing, suggest
+from identframe.errors import check_known, listing, suggest
 from identframe_plugins.sbml.network import Network
 from identframe_plugins.sbml.statements import Statements, words
 
@@ -16,8 +16,7 @@ OPTIONS = ("outputs", "parameters", "constants", "conditions", *FIELDS)
 
 
 def load_sbml(path: Path, options: dict[str, Any]) -> idf.Model:
-    for name in options.keys() - OPTIONS:
-        raise idf.InputError(f"SBML takes no option {name!r}. {suggest(name, OPTIONS)}")
+    check_known(options, OPTIONS, "SBML takes no option {!r}.")
     stated = Statements(path)
     if not options.get("outputs"):
         raise idf.InputError(_what_to_measure(stated, path.name))

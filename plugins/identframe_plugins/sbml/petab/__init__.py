@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import identframe as idf
-from identframe.errors import suggest
+from identframe.errors import check_known
 from identframe_plugins.sbml.petab.assembly import Assembly
 from identframe_plugins.sbml.petab.tables import read_problem
 
@@ -30,8 +30,6 @@ def load_petab(path: Path, options: dict[str, Any]) -> idf.Model:
     model = Assembly(problem).model(path.stem)
     if isinstance(options.get("parameters"), list | tuple):
         chosen = options.pop("parameters")
-        for name in chosen - model.parameters.keys():
-            hint = suggest(name, model.parameters)
-            raise idf.InputError(f"The problem does not estimate {name!r}. {hint}")
+        check_known(chosen, model.parameters, "The problem does not estimate {!r}.")
         model = model.fix(*(name for name in model.parameters if name not in chosen))
     return model.replace(**options) if options else model
