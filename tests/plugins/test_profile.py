@@ -331,3 +331,18 @@ def test_a_rate_is_free_if_the_pool_before_it_can_be_switched_off():
     result = idf.profile(model.with_data(data, noise="10%"), parameters="k23")
     (interval,) = result.idf.to_dict()["estimates"]["k23"]["intervals"]
     assert interval["ends"] == ["open", "open"]
+
+
+def test_a_change_point_ends_where_a_reading_changes_sides():
+    model = idf.AlgebraicModel(
+        {"y": "a if t < change else 10"}, {"a": 1, "change": (1.5, 4.5)}, noise=0.1
+    )
+    data = pd.DataFrame({"time": [1, 2, 4, 5], "y": [1, 1, 10, 10]})
+    result = idf.profile(model.with_data(data), parameters="change")
+    assert pieces(result, "change") == [near(2, 4, "threshold", "threshold", rel=1e-3)]
+
+
+def test_a_jump_far_beyond_the_ranges_is_no_crossing():
+    result = idf.profile(one_reading("a > 1000", {"a": 1}, 0, 0.1), starts=1)
+    assert pieces(result, "a") == [(None, None, "open", "failed")]
+    assert result["reached"].values[0, 0, 1] == pytest.approx(1000, rel=0.01)

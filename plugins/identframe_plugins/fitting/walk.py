@@ -210,8 +210,9 @@ class Walker:
         if (jumped and at_bound) or self._has_run_off(crossing, binding):
             path[1:] = [p for p in path[1:] if not self._has_run_off(p, binding)]
             return End(inside.position, OPEN)
-        # A jump to another valley shows only that the fit has lost this one.
-        if jumped and np.abs(crossing.optimum.x - inside.optimum.x).max() > DISTINCT:
+        # Near the ranges a jump is the model's own, as at a change point. Far out it is
+        # more likely that of a fit or a solver that has lost its way.
+        if jumped and self._strayed(inside.optimum.x).any():
             return End(inside.position, FAILED)
         names = ", ".join(np.array(self.coordinates.names)[binding])
         path.append(crossing)
@@ -220,6 +221,10 @@ class Walker:
             rest = (self.z_limit**2 / 2 - crossing.rise) / crossing.slope
             position += np.clip(rest, -EDGE * way, EDGE * way)
         return End(position, OTHER_BOUND if names else THRESHOLD, names)
+
+    def _strayed(self, x: np.ndarray) -> np.ndarray:
+        """Which parameters lie far beyond their ranges."""
+        return np.abs(x - x.clip(*self.coordinates.ranges)) > BEYOND_RANGE
 
     def _has_run_off(self, point: Point, binding: np.ndarray) -> bool:
         """Whether only what stands for infinity holds the quantity, itself far out.
@@ -246,7 +251,7 @@ class Walker:
                 starts.append(self.optima[np.argmax(gaps)].x)
         x = crossing.optimum.x
         home = x.clip(*self.coordinates.ranges)
-        strayed = (np.abs(x - home) > BEYOND_RANGE) & ~self.held
+        strayed = self._strayed(x) & ~self.held
         starts[:1] = [np.where(strayed, home, x)] if strayed.any() else []
         for start in starts:
             rival = yield from self._fit(start, crossing.position, EDGE * way, ROUGHLY)
