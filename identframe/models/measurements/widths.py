@@ -93,8 +93,8 @@ class _Template:
         factors: np.ndarray,
         observations: pd.DataFrame,
     ) -> None:
-        self.rows = np.array(list(columns))
-        self._columns = np.array(list(columns.values()), int).T
+        self.rows, self._places = np.array(list(columns)), np.arange(len(columns))
+        self._columns = list(np.array(list(columns.values()), int).T.copy())
         self._uses_prediction = template.has(_PREDICTION)
         self.varies = self._uses_prediction or len(self._columns) > 0
         self._factors = factors[self.rows]
@@ -118,7 +118,7 @@ class _Template:
         jacobian: np.ndarray | None,
         slopes: np.ndarray,
     ) -> np.ndarray:
-        """The widths. Given a Jacobian, their derivatives are added to `slopes`."""
+        """The widths. Given a Jacobian, their derivatives are written into `slopes`."""
         prediction, peak, at_peak = y.take(self.rows, 1), 0.0, None
         if len(self._peak_rows):
             highest = self._peak_rows[np.abs(y[:, self._peak_rows]).argmax(axis=1)]
@@ -134,11 +134,12 @@ class _Template:
             # A power of a prediction that rests at zero gives 0*log(0) or 0*inf.
             moving = prediction != 0
             partials = [np.where(np.isfinite(p) | moving, p, 0) for p in partials]
+        for columns, partial in zip(self._columns, partials[2:], strict=True):
+            slopes[:, self._places, columns] = partial
+        if self._uses_prediction:
             slopes += partials[0][..., None] * jacobian[:, self.rows]
         if at_peak is not None:
             slopes += partials[1][..., None] * jacobian[at_peak]
-        for columns, partial in zip(self._columns, partials[2:], strict=True):
-            slopes[:, np.arange(len(columns)), columns] += partial
         return sd
 
 

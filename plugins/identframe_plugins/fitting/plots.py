@@ -20,6 +20,7 @@ MOST_PANELS, MOST_CURVES = 12, 7
 WIDE = 20.0
 # Other parameters are drawn if they move by this share of the one that moves most.
 NOTABLE_MOVE = 0.1
+SMOOTH = 8  # segments drawn between two points of a profile
 MARKERS = {0: "o", -1: "v", 1: "^"}  # by the side on which a reading is censored
 
 
@@ -68,7 +69,15 @@ def profiles(
         # Nothing is known between two pieces, so no line is drawn there.
         breaks = np.searchsorted(values, (pieces[1:, 0] + pieces[:-1, 1]) / 2)
         for part in np.split(np.arange(len(values)), breaks):
-            axes.plot(values[part], rise[part], ".-", color=plotting.BLUE, ms=4)
+            # Between its points, a profile is nearly straight in the root of the rise.
+            between = np.linspace(part[0], part[-1], SMOOTH * (len(part) - 1) + 1)
+            along, roots = (
+                np.interp(between, part, each[part])
+                for each in (values, rise.clip(0) ** 0.5)
+            )
+            axes.plot(
+                along, roots**2, ".-", color=plotting.BLUE, ms=4, markevery=SMOOTH
+            )
         for lower, upper in pieces:
             axes.axvspan(lower, upper, color=plotting.SKY, alpha=0.15, linewidth=0)
         axes.plot(own["estimate"], 0, "o", color=plotting.RED)
