@@ -30,6 +30,14 @@ def test_the_reduced_phosphorylation_model_has_its_rates_exchanged():
     np.testing.assert_allclose(twins(model)["twin_theta"], expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("faint", [0.1, 0.02, 0.004])
+def test_a_faint_exponential_still_trades_places_with_the_other(faint):
+    values = {"A1": 10, "k1": 0.5, "A2": faint, "k2": 4}
+    outputs = ["A1*exp(-k1*t) + A2*exp(-k2*t)"]
+    model = idf.AlgebraicModel(outputs, values, np.linspace(0.1, 6, 15))
+    np.testing.assert_allclose(twins(model)["twin_theta"], [[faint, 4, 10, 0.5]], 1e-6)
+
+
 def test_a_twin_is_told_from_movement_along_a_null_direction():
     result = twins(expression())
     (twin,) = result.idf.to_dict()["alternatives"]

@@ -85,6 +85,14 @@ def test_msp_keeps_a_correction_of_three_in_a_thousand():
     assert "kf1" in result.idf.to_dict()["rough"]["formulas"]
 
 
+def test_a_hill_curve_far_from_saturation_is_roughly_a_power_law():
+    values = {"E0": 5, "Em": 100, "EC": 2000, "n": 1.5}
+    outputs = ["E0 + Em*t**n/(EC**n + t**n)"]
+    model = idf.AlgebraicModel(outputs, values, np.geomspace(1, 60, 8))
+    rough = find(model).idf.to_dict()["rough"]
+    assert set(rough["formulas"]) == {"E0", "n", "Em/EC**n"}
+
+
 def test_fast_water_shows_the_summed_rate_in_the_rough_answer():
     rough = find(idf.load("siwr_fast")).idf.to_dict()["rough"]
     assert "betaI + betaW" in rough["formulas"]

@@ -29,6 +29,9 @@ MOST_WEIGHT = 1e3
 CLEAR = 10.0
 # Directions under this share of the strongest are slid along, as sfim calls them weak.
 WEAK = 1e-3
+# But only those under this many times the mismatch: a point in a valley misses by about
+# its slope, and one that matches far better is a twin, however weak its directions.
+VALLEY = 1e3
 MOST_TWINS = 12
 
 
@@ -144,7 +147,8 @@ class Search:
 
         depth = max(target.model.accuracy, 1e-13)
         (x,) = target.fit(x[None], depth, POLISH)
-        slid = target.fit(target.slide(x, distance, WEAK)[None], depth, POLISH)
+        weak = min(WEAK, VALLEY * (target.misses(x[None])[0] + depth))
+        slid = target.fit(target.slide(x, distance, weak)[None], depth, POLISH)
         return slid[0] if target.gaps(slid).max() <= self.tolerance else x
 
     def _starts(

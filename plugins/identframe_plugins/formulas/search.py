@@ -20,6 +20,7 @@ from typing import Literal, NamedTuple
 import sympy as sp
 
 from identframe.numerics.clock import Clock
+from identframe.numerics.formulas import COMPLETE_ANGLE
 
 from . import shapes
 from .dictionary import look_up
@@ -117,7 +118,11 @@ class _Search:
                     break
         if self.best:
             return Found(self.best, self.best)
-        return Found(self.known if len(self.known) < target.rank else [], self.fewest)
+        if len(self.known) < target.rank:
+            return Found(self.known, self.fewest)
+        # A whole set that just misses the budget still makes a rough answer.
+        is_near = not target.exact and target.error(self.known) <= COMPLETE_ANGLE
+        return Found([], self.known if is_near else self.fewest)
 
     def _untangle(self, variables: list[sp.Expr]) -> None:
         """Look for each formula alone, by plain elimination, until all are short."""
