@@ -20,7 +20,6 @@ from typing import Literal, NamedTuple
 import sympy as sp
 
 from identframe.numerics.clock import Clock
-from identframe.numerics.formulas import COMPLETE_ANGLE
 
 from . import shapes
 from .dictionary import look_up
@@ -118,11 +117,7 @@ class _Search:
                     break
         if self.best:
             return Found(self.best, self.best)
-        if len(self.known) < target.rank:
-            return Found(self.known, self.fewest)
-        # A whole set that just misses the budget still makes a rough answer.
-        is_near = not target.exact and target.error(self.known) <= COMPLETE_ANGLE
-        return Found([], self.known if is_near else self.fewest)
+        return Found(self.known if len(self.known) < target.rank else [], self.fewest)
 
     def _untangle(self, variables: list[sp.Expr]) -> None:
         """Look for each formula alone, by plain elimination, until all are short."""
@@ -208,11 +203,12 @@ def rough_set(
     paths = [elimination.path(start) for start in _distinct(starts)]
     fewest = min((path[-1] for path in paths), key=len)
     if 0 < len(fewest) - practical.rank <= NEARLY:
-        # A sum in the model may merge where its terms do not: kr + kcat for kr, say.
-        sums = [part for part in hints.parts if part.is_Add]
+        # A sum or a power in the model may merge where its own variables do not:
+        # kr + kcat in place of kr, say, or K**n in place of K.
+        parts = [part for part in hints.parts if part.is_Add or part.is_Pow]
         others = (
             [part if variable == old else variable for variable in fewest]
-            for part in functions_of(fewest, sums, target.points)
+            for part in functions_of(fewest, parts, target.points)
             for old in filter(part.has, fewest)
         )
         paths += map(elimination.path, itertools.islice(others, MOST_RECASTS))
