@@ -63,9 +63,7 @@ def compare(*reductions: Result) -> pd.DataFrame:
     points = {name: _coordinates(name, part, ok) for name, part in parts.items()}
     missed = pd.DataFrame(0.0, pd.Index(parts, name="method"), list(parts))
     for one, other in itertools.permutations(parts, 2):
-        missed.loc[one, other] = _unexplained(
-            points[one], standardise(points[other]), test
-        )
+        missed.loc[one, other] = _unexplained(points[one], standardise(points[other]), test)
     table = 1 - np.maximum(missed, missed.to_numpy().T).clip(upper=1)
     errors = [np.sqrt(_unexplained(x, outputs, test)) for x in points.values()]
     table.insert(0, "held_out_error", errors)

@@ -55,9 +55,7 @@ def load(source: Any, **options: Any) -> Any:
             from identframe.results.files import open_result
 
             if options:
-                raise InputError(
-                    f"A saved result takes no options: {listing(options)}."
-                )
+                raise InputError(f"A saved result takes no options: {listing(options)}.")
             return open_result(path)
 
     with uncollected():

@@ -122,14 +122,10 @@ def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Datas
             again = samples_at(study, model.batch(samples["theta"])[0], jacobian=True)
         if np.array_equal(again["ok"], samples["ok"]):
             labels = samples["sample"].values
-            again = again.assign_coords(
-                sample=labels, probe=labels[again["probe"].values]
-            )
+            again = again.assign_coords(sample=labels, probe=labels[again["probe"].values])
             return samples.assign(again[["jacobian", "jacobian_error"]].data_vars)
     if record.read(samples)["model"]["derivatives"] == "exact":
-        raise InputError(
-            f"{plugin.name} needs Jacobians. Call sample with jacobian=True."
-        )
+        raise InputError(f"{plugin.name} needs Jacobians. Call sample with jacobian=True.")
     return with_surrogate(samples)
 
 
@@ -140,9 +136,7 @@ def _realigned(
     if "sample" not in new.dims or good is every:
         return new
     if new.sizes["sample"] != good.sizes["sample"]:
-        raise PluginError(
-            f"{plugin.name!r} must return one row for each sample it gets."
-        )
+        raise PluginError(f"{plugin.name!r} must return one row for each sample it gets.")
     if "sample" not in new.coords:
         new = new.assign_coords(sample=good["sample"].values)
     blanks = {"b": False, "U": "", "O": ""}

@@ -48,9 +48,7 @@ class Registry:
         # Of two plugins with one name the first is kept. The built-ins go first, so that
         # installing a package changes no result.
         modules = {point.value: point for point in points}
-        for point in sorted(
-            modules.values(), key=lambda p: (not _built_in(p), p.value)
-        ):
+        for point in sorted(modules.values(), key=lambda p: (not _built_in(p), p.value)):
             try:
                 self._add(point)
             except (Exception, SystemExit) as error:
@@ -66,9 +64,7 @@ class Registry:
                 return self.entries[kind, name]
         for kind, other in self.entries:
             if other == name:
-                raise PluginError(
-                    f"{name!r} is not of the kind {kinds[0]}, but {kind}."
-                )
+                raise PluginError(f"{name!r} is not of the kind {kinds[0]}, but {kind}.")
         broken = " ".join(problem for problem in self.problems if repr(name) in problem)
         what = kinds[0] if len(kinds) == 1 else "method"
         hint = suggest(name, self.names(*kinds))
@@ -141,9 +137,7 @@ def make(kind: str, method: Any, options: Mapping[str, Any]) -> Any:
     check_known(options, known, problem, PluginError)
     if method is not cls:
         return dataclasses.replace(method, **options) if options else method
-    required = (
-        name for name, option in known.items() if option.default is option.empty
-    )
+    required = (name for name, option in known.items() if option.default is option.empty)
     if missing := listing(f"{name}=" for name in required if name not in options):
         raise PluginError(f"The {kind} {cls.name!r} needs the option {missing}.")
     return cls(**options)

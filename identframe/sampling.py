@@ -67,9 +67,7 @@ def sample(
     (8, 1)
     """
     if not isinstance(model, Model):
-        raise InputError(
-            f"sample takes a model, not {type(model).__name__}. See idf.load."
-        )
+        raise InputError(f"sample takes a model, not {type(model).__name__}. See idf.load.")
     if jacobian not in (False, True, "average"):
         raise InputError(f"jacobian is {jacobian!r}. Give True, False or 'average'.")
     plugin = registry.make("sampler", sampler, options)

@@ -22,13 +22,9 @@ def check_needs(plugin: Any, model: Model | None) -> None:
     if needs and model is None:
         raise InputError(f"{plugin.name} needs the model. Pass it as model=.")
     if "symbolic" in needs and not isinstance(model, SymbolicModel):
-        raise InputError(
-            f"{plugin.name} needs equations: an ODEModel or AlgebraicModel."
-        )
+        raise InputError(f"{plugin.name} needs equations: an ODEModel or AlgebraicModel.")
     if "data" in needs and model is not None and model.data is None:
-        raise InputError(
-            f"{plugin.name} needs data. Add them with model.with_data(table)."
-        )
+        raise InputError(f"{plugin.name} needs data. Add them with model.with_data(table).")
 
 
 def needs_of_model(plugin: Any) -> set[str]:
@@ -41,8 +37,7 @@ def rewind(result: record.Result, kind: str, keep: str | None = None) -> xr.Data
     dataset, *others = record.parts(result)
     if others:
         raise InputError(
-            "Choose one method's part of the result, as in "
-            f"result[{next(iter(result))!r}]."
+            f"Choose one method's part of the result, as in result[{next(iter(result))!r}]."
         )
     about = record.read(dataset)
     if dataset["y"].dims != ("sample", "observation") or dataset["ok"].dtype != bool:
@@ -70,9 +65,7 @@ def returned(plugin: Any, new: Any, *required: str) -> xr.Dataset:
 def extend(kind: str, plugin: Any, old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
     """`old` with a plugin's variables, and with its step in the record."""
     if taken := [name for name in new if name in old.variables]:
-        raise PluginError(
-            f"{plugin.name!r} returned {taken[0]!r}, which is already there."
-        )
+        raise PluginError(f"{plugin.name!r} returned {taken[0]!r}, which is already there.")
     try:
         result = xr.merge([old, new], join="exact", compat="equals")
     except ValueError as error:
@@ -110,9 +103,7 @@ def extend(kind: str, plugin: Any, old: xr.Dataset, new: xr.Dataset) -> xr.Datas
 
 def _recordable_options(plugin: Any) -> dict[str, Any]:
     """All but functions and results, which JSON cannot hold. A formula becomes text."""
-    options = {
-        name: getattr(plugin, name) for name in registry.options_of(type(plugin))
-    }
+    options = {name: getattr(plugin, name) for name in registry.options_of(type(plugin))}
     return {
         name: value
         for name, value in options.items()

@@ -13,9 +13,7 @@ def solve_with_scipy(model, theta, jacobian=False):
     p = sp.Matrix([idf.symbol(name) for name in model.parameters])
     constants = {idf.symbol(name): value for name, value in model.constants.items()}
     rates = sp.Matrix(list(model.rates.values())).subs(constants)
-    start = sp.Matrix([model.initial.get(name, 0) for name in model.rates]).subs(
-        constants
-    )
+    start = sp.Matrix([model.initial.get(name, 0) for name in model.rates]).subs(constants)
     outputs = sp.Matrix(list(model.outputs.values())).subs(constants)
     if jacobian:
         s = sp.Matrix(len(x), len(p), lambda *_: sp.Dummy())
@@ -25,9 +23,7 @@ def solve_with_scipy(model, theta, jacobian=False):
         x = sp.Matrix([*x, *s])
 
     def function(expression):
-        made = sp.lambdify(
-            [idf.symbol("t"), list(x), list(p)], expression, dummify=True
-        )
+        made = sp.lambdify([idf.symbol("t"), list(x), list(p)], expression, dummify=True)
         return lambda t, values: np.array(made(t, values, theta), float)
 
     solution = solve_ivp(
@@ -40,8 +36,6 @@ def solve_with_scipy(model, theta, jacobian=False):
         atol=1e-16,
     )
     read = function(outputs)
-    readings = np.array(
-        [read(t, v) for t, v in zip(solution.t, solution.y.T, strict=True)]
-    )
+    readings = np.array([read(t, v) for t, v in zip(solution.t, solution.y.T, strict=True)])
     flat = readings.swapaxes(0, 1).reshape(-1, outputs.shape[1])
     return flat if jacobian else flat[:, 0]

@@ -33,9 +33,7 @@ def test_with_data_the_ranges_move_to_the_fit():
     model = idf.AlgebraicModel({"y": "a*t"}, {"a": 1}, noise=0.1)
     data = model.replace(times=[1, 2]).observations.assign(value=[50, 100])
     verdict = idf.analyze(model.with_data(data))["sfim"]
-    np.testing.assert_allclose(
-        [verdict["lower"], verdict["upper"]], [[25], [100]], 1e-6
-    )
+    np.testing.assert_allclose([verdict["lower"], verdict["upper"]], [[25], [100]], 1e-6)
 
 
 @pytest.mark.parametrize("values", [[103, 101, 100, 99, 98], [98, 101, 99, 102, 100]])

@@ -34,12 +34,8 @@ def test_page(page, tmp_path, monkeypatch, capsys):
     names = {"__name__": "__main__"}
     for kind, title, code, shown in BLOCK.findall(page.read_text()):
         if kind == "console":
-            for command, output in re.findall(
-                r"^\$ identframe (.*)\n([^$]*)", code, re.M
-            ):
-                done = CliRunner().invoke(
-                    app, shlex.split(command), catch_exceptions=False
-                )
+            for command, output in re.findall(r"^\$ identframe (.*)\n([^$]*)", code, re.M):
+                done = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
                 assert done.exit_code < 2, done.stderr
                 assert_shown(output or "...", done.stdout)
             continue

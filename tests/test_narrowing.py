@@ -13,9 +13,7 @@ def decay(energy, make=idf.AlgebraicModel):
     parameters = {"A": 2e9, "Ea": energy, "c0": 0.1}
     if make is idf.AlgebraicModel:
         return make(["c0*exp(-t*A*exp(-Ea/2478))"], parameters, times)
-    return make(
-        lambda A, Ea, c0: c0 * np.exp(-times * A * np.exp(-Ea / 2478)), parameters
-    )
+    return make(lambda A, Ea, c0: c0 * np.exp(-times * A * np.exp(-Ea / 2478)), parameters)
 
 
 @pytest.mark.parametrize("make", [idf.AlgebraicModel, idf.FunctionModel])

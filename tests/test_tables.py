@@ -45,9 +45,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, text):
 
 def test_other_encodings(read):
     assert read("time,y\nh,µM\n" + BODY, "cp1252").to_dict("list") == EXPECTED
-    assert (
-        read("time,y\n" + BODY, "utf-16", encoding="utf-16")["y"].tolist()[0] == 1234.5
-    )
+    assert read("time,y\n" + BODY, "utf-16", encoding="utf-16")["y"].tolist()[0] == 1234.5
     with pytest.raises(idf.InputError, match="encoding="):
         read("time,y\n" + BODY, "utf-16")
 
@@ -69,13 +67,9 @@ def test_a_column_of_counts_settles_what_its_commas_mean(read):
     assert table["y"].tolist() == [5, 14, 300, 2008, 5217, 14003]
 
 
-@pytest.mark.parametrize(
-    "cell", ["<0.05", "ca. 3", "#DIV/0!", "1_0", "10³", "5%", "(2)"]
-)
+@pytest.mark.parametrize("cell", ["<0.05", "ca. 3", "#DIV/0!", "1_0", "10³", "5%", "(2)"])
 def test_a_cell_that_is_no_number_is_named(read, cell):
-    with pytest.raises(
-        idf.InputError, match=r"'table.csv', row 4, column 'y'"
-    ) as error:
+    with pytest.raises(idf.InputError, match=r"'table.csv', row 4, column 'y'") as error:
         tables.numbers(read(f"time,y\n1,2.5\n\n2,{cell}\n")["y"])
     assert cell in str(error.value)
 
@@ -117,9 +111,7 @@ def test_missing_and_damaged_files(tmp_path):
 )
 def test_dates_in_their_usual_spellings(cells):
     found = tables.dates(pd.Series(cells, name="date"))
-    assert found.tolist() == list(
-        pd.to_datetime(["2024-01-31", "2024-02-02"], utc=True)
-    )
+    assert found.tolist() == list(pd.to_datetime(["2024-01-31", "2024-02-02"], utc=True))
 
 
 def test_the_order_of_day_and_month_is_not_guessed():
@@ -158,9 +150,7 @@ def test_a_workbook_with_notes_and_an_offset_table(tmp_path):
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     values=st.lists(st.floats(allow_nan=False), min_size=1, max_size=6),
-    style=st.sampled_from(
-        [(",", "."), (";", ","), (";", "."), ("\t", ","), ("|", ".")]
-    ),
+    style=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ","), ("|", ".")]),
 )
 def test_every_number_comes_back_exactly(tmp_path_factory, values, style):
     path = tmp_path_factory.mktemp("tables") / "table.csv"

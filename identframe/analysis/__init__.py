@@ -65,9 +65,7 @@ def analyze(
     given = load(given) if isinstance(given, str | Path) else given
     named = _identified(methods)
     design = next(filter(is_design, named), None)
-    runner = Runner(
-        given, design, n, seed, RunOptions(executor, store, timeout, max_runs)
-    )
+    runner = Runner(given, design, n, seed, RunOptions(executor, store, timeout, max_runs))
 
     if all(map(is_design, named)):
         run_defaults(runner)
@@ -99,7 +97,5 @@ def _identified(methods: Any) -> list[registry.Entry]:
             "A method is named twice. Run the second with reduce or interpret."
         )
     if len(designs := [method.name for method in named if is_design(method)]) > 1:
-        raise InputError(
-            f"{' and '.join(designs[:2])} both choose the samples. Name one."
-        )
+        raise InputError(f"{' and '.join(designs[:2])} both choose the samples. Name one.")
     return named

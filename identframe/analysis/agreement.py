@@ -8,9 +8,7 @@ import xarray as xr
 from identframe.results import record
 
 
-def explain(
-    results: Mapping[str, xr.Dataset], brief: Mapping[str, object]
-) -> list[str]:
+def explain(results: Mapping[str, xr.Dataset], brief: Mapping[str, object]) -> list[str]:
     """A line for each reducer that disagrees, or that agrees and has no line of its own."""
     lines = []
     for name, result in results.items():
@@ -19,9 +17,7 @@ def explain(
         if step["kind"] != "reducer" or found is None or "sfim" not in results:
             continue
         if found != results["sfim"]["dimension"]:
-            lines.append(
-                f"{name} counts {found}: {_why(found, result, results['sfim'])}."
-            )
+            lines.append(f"{name} counts {found}: {_why(found, result, results['sfim'])}.")
         elif name in brief:
             lines.append(f"{name} agrees, from the outputs alone.")
     return lines
@@ -30,9 +26,7 @@ def explain(
 def _why(found: int, result: xr.Dataset, sfim: xr.Dataset) -> str:
     if found < sfim["dimension"]:
         strength = float(np.sqrt(sfim["spectrum"][found] / sfim["spectrum"][0]))
-        return (
-            f"it misses a direction with {100 * strength:.2g}% of the strongest effect"
-        )
+        return f"it misses a direction with {100 * strength:.2g}% of the strongest effect"
     # Methods that work with flat subspaces of the parameters or of the outputs.
     if "directions" in result or ("spectrum" in result and "unexplained" not in result):
         return "it counts straight directions, and a curved combination takes several"

@@ -81,9 +81,7 @@ def _profiles_find_a_better_fit(runner: Runner) -> bool:
     if work > MOST_WORK_FOR_PROFILES:
         runner.notes.append("The method profile did not run: here it takes long.")
         return False
-    facts = (
-        record.facts(runner.results["formulas"]) if "formulas" in runner.results else {}
-    )
+    facts = record.facts(runner.results["formulas"]) if "formulas" in runner.results else {}
     found = facts.get("formulas") or facts.get("exact", ())
     unnamed = [text for text in found if text not in facts["names"]]
     profiles = runner.attempt("profile", seconds=20, formulas=unnamed)

@@ -61,15 +61,11 @@ def around_fit(
     nearer = _fit_near_declared_values(model, best) if may_refit else best
     if not np.allclose(nearer, best, rtol=NOTABLE_MOVE, atol=0):
         best = nearer
-        notes.append(
-            "The ranges lie around an equally good fit near the declared values."
-        )
+        notes.append("The ranges lie around an equally good fit near the declared values.")
     else:
         notes.append("The ranges explored lie around the best fit.")
     pairs = zip(model.parameters.items(), best, strict=True)
-    return model.replace(
-        parameters={name: around(p, value) for (name, p), value in pairs}
-    )
+    return model.replace(parameters={name: around(p, value) for (name, p), value in pairs})
 
 
 def left_to_default(model: Model) -> list[str]:
@@ -135,9 +131,7 @@ def _overshoots(model: Model, names: list[str]) -> pd.Series:
     # Two runs for each parameter, which alone moves to either end of its range.
     moved = np.repeat(pd.Index(model.parameters).get_indexer(names), 2)
     theta = np.tile(model.nominal, (len(moved), 1))
-    theta[range(len(moved)), moved] = np.ravel(
-        [model.parameters[n].range for n in names]
-    )
+    theta[range(len(moved)), moved] = np.ravel([model.parameters[n].range for n in names])
 
     def largest(readings: np.ndarray) -> np.ndarray:
         """Over each output's readings, which are the rows."""
@@ -155,9 +149,7 @@ def _overshoots(model: Model, names: list[str]) -> pd.Series:
 def _shrunk(parameter: Parameter, share: float) -> Parameter:
     value, (lower, upper) = parameter.value, parameter.range
     reach = share * (upper - lower) / 2
-    return replace(
-        parameter, range=(max(lower, value - reach), min(upper, value + reach))
-    )
+    return replace(parameter, range=(max(lower, value - reach), min(upper, value + reach)))
 
 
 def _directions(model: Model) -> float:

@@ -134,9 +134,7 @@ class Runner:
     @property
     def exact(self) -> bool:
         """Whether there is a model with derivatives of its own, and no budget of runs."""
-        return bool(
-            self.model and not self.model.differenced and not self.running.max_runs
-        )
+        return bool(self.model and not self.model.differenced and not self.running.max_runs)
 
     @property
     def cheap(self) -> bool:
@@ -163,13 +161,9 @@ class Runner:
     def _search(self, method: Entry, offered: dict[str, Any]) -> xr.Dataset:
         """A sampler that chooses its own runs. It may go on from an earlier fit."""
         if self.model is None:
-            raise InputError(
-                f"{method.name} needs a model, and these are finished runs."
-            )
+            raise InputError(f"{method.name} needs a model, and these are finished runs.")
         offered = {"starts": next(iter(self.fits.values()), None)} | offered
-        result = run_sampler(
-            self.model, self._made(method, offered), False, self.running
-        )
+        result = run_sampler(self.model, self._made(method, offered), False, self.running)
         if "estimates" in record.facts(result):  # it says all that earlier fits did
             self.brief |= dict.fromkeys(self.fits, 0)
         return result

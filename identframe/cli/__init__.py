@@ -163,9 +163,7 @@ def plugins() -> None:
     table = Table(*columns, last, box=None, pad_edge=False)
     for entry in sorted(found.entries.values(), key=lambda e: KINDS.index(e.kind)):
         about = (
-            ""
-            if entry.kind == "model"
-            else ", ".join(registry.options_of(entry.plugin))
+            "" if entry.kind == "model" else ", ".join(registry.options_of(entry.plugin))
         )
         if needs := getattr(entry.plugin, "needs", ()):
             about += f" (needs {', '.join(needs)})"

@@ -143,6 +143,4 @@ def _times(text: str | None) -> list[float] | None:
             return list(np.linspace(float(start), float(stop), int(count)))
     except ValueError:
         raise idf.InputError(f"--times is {text!r}. Write 1,2,5 or 0:10:21.") from None
-    raise idf.InputError(
-        f"--times is limited to {MAX_READINGS:,} readings. Ask for fewer."
-    )
+    raise idf.InputError(f"--times is limited to {MAX_READINGS:,} readings. Ask for fewer.")

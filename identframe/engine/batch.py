@@ -30,9 +30,7 @@ class Diagnostics(NamedTuple):
 
     failure: Any  # a `Failure`
     steps: Any
-    dip: (
-        Any  # the least that a logarithm's argument or a divisor was read at, in floors
-    )
+    dip: Any  # the least that a logarithm's argument or a divisor was read at, in floors
     peaks: Any  # each state's largest size
 
 

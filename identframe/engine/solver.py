@@ -46,9 +46,7 @@ class Solver:
         """The same with both tolerances scaled, and at most `max_steps`."""
         atol = self.atol and self.atol * rtol / self.rtol
         steps = int(self.max_steps * max(1, self.rtol / rtol) ** STEP_GROWTH)
-        return replace(
-            self, rtol=rtol, atol=atol, max_steps=min(steps, max_steps or steps)
-        )
+        return replace(self, rtol=rtol, atol=atol, max_steps=min(steps, max_steps or steps))
 
     def work(self, jacobian: bool) -> float:
         """Tangents times steps times states, for one sample."""

@@ -45,9 +45,7 @@ class XLAKernel:
                 carry, readings = jax.lax.scan(one_stop, program.carry, passed)
                 return *readings, jnp.array(program.finish(carry))
 
-            tangents = (
-                row[end:].reshape(2, -1).T if program.tangent else jnp.zeros((1, 0))
-            )
+            tangents = row[end:].reshape(2, -1).T if program.tangent else jnp.zeros((1, 0))
             each = jax.vmap(one_tangent, axis_name=TANGENTS, out_axes=(None, -1, None))
             return each(tangents)
 
@@ -65,9 +63,7 @@ class XLAKernel:
         with jax.enable_x64(True):
             results = self._run(rows, stops, passed)
         values, tangents, diagnostics[chosen] = (np.asarray(a)[:count] for a in results)
-        places = routes.place[chosen, None] + np.minimum(
-            passed, routes.stops[chosen, None]
-        )
+        places = routes.place[chosen, None] + np.minimum(passed, routes.stops[chosen, None])
         readings[places, :, 0] = values
         if tangents.size:
             readings[places, :, 1:-1] = tangents

@@ -94,9 +94,7 @@ class Model:
         if jacobian is None:
             return _unbatched(self.likelihood.terms(points, y).sum(axis=1), shape)
         score = self.likelihood.score_runs(points, y, jacobian, information=False)
-        return _unbatched(score.log_likelihood, shape), _unbatched(
-            score.gradient, shape
-        )
+        return _unbatched(score.log_likelihood, shape), _unbatched(score.gradient, shape)
 
     def run(self, theta: np.ndarray, jacobian: bool = False) -> Runs:
         """Readings for an (N, P) array, with derivatives if asked, and why any failed.

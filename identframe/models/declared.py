@@ -82,9 +82,7 @@ class Scope(NamedTuple):
         try:
             expression = parse(source, self.names, what, condition=condition)
         except ModelError:
-            wider = parse(
-                source, {*self.names, *self.results}, what, condition=condition
-            )
+            wider = parse(source, {*self.names, *self.results}, what, condition=condition)
             name = min({s.name for s in wider.free_symbols} - self.names)
             raise ModelError(
                 f"{what} uses {name!r}, which is only a result of the model. To use it "
@@ -97,12 +95,8 @@ class Scope(NamedTuple):
 def by_name(given: Any, what: str) -> dict[str, Any]:
     """A mapping whose keys, which may be sympy symbols or x(t), are now names."""
     if given is not None and not isinstance(given, Mapping):
-        raise ModelError(
-            f"{what} must be a mapping by name, not {type(given).__name__}."
-        )
-    return {
-        str(getattr(key, "name", key)): value for key, value in (given or {}).items()
-    }
+        raise ModelError(f"{what} must be a mapping by name, not {type(given).__name__}.")
+    return {str(getattr(key, "name", key)): value for key, value in (given or {}).items()}
 
 
 def check_distinct(**groups: Iterable[str]) -> None:
@@ -127,9 +121,7 @@ def resolve(expression: sp.Expr, values: Mapping[sp.Symbol, Expression]) -> sp.E
         return done[name]
 
     def written(item: sp.Expr, path: tuple[sp.Symbol, ...]) -> sp.Expr:
-        return item.xreplace(
-            {s: value(s, path) for s in item.free_symbols if s in values}
-        )
+        return item.xreplace({s: value(s, path) for s in item.free_symbols if s in values})
 
     done: dict[sp.Symbol, sp.Expr] = {}
     return written(expression, ())
@@ -141,9 +133,7 @@ def checked_times(given: Times, outputs: Iterable[str] | None = None) -> Any:
         return None
     if not isinstance(given, Mapping):
         return time_list(given, "times")
-    times = {
-        k: time_list(v, f"times[{k!r}]") for k, v in by_name(given, "times").items()
-    }
+    times = {k: time_list(v, f"times[{k!r}]") for k, v in by_name(given, "times").items()}
     problem = "times names {!r}, which is not an output."
     check_known(times, list(outputs or times), problem, ModelError)
     return times
@@ -153,9 +143,7 @@ def time_list(given: Any, what: str) -> np.ndarray:
     try:
         (length,) = np.shape(times := np.atleast_1d(np.array(given, float)))
     except (ValueError, TypeError):
-        raise ModelError(
-            f"{what} must be a list of numbers, such as [1, 2, 5]."
-        ) from None
+        raise ModelError(f"{what} must be a list of numbers, such as [1, 2, 5].") from None
     if not length:
         raise ModelError(f"{what} is empty. List at least one time, such as [1, 2, 5].")
     if np.isnan(times).any():

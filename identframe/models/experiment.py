@@ -109,9 +109,7 @@ class Event:
         if self.at is None:
             when = scope.read(self.when, "An event's condition", condition=True)
             if not isinstance(when, Boolean) or when.is_Symbol:
-                raise ModelError(
-                    f"when={self.when!r} is no comparison, such as 'x > c'."
-                )
+                raise ModelError(f"when={self.when!r} is no comparison, such as 'x > c'.")
         else:
             times = np.atleast_1d(np.array(self.at, object))
             at = [scope.read(time, "An event's time") for time in times]
@@ -154,9 +152,7 @@ class Table:
         i = max(after - 1, 0)
         if self.interpolation == "previous" or not 0 < after < len(self.times):
             return self.values[i], 0.0, 0.0
-        slope = (self.values[after] - self.values[i]) / (
-            self.times[after] - self.times[i]
-        )
+        slope = (self.values[after] - self.values[i]) / (self.times[after] - self.times[i])
         return self.values[i], self.times[i], slope
 
 

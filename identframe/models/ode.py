@@ -146,9 +146,7 @@ class ODEModel(SymbolicModel):
         if rtol == self.rtol and max_steps is None:
             return self
         model, solver = copy.copy(self), self._solver.at(rtol, max_steps)
-        model._set(
-            rtol=rtol, atol=solver.atol, max_steps=solver.max_steps, _solver=solver
-        )
+        model._set(rtol=rtol, atol=solver.atol, max_steps=solver.max_steps, _solver=solver)
         return model
 
 

@@ -104,18 +104,14 @@ def around(parameter: Parameter, value: float) -> Parameter:
         lower, upper = value - half, value + half
     moved = max(lower, least), min(upper, most)
     scale = parameter.scale if moved[0] > 0 else "linear"
-    return replace(
-        parameter, value=min(max(value, least), most), range=moved, scale=scale
-    )
+    return replace(parameter, value=min(max(value, least), most), range=moved, scale=scale)
 
 
 def _completed(given: Parameter) -> dict[str, Any]:
     """The fields, checked and with none left out. An error's text lacks the name."""
     value = given.value
     if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
-        raise ValueError(
-            f"{value!r} is no finite number. Give a value or (lower, upper)"
-        )
+        raise ValueError(f"{value!r} is no finite number. Give a value or (lower, upper)")
     explored, bounds = _pair(given.range, "range"), _pair(given.bounds, "bounds")
     lower, upper = explored or _default_range(value, bounds)
     if not math.isfinite(upper - lower):
@@ -131,9 +127,7 @@ def _completed(given: Parameter) -> dict[str, Any]:
         )
     if value is None:
         geometric = scale == "log"
-        value = (
-            math.sqrt(lower) * math.sqrt(upper) if geometric else (lower + upper) / 2
-        )
+        value = math.sqrt(lower) * math.sqrt(upper) if geometric else (lower + upper) / 2
 
     least, most = bounds or _default_bounds(value, lower, upper)
     inside = least <= value <= most and least <= lower <= upper <= most
@@ -173,9 +167,7 @@ def _pair(given: Any, what: str) -> Pair | None:
     if given is None:
         return None
     if np.shape(given) != (2,) or not all(isinstance(end, Real) for end in given):
-        raise ValueError(
-            f"its {what} must be two numbers (lower, upper), not {given!r}"
-        )
+        raise ValueError(f"its {what} must be two numbers (lower, upper), not {given!r}")
     lower, upper = map(float, given)
     if not lower < upper:
         raise ValueError(

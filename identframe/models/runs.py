@@ -26,9 +26,7 @@ class Runs(NamedTuple):
     failure: dict[int, str]
 
 
-def finished(
-    y: np.ndarray, jacobian: np.ndarray | None, failure: dict[int, str]
-) -> Runs:
+def finished(y: np.ndarray, jacobian: np.ndarray | None, failure: dict[int, str]) -> Runs:
     """Runs in which anything not finite has a reason, and fails its whole row."""
     for array, reason in ((y, NOT_FINITE), (jacobian, "a derivative is not finite")):
         if array is not None:
@@ -37,9 +35,7 @@ def finished(
     return blanked(y, jacobian, failure)
 
 
-def blanked(
-    y: np.ndarray, jacobian: np.ndarray | None, failure: dict[int, str]
-) -> Runs:
+def blanked(y: np.ndarray, jacobian: np.ndarray | None, failure: dict[int, str]) -> Runs:
     """Runs whose failures are all known already. Their rows are overwritten with NaN."""
     for row in failure:
         y[row] = np.nan

@@ -96,15 +96,11 @@ class SymbolicModel(Declared, _Dynamics):
             name: parse(given, names, f"The constant {name!r}")
             for name, given in self.constants.items()
         }
-        self._set(
-            constants={k: float(v) if v.is_number else v for k, v in read.items()}
-        )
+        self._set(constants={k: float(v) if v.is_number else v for k, v in read.items()})
         self._read_derived(names)
 
         def moves(expression: sp.Expr) -> bool:
-            return any(
-                s.name not in fixed for s in self.expand(expression).free_symbols
-            )
+            return any(s.name not in fixed for s in self.expand(expression).free_symbols)
 
         for name in (name for name, value in self.derived.items() if moves(value)):
             raise ModelError(
@@ -155,9 +151,7 @@ class SymbolicModel(Declared, _Dynamics):
         groups = [self.rates, self.initial, self.outputs]
         groups += [event.set for event in self.events]
         groups += [o for c in self.conditions.values() for o in c.overrides()]
-        found = [
-            getattr(v, "expression", v) for group in groups for v in group.values()
-        ]
+        found = [getattr(v, "expression", v) for group in groups for v in group.values()]
         for event in self.events:
             found += [event.when] if event.at is None else event.at
         return [self.expand(expression) for expression in found]
@@ -252,7 +246,5 @@ def _named_outputs(given: Any) -> dict[str, Any]:
         counts, pairs = Counter(plain), zip(plain, given, strict=True)
         given = {k if counts[k] == 1 else str(v): v for k, v in pairs}
     if not given:
-        raise ModelError(
-            "A model needs outputs: what is measured, as outputs={'y': 'x'}."
-        )
+        raise ModelError("A model needs outputs: what is measured, as outputs={'y': 'x'}.")
     return by_name(given, "outputs")

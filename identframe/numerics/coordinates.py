@@ -103,9 +103,7 @@ class Coordinates:
     def batch_width(self, readings: int) -> int:
         """How many points to evaluate at once, with Jacobians."""
         size = len(self.names)
-        return int(
-            np.clip(BATCH_ENTRIES // (size * (readings + size)), 2, MOST_AT_ONCE)
-        )
+        return int(np.clip(BATCH_ENTRIES // (size * (readings + size)), 2, MOST_AT_ONCE))
 
 
 def swapped(theta: np.ndarray, pairs: Any) -> np.ndarray:

@@ -171,9 +171,7 @@ def _evaluated(objective: Objective, points: np.ndarray) -> Iterator[Local]:
     """The objective at each point. Every kind of failure gets the value `inf`."""
     values, gradients, hessians = objective(points)
     sizes = np.abs(values) + np.abs(gradients).sum(1) + hessians.trace(0, 1, 2)
-    return map(
-        Local, np.where(sizes < HUGE, values, np.inf).tolist(), gradients, hessians
-    )
+    return map(Local, np.where(sizes < HUGE, values, np.inf).tolist(), gradients, hessians)
 
 
 def _requests(search: Search[Found], box: Box, deadline: float) -> Requests[Found]:

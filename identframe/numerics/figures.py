@@ -125,9 +125,7 @@ def predicted(true: np.ndarray, guessed: np.ndarray, names: list[str]) -> "Figur
     return drawing
 
 
-def modes(
-    values: np.ndarray, kept: np.ndarray, name: str, scale: str = "log"
-) -> "Figure":
+def modes(values: np.ndarray, kept: np.ndarray, name: str, scale: str = "log") -> "Figure":
     """A value for each mode, with those marked where the mask `kept` is true."""
     if not (values > 0).any():
         return message("Nothing varies")

@@ -42,9 +42,7 @@ class LinearReducer:
 
     def __post_init__(self) -> None:
         if not 0 < self.resolution < 1:
-            raise InputError(
-                "resolution must lie between 0 and 1; the default is 1e-3."
-            )
+            raise InputError("resolution must lie between 0 and 1; the default is 1e-3.")
 
     @property
     def sides(self) -> tuple[str, str]:
@@ -127,9 +125,7 @@ def ladder(
         ("null", slice(rank, None), plotting.GREY),
     ):
         if len(at := modes[part]):
-            axes.hlines(
-                spectrum[part], at - 0.4, at + 0.4, colour, label=name, linewidth=3
-            )
+            axes.hlines(spectrum[part], at - 0.4, at + 0.4, colour, label=name, linewidth=3)
     if resolution:
         cut = resolution**2 * largest
         axes.axhline(cut, color="black", linestyle=":", linewidth=1, label="resolution")

@@ -83,9 +83,7 @@ class Matcher:
         ends = minimise(misfit, box, tasks, width)
         return np.reshape([end.x[:-1] for end in ends], starts.shape)
 
-    def slide(
-        self, start: np.ndarray, preference: Preference, weak: float
-    ) -> np.ndarray:
+    def slide(self, start: np.ndarray, preference: Preference, weak: float) -> np.ndarray:
         """Move a matching point along `weak` directions to where the preference is least.
 
         Those may still spoil the match a little, so fit again afterwards.

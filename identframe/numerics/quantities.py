@@ -34,9 +34,7 @@ class Quantities:
         """(N, F), for `theta` of shape (N, P) or (P,)."""
         return self._points(theta, 1.0).values(self.expressions)
 
-    def gradients(
-        self, theta: np.ndarray, slopes: np.typing.ArrayLike = 1.0
-    ) -> np.ndarray:
+    def gradients(self, theta: np.ndarray, slopes: np.typing.ArrayLike = 1.0) -> np.ndarray:
         """(N, F, P), by the coordinates z for which `slopes` is dθ/dz."""
         return self._points(theta, slopes).gradients(self.expressions)
 

@@ -118,9 +118,7 @@ class Scaling:
     def without_nuisances(self, whole: np.ndarray) -> np.ndarray:
         """What of the columns of interest no nuisance parameter could undo."""
         columns, sizes, error = self._nuisances
-        return project_out(
-            whole[..., self.interest], whole[..., columns] / sizes, error
-        )
+        return project_out(whole[..., self.interest], whole[..., columns] / sizes, error)
 
     def of_others(self, jacobian: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """As a call, for other runs. Only for a scaling without levelling or logs."""

@@ -34,9 +34,7 @@ def trust_steps(requests: list[Step]) -> Iterable[tuple[np.ndarray, float, float
     """
     if not requests:
         return []
-    x, gradient, hessian, radius, lower, upper = map(
-        np.array, zip(*requests, strict=True)
-    )
+    x, gradient, hessian, radius, lower, upper = map(np.array, zip(*requests, strict=True))
     least, most = lower - x, upper - x
     free = ~((least >= 0) & (gradient >= 0) | (most <= 0) & (gradient <= 0))
     gradient = gradient * free
@@ -56,9 +54,7 @@ def trust_steps(requests: list[Step]) -> Iterable[tuple[np.ndarray, float, float
     gains = -np.vecdot(along, slopes + curvatures * along / 2)
     # A variable that reaches its bound must land on it, not a rounding short.
     ends = np.where(step <= least, lower, np.where(step >= most, upper, x + step))
-    return zip(
-        ends, gains.tolist(), np.linalg.norm(ends - x, axis=1).tolist(), strict=True
-    )
+    return zip(ends, gains.tolist(), np.linalg.norm(ends - x, axis=1).tolist(), strict=True)
 
 
 def restricted(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -70,9 +66,7 @@ def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def _damping(
-    curvatures: np.ndarray, slopes: np.ndarray, radius: np.ndarray
-) -> np.ndarray:
+def _damping(curvatures: np.ndarray, slopes: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """What must be added to the curvatures for the step to be no longer than radius."""
     damping = (np.abs(slopes) / radius[:, None] - curvatures).max(1).clip(min=0)
     for _ in range(DAMPING_ITERATIONS):

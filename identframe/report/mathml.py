@@ -111,6 +111,4 @@ class _Printer(MathMLPresentationPrinter):
             )
             cells = self._branch("mtd", self._print(value)), self._branch("mtd", *when)
             rows.append(self._branch("mtr", *cells))
-        return self._branch(
-            "mrow", self._leaf("mo", "{"), self._branch("mtable", *rows)
-        )
+        return self._branch("mrow", self._leaf("mo", "{"), self._branch("mtable", *rows))

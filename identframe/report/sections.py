@@ -105,17 +105,13 @@ def _fill(section: Section, dataset: xr.Dataset) -> None:
         if hasattr(plugin, "plot"):
             with _optional(section, "figure"):
                 kind = getattr(plugin, "plots", ["result"])[0]
-                section.picture = _picture(
-                    plugin.plot(dataset), f"{plugin.name}: {kind}"
-                )
+                section.picture = _picture(plugin.plot(dataset), f"{plugin.name}: {kind}")
         if hasattr(plugin, "table"):
             with _optional(section, "table"):
                 section.table = _without_declarations(plugin.table(dataset))
     if section.table is None:
         facts = {name: cell(v) for name, v in step["facts"].items() if v is not None}
-        section.facts = {
-            k: text for k, text in facts.items() if len(text) <= LONGEST_FACT
-        }
+        section.facts = {k: text for k, text in facts.items() if len(text) <= LONGEST_FACT}
 
 
 def _without_declarations(table: pd.DataFrame) -> pd.DataFrame:

@@ -113,9 +113,7 @@ class Accessor:
     def _able(self, action: str) -> Iterator[tuple[Any, xr.Dataset]]:
         """Each plugin that has the action, with the Dataset to give it."""
         parts = record.parts(self._result)
-        fits = [
-            p for p in parts if any("estimates" in s["facts"] for s in record.steps(p))
-        ]
+        fits = [p for p in parts if any("estimates" in s["facts"] for s in record.steps(p))]
         for part in fits[-1:] + parts:  # the latest estimates go first
             for step in reversed(record.steps(part)):
                 if action in step["actions"]:

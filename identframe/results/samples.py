@@ -41,9 +41,7 @@ def from_runs(
     """
     points, values = np.array(theta, float), np.array(y, float)
     if points.ndim != 2 or not points.size or len(values) != len(points):
-        raise InputError(
-            "theta must be (runs, parameters), and y have a row for each run."
-        )
+        raise InputError("theta must be (runs, parameters), and y have a row for each run.")
     if not np.isfinite(points).all():
         raise InputError("theta has values that are not finite. Remove those runs.")
     values = values.reshape(len(points), -1)

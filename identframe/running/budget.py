@@ -28,9 +28,7 @@ def cost(study: Study, count: int, jacobian: bool) -> int:
 def affordable(study: Study, most: int, jacobian: bool) -> int:
     """The largest number of samples, up to `most`, that fits what is left to spend."""
     counts = range(1, most + 1)
-    return bisect.bisect_right(
-        counts, study.left, key=lambda n: cost(study, n, jacobian)
-    )
+    return bisect.bisect_right(counts, study.left, key=lambda n: cost(study, n, jacobian))
 
 
 def check_budget(study: Study, count: int, jacobian: bool) -> None:

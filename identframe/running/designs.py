@@ -68,9 +68,7 @@ def write_design(
     header = ["'" * name.startswith(_FORMULA) + name for name in model.parameters]
     content = table.to_csv(index=False, header=header).encode()
     if Path(path).is_file() and Path(path).read_bytes() != content:
-        raise InputError(
-            f"{str(path)!r} exists, and may hold results. Name another file."
-        )
+        raise InputError(f"{str(path)!r} exists, and may hold results. Name another file.")
     with replacing(path) as draft:
         draft.write_bytes(content)
     return table

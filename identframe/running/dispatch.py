@@ -78,9 +78,7 @@ class Dispatcher:
                     while len(rows) and len(pending) < most and finished.empty():
                         share = max(self._least, len(rows) // most)
                         batch, rows = np.split(rows, [min(self._size[jacobian], share)])
-                        task = executor.submit(
-                            self._job.run, batch, theta[batch], jacobian
-                        )
+                        task = executor.submit(self._job.run, batch, theta[batch], jacobian)
                         pending[task] = batch
                         task.add_done_callback(finished.put)
                 except Exception as error:  # each kind of executor has its own
@@ -109,9 +107,7 @@ class Dispatcher:
         seconds = sum(block.seconds * len(block.rows) for block in blocks)
         arrays = [a for b in blocks for a in (b.y, b.jacobian) if a is not None]
         size = max(1, sum(array.nbytes for array in arrays))
-        fitting = count * min(
-            self._seconds / max(seconds, 1e-9), MOST_TASK_BYTES / size
-        )
+        fitting = count * min(self._seconds / max(seconds, 1e-9), MOST_TASK_BYTES / size)
         grown = max(GROWTH * count, self._size[jacobian])
         self._size[jacobian] = max(self._least, int(min(fitting, grown)))
         return seconds

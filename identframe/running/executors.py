@@ -32,9 +32,7 @@ def workers(
         Without a scheduler, this many workers on this machine, which need neither Dask
         nor `if __name__ == "__main__"`. With one, the number of workers to wait for.
     """
-    if count is not None and (
-        count < 1 or (not scheduler and count > MOST_LOCAL_WORKERS)
-    ):
+    if count is not None and (count < 1 or (not scheduler and count > MOST_LOCAL_WORKERS)):
         raise InputError(
             f"The number of workers is {count}. Give 1 to {MOST_LOCAL_WORKERS:,}."
         )

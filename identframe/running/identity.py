@@ -94,9 +94,7 @@ class _Walk:
             case FunctionType() if is_users(value.__module__):
                 self._follow_variables(value)
                 # Rewording the docstring changes nothing.
-                constants = [
-                    c for c in value.__code__.co_consts if c is not value.__doc__
-                ]
+                constants = [c for c in value.__code__.co_consts if c is not value.__doc__]
                 code = value.__code__.replace(co_consts=tuple(constants))
                 return [code, value.__defaults__, value.__kwdefaults__]
             case type():
@@ -132,9 +130,7 @@ class _Walk:
         if not self._is_new(function):
             return
         code, values = function.__code__, []
-        for name, cell in zip(
-            code.co_freevars, function.__closure__ or (), strict=True
-        ):
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # not yet assigned
                 values.append((name, cell.cell_contents))
         names, modules = _names_in(code), set()
@@ -144,9 +140,7 @@ class _Walk:
             is_module = isinstance(value, ModuleType) and value not in modules
             if is_module and is_users(value.__name__):
                 modules.add(value)
-                values += [
-                    (f"{name}.{k}", v) for k, v in vars(value).items() if k in names
-                ]
+                values += [(f"{name}.{k}", v) for k, v in vars(value).items() if k in names]
 
     def _is_new(self, item: Any) -> bool:
         is_new = item not in self._followed

@@ -93,9 +93,7 @@ class OpenStore:
             self._check_model(store.trust)
             (self.died,) = self._one("PRAGMA user_version")
             # Until it is closed, the file says that its study died.
-            with contextlib.suppress(
-                sqlite3.OperationalError
-            ):  # a full disk can be read
+            with contextlib.suppress(sqlite3.OperationalError):  # a full disk can be read
                 self._one("PRAGMA user_version = 1")
             on_error.pop_all()
 
@@ -131,9 +129,7 @@ class OpenStore:
         blocks = []
         with self._explained():
             for row, point in enumerate(theta):
-                if found := self._one(
-                    _FIND_RUN, _bytes(point), jacobian, self._timeout
-                ):
+                if found := self._one(_FIND_RUN, _bytes(point), jacobian, self._timeout):
                     layout, y, slopes, reason, seconds = found
                     layout = tuple(map(tuple, json.loads(layout)))
                     y = y and _array(y)[None]
@@ -153,9 +149,7 @@ class OpenStore:
                 None if block.jacobian is None else _bytes(block.jacobian[i]),
                 block.reason.encode(errors="replace").decode(),
                 block.seconds,
-                self._timeout
-                if block.reason == TIMED_OUT.format(self._timeout)
-                else None,
+                self._timeout if block.reason == TIMED_OUT.format(self._timeout) else None,
             )
             for block in blocks
             if block.reason != LOST
@@ -169,24 +163,18 @@ class OpenStore:
 
     def _prepare(self) -> None:
         # Held until closed, so that two studies never make the same runs.
-        self._file.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT"
-        )
+        self._file.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
         if self._one("PRAGMA application_id") != (APPLICATION_ID,):
             if self._one("SELECT 1 FROM sqlite_master"):
                 raise sqlite3.DatabaseError("it is another program's database")
             self._file.executescript(_SCHEMA)
         # Held exclusively, the log needs no shared memory, and so works over NFS.
-        self._file.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
-        )
+        self._file.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
 
     def _check_model(self, trust: bool) -> None:
         with self._file as file:
             stored = file.execute("SELECT name, digest FROM parts")
-            if changed := [
-                name for name, old in stored if self._parts.get(name) != old
-            ]:
+            if changed := [name for name, old in stored if self._parts.get(name) != old]:
                 file.execute(_CLEAR_IF_ALL_FAILED)
             if not self._one("SELECT 1 FROM runs"):
                 file.execute("DELETE FROM design")

@@ -54,9 +54,7 @@ class RunOptions:
         if timeout is not None and not (
             isinstance(timeout, Real) and 0 < timeout < LONGEST_TIMEOUT
         ):
-            raise InputError(
-                f"timeout is {timeout!r}. Give a positive number of seconds."
-            )
+            raise InputError(f"timeout is {timeout!r}. Give a positive number of seconds.")
         if runs is not None and not (isinstance(runs, Integral) and runs > 0):
             raise InputError(f"max_runs is {runs!r}. Give a whole number from 1 up.")
         if not isinstance(self.store, str | os.PathLike | Store | None):

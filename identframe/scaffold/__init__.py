@@ -31,9 +31,7 @@ def new_plugin(name: str, kind: str = "reducer", folder: str | Path = ".") -> Pa
         raise InputError(f"The name {name!r} is taken. Choose another.")
     target = Path(folder, name)
     if target.exists():
-        raise InputError(
-            f"{str(target)!r} already exists. Choose another name or place."
-        )
+        raise InputError(f"{str(target)!r} already exists. Choose another name or place.")
     try:
         for path, text in _files(name, kind).items():
             (target / path).parent.mkdir(parents=True, exist_ok=True)

@@ -178,9 +178,7 @@ def canonical(expression: sp.Basic) -> sp.Expr:
                 "terms once its switches are written out. Nest fewer of them."
             )
         return rule(*arguments)
-    if isinstance(
-        expression, (sp.Add, sp.Mul, sp.Pow, Power, Select, Step, *ELEMENTARY)
-    ):
+    if isinstance(expression, (sp.Add, sp.Mul, sp.Pow, Power, Select, Step, *ELEMENTARY)):
         unchanged = tuple(arguments) == expression.args
         return expression if unchanged else expression.func(*arguments)
     raise ModelError(

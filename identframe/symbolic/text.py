@@ -121,11 +121,7 @@ def to_text(expression: sp.Basic) -> str:
 class _Printer(StrPrinter):
     def _print_Symbol(self, expression: sp.Symbol) -> str:
         name = str(expression.name)
-        return (
-            name
-            if re.fullmatch(r"[^\W\d]\w*", name)
-            else f"`{name.replace('`', '``')}`"
-        )
+        return name if re.fullmatch(r"[^\W\d]\w*", name) else f"`{name.replace('`', '``')}`"
 
     def _print_Exp1(self, expression: sp.Basic) -> str:
         return "exp(1)"
@@ -221,9 +217,7 @@ class _Reader:
             case ast.UnaryOp(op=ast.Not()):
                 return sp.Not(truth(node.operand))
             case ast.BoolOp(op=op, values=values):
-                return (sp.And if isinstance(op, ast.And) else sp.Or)(
-                    *map(truth, values)
-                )
+                return (sp.And if isinstance(op, ast.And) else sp.Or)(*map(truth, values))
             case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
                 sides = [number(side) for side in (node.left, *node.comparators)]
                 pairs = zip(ops, sides, sides[1:], strict=False)
@@ -248,9 +242,7 @@ class _Reader:
             hint = "Is a * missing?" if name in self.names else suggest(name, FUNCTIONS)
             if name.lower() in ("if_else", "ifelse", "iff", "where"):
                 hint = "Write 'a if condition else b'."
-            raise ModelError(
-                f"{self.what} calls {name!r}, which is no function. {hint}"
-            )
+            raise ModelError(f"{self.what} calls {name!r}, which is no function. {hint}")
         if (name == "Piecewise") != any(isinstance(a, tuple) for a in arguments):
             raise ValueError("pairs belong in Piecewise((value, condition), ...)")
         if name in ("And", "Or", "Not", "Xor"):
@@ -295,9 +287,7 @@ def _as_truth(value: Any) -> Boolean:
     return value if is_truth else _compared(sp.Ne, _as_number(value), sp.S.Zero)
 
 
-def _compared(
-    relation: Callable[..., Boolean], left: sp.Expr, right: sp.Expr
-) -> Boolean:
+def _compared(relation: Callable[..., Boolean], left: sp.Expr, right: sp.Expr) -> Boolean:
     """sympy writes out every case of the switches within a condition."""
     if switches := sp.Tuple(left, right).atoms(sp.Piecewise, sp.ITE):
         if len(switches) > MAX_SWITCHES:

@@ -21,11 +21,7 @@ from identframe.symbolic.canonical import (
 )
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{
-        kind: getattr(lax, kind.__name__)
-        for kind in ELEMENTARY
-        if kind is not sp.loggamma
-    },
+    **{kind: getattr(lax, kind.__name__) for kind in ELEMENTARY if kind is not sp.loggamma},
     sp.exp: arithmetic.exp,
     sp.loggamma: lax.lgamma,
     Step: lambda x: lax.select(lax.gt(x, 0.0), 1.0, 0.0),

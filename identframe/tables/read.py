@@ -198,9 +198,7 @@ def _frame(rows: Rows, name: str, expect: set[str]) -> pd.DataFrame:
     top = max(list(rows)[:HEAD_ROWS], key=merit)
     header = rows[top]
     if _count_values(header) == len(_filled(header)):
-        raise InputError(
-            f"{name} has no header. Add a first row that names the columns."
-        )
+        raise InputError(f"{name} has no header. Add a first row that names the columns.")
     body = _body({line: row for line, row in rows.items() if line > top}, name, expect)
 
     width = max(position for position, cell in enumerate(header) if cell != "") + 1

@@ -71,9 +71,7 @@ def checks(
     return [Check(trial.plugin.name, rule, trial) for rule in methods.RULES[kind]]
 
 
-def check(
-    kind: str, plugin: Any, *, model: Model | None = None, **options: Any
-) -> None:
+def check(kind: str, plugin: Any, *, model: Model | None = None, **options: Any) -> None:
     """Run all of `checks`, and raise at the first that fails, naming it."""
     for each in checks(kind, plugin, model=model, **options):
         try:

@@ -37,17 +37,13 @@ class Trial:
     def given(self) -> xr.Dataset:
         """What a reducer or interpreter starts from. A few of its runs have failed."""
         samples = idf.sample(self.model, "sobol", n=RUNS, jacobian=True)
-        rows = np.setdiff1d(np.flatnonzero(samples["ok"]), samples["probe"])[
-            :FAILED_RUNS
-        ]
+        rows = np.setdiff1d(np.flatnonzero(samples["ok"]), samples["probe"])[:FAILED_RUNS]
         about = record.read(samples)
         about["reasons"].append("failed on purpose, by identframe.testing")
         samples["y"][rows] = samples["jacobian"][rows] = np.nan
         samples["ok"][rows], samples["failure"][rows] = False, len(about["reasons"])
         samples = samples.assign_attrs(record.attributes(about))
-        return (
-            samples if self.kind == "reducer" else self._read_by(self.plugin, samples)
-        )
+        return samples if self.kind == "reducer" else self._read_by(self.plugin, samples)
 
     @functools.cached_property
     def result(self) -> xr.Dataset:
@@ -61,9 +57,7 @@ class Trial:
         return idf.interpret(self.given.copy(deep=True), self.plugin, model=self.model)
 
     def _read_by(self, interpreter: Any, samples: xr.Dataset) -> xr.Dataset:
-        source = registry.identify(
-            getattr(interpreter, "reads", None) or DEFAULT_REDUCER
-        )
+        source = registry.identify(getattr(interpreter, "reads", None) or DEFAULT_REDUCER)
         if source.kind == "reducer":
             return idf.reduce(samples, source.name)
         earlier = self._read_by(source.plugin, samples)

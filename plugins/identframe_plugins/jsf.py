@@ -111,9 +111,7 @@ class JointlySmooth:
     def _labels(self) -> list[str]:
         return [", ".join(np.atleast_1d(view)) for view in self.views]
 
-    def transform(
-        self, ds: xr.Dataset, theta: Any = None, y: Any = None
-    ) -> xr.DataArray:
+    def transform(self, ds: xr.Dataset, theta: Any = None, y: Any = None) -> xr.DataArray:
         """The common variables at new parameters or readings."""
         return transform_by_regression(ds, theta, y)
 

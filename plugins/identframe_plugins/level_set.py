@@ -91,9 +91,7 @@ class LevelSet:
                 "Widen the ranges or the tolerance; for noisy data, use fit."
             )
         x = x[reached]
-        patterns = target.strong_patterns(
-            target.residuals(x[:COUNTED])[1], self.tolerance
-        )
+        patterns = target.strong_patterns(target.residuals(x[:COUNTED])[1], self.tolerance)
         pinned = np.bincount(patterns.any(axis=1).sum(axis=1)).argmax()
         result = xr.Dataset(
             {
@@ -123,9 +121,7 @@ class LevelSet:
         outputs = model.observations["output"].to_numpy(str)
         given = model.evaluate() if self.target is None else self.target
         y = np.full(len(outputs), np.nan)
-        for name, values in (
-            given.items() if isinstance(given, Mapping) else [("", given)]
-        ):
+        for name, values in given.items() if isinstance(given, Mapping) else [("", given)]:
             if name and name not in outputs:
                 raise idf.InputError(
                     f"target names {name!r}, which is no output. "
@@ -151,9 +147,7 @@ class LevelSet:
         x[short] = target.fit(x[short], depth, ITERATIONS)
         return x
 
-    def _preferred(
-        self, x: np.ndarray, target: Matcher
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _preferred(self, x: np.ndarray, target: Matcher) -> tuple[np.ndarray, np.ndarray]:
         """The points in order of preference, after the best have slid to their optima."""
         preference = _preference(self.prefer, target)
         values = preference(x)[0]
@@ -238,9 +232,7 @@ def _scales(model: idf.Model, target: np.ndarray) -> np.ndarray:
     # A small target among readings that span decades is met to its own size, as far as
     # the solver can.
     own_size = np.abs(target) + np.sqrt(model.accuracy) * np.abs(y).max(axis=0)
-    moves = np.where(
-        np.ptp(np.sign(y), axis=0) == 0, np.minimum(moves, own_size), moves
-    )
+    moves = np.where(np.ptp(np.sign(y), axis=0) == 0, np.minimum(moves, own_size), moves)
     # What no parameter moves, such as a total, shows only the solver's error.
     return np.where(Scaling(pilot).used, moves, np.abs(target).max() or 1)
 

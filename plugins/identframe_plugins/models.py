@@ -12,9 +12,7 @@ def _within(
 ) -> dict[str, idf.Parameter]:
     """Parameters whose ranges reach this share of their values to either side."""
     return {
-        name: idf.Parameter(
-            value, ((1 - share) * value, (1 + share) * value), scale=scale
-        )
+        name: idf.Parameter(value, ((1 - share) * value, (1 + share) * value), scale=scale)
         for name, value in values.items()
     }
 
@@ -75,12 +73,8 @@ def msp_reduced() -> idf.Model:
         initial={"S0": 5},
         outputs=["S2"],
         parameters={
-            "kappa1": idf.Parameter(
-                0.66 * 0.71 * 6700 / 6719, (0.8 * 0.467, 1.2 * 0.467)
-            ),
-            "kappa2": idf.Parameter(
-                0.66 * 0.97 * 5200 / 14400, (0.8 * 0.232, 1.2 * 0.232)
-            ),
+            "kappa1": idf.Parameter(0.66 * 0.71 * 6700 / 6719, (0.8 * 0.467, 1.2 * 0.467)),
+            "kappa2": idf.Parameter(0.66 * 0.97 * 5200 / 14400, (0.8 * 0.232, 1.2 * 0.232)),
             "pi": idf.Parameter(5200 / 14400, (0.8 * 0.362, 1.2 * 0.362)),
         },
         times=range(2, 21, 2),

@@ -47,9 +47,7 @@ class Neural(Maps):
         # The hidden layers learn what a linear fit leaves, at one size for every target.
         slopes = np.linalg.lstsq(x, y)[0]
         left = standardise(y - x @ slopes)
-        start = Network.linear(
-            0 * slopes, self.widths, np.random.default_rng(self.seed)
-        )
+        start = Network.linear(0 * slopes, self.widths, np.random.default_rng(self.seed))
         trained = minimise(loss, start, (x, left), steps=self.steps, seed=self.seed)
         return trained.refitted(x, y)
 

@@ -79,9 +79,7 @@ class PrincipalComponents:
             }
         )
 
-    def transform(
-        self, ds: xr.Dataset, theta: Any = None, y: Any = None
-    ) -> xr.DataArray:
+    def transform(self, ds: xr.Dataset, theta: Any = None, y: Any = None) -> xr.DataArray:
         """The components of new readings, or of new parameters if `on` says so."""
         on = ds["embedded"].item()
         wanted, asked = ("y", y) if on == "outputs" else ("theta", theta)

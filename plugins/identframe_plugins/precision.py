@@ -146,9 +146,7 @@ class Precision:
         shown = table.loc[known.index[:LISTED]]
         for name, _, value, error, relative, approximate in shown.itertuples():
             share = f" ({views.percent(relative)})" if value else ""
-            lines.append(
-                f"  {name} = {value:.4g} ± {error:.2g}{share}{' *' * approximate}"
-            )
+            lines.append(f"  {name} = {value:.4g} ± {error:.2g}{share}{' *' * approximate}")
         if len(known) > LISTED:
             lines.append(f"  and {len(known) - LISTED} more in the table")
         if shown["approximate"].any():

@@ -43,9 +43,7 @@ class _Random:
     def __post_init__(self) -> None:
         _check_count(self.n)
         if not isinstance(self.seed, int | np.integer) or self.seed < 0:
-            raise idf.InputError(
-                f"The seed is {self.seed!r}. Give a whole number from 0."
-            )
+            raise idf.InputError(f"The seed is {self.seed!r}. Give a whole number from 0.")
 
     def __call__(self, model: idf.Model) -> xr.Dataset:
         return _design(from_unit_cube(self.cube(model), model.parameters))
@@ -125,9 +123,7 @@ class Grid:
     def __call__(self, model: idf.Model) -> xr.Dataset:
         _check_count(self.n)
         count = len(model.parameters)
-        levels = (
-            int((self.n + 0.5) ** (1 / count)) if self.levels is None else self.levels
-        )
+        levels = int((self.n + 0.5) ** (1 / count)) if self.levels is None else self.levels
         if levels < 2:
             raise idf.InputError(
                 f"A grid needs two levels of each parameter, so n=2**{count} or more. "

@@ -128,9 +128,7 @@ class Surface:
 
     def table(self, result: xr.Dataset) -> pd.DataFrame:
         """The held-out share of the variance that the leading coordinates explain."""
-        return pd.DataFrame(
-            {k: result[k].to_series() for k in EXPLAINED if k in result}
-        )
+        return pd.DataFrame({k: result[k].to_series() for k in EXPLAINED if k in result})
 
     def plot(self, result: xr.Dataset, kind: str | None = None) -> "Figure":
         name = "projected_y" if kind == "projection" else "surface_y"
@@ -157,9 +155,7 @@ class _Response:
         return cls(fitted, x.min(axis=0), x.max(axis=0), y.mean(axis=0), y.std(axis=0))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self.mean + self.spread * self.fitted(
-            _shrunk(x, self.upper - self.lower)
-        )
+        return self.mean + self.spread * self.fitted(_shrunk(x, self.upper - self.lower))
 
 
 def _shrunk(x: np.ndarray, widths: np.ndarray) -> np.ndarray:

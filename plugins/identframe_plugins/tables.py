@@ -208,9 +208,7 @@ def _by_run(
     runs = theta.groupby([point, repeat])
     times, place = np.unique(time, return_inverse=True)
     if runs.ngroups * len(times) > SPARSEST * len(time):
-        raise idf.InputError(
-            "The runs are read at different times. Use one list for all."
-        )
+        raise idf.InputError("The runs are read at different times. Use one list for all.")
     gathered = np.full((runs.ngroups, len(outputs), len(times)), np.nan)
     gathered[runs.ngroup(), :, place] = y
     readings = outputs.to_frame().merge(pd.DataFrame({"time": times}), how="cross")
@@ -220,9 +218,7 @@ def _by_run(
 def _varying(theta: pd.DataFrame) -> pd.DataFrame:
     fixed = theta.columns[theta.nunique() == 1]
     if len(fixed) == theta.shape[1]:
-        raise idf.InputError(
-            "No parameter varies between these runs. Add runs that do."
-        )
+        raise idf.InputError("No parameter varies between these runs. Add runs that do.")
     if len(fixed):
         _warn(f"Left out, since the runs never vary them: {listing(fixed)}.")
     return theta.drop(columns=fixed)

@@ -49,9 +49,7 @@ def _options():
     )
     add("--jobs", type=int, default=2, help="sections side by side (%(default)s)")
     add("--stored", action="store_true", help="reuse the peers' figures; only print")
-    add(
-        "--only", nargs="+", metavar="ROW", help="these problems or plugins; only print"
-    )
+    add("--only", nargs="+", metavar="ROW", help="these problems or plugins; only print")
     options = parser.parse_args()
     for name in set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {name!r}: choose from {', '.join(SECTIONS)}")

@@ -20,9 +20,7 @@ class SciPyCycle:
     """
 
     def __init__(self, model, rtol):
-        names = [
-            list(map(idf.symbol, each)) for each in (model.rates, model.parameters)
-        ]
+        names = [list(map(idf.symbol, each)) for each in (model.rates, model.parameters)]
         self.rates = sp.lambdify(names, list(model.rates.values()), "math", cse=True)
         self.start = [float(model.initial[state]) for state in model.rates]
         self.index, self.rtol = list(model.rates).index("Mb"), rtol

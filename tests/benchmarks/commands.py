@@ -87,7 +87,5 @@ def commands(options):
         packages = (["new-plugin", name] for name in ("one", "two"))
         rows.append(_row(folder, "`new-plugin`", *packages))
         imports = duration(best(_python, folder, "-c", "import jax, sympy, xarray"))
-    rows.append(
-        {"Command": "For scale: importing JAX, sympy and xarray", "Cold": imports}
-    )
+    rows.append({"Command": "For scale: importing JAX, sympy and xarray", "Cold": imports})
     yield Table("commands", rows)

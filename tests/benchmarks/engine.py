@@ -42,9 +42,7 @@ def _row(name, model, peers):
     )
     jacobian = per_point(matched.jacobian, theta, JACOBIANS_AT_ONCE)
     solves = jacobian / (peer["seconds"] / cells["Ratio"]) / len(model.parameters)
-    return (
-        {"Model": name} | cells | {"Jacobian, in solves per parameter": figure(solves)}
-    )
+    return {"Model": name} | cells | {"Jacobian, in solves per parameter": figure(solves)}
 
 
 def _compiling(links):

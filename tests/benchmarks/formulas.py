@@ -32,9 +32,7 @@ def judge(case, result):
     """Whether it is the planted set, whether it is wrongly complete, and what it lacks."""
     points = fresh_points(case.model)
     names = [*points.names, *CONSTANTS]
-    found = points.gradients(
-        idf.parse(text, names) for text in result["formula"].values
-    )
+    found = points.gradients(idf.parse(text, names) for text in result["formula"].values)
     truth = points.gradients(case.formulas)
     angle = scores.at_most_points(scores.angles(found, scores.span(truth)))
     is_whole = found.shape == truth.shape and angle < SAME and bool(result["complete"])
@@ -93,9 +91,7 @@ def _regress(case, formula, reduction):
 
     points, nominal = fresh_points(case.model), case.model.nominal
     theta = reduction["theta"].values
-    target = scores.Points(points.names, theta, constants=CONSTANTS).values([formula])[
-        :, 0
-    ]
+    target = scores.Points(points.names, theta, constants=CONSTANTS).values([formula])[:, 0]
     regressor = SymbolicRegressor(random_state=0).fit(theta / nominal, target)
     steps, at = 1e-6 * np.eye(len(nominal)), points.theta / nominal
     slopes = [

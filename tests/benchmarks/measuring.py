@@ -92,9 +92,7 @@ def elsewhere(function, *arguments, python=sys.executable, **variables):
 def _answer(letter):
     function, arguments = pickle.loads(letter.read_bytes())
     result = pkgutil.resolve_name(f"tests.benchmarks.{function}")(*arguments)
-    letter.write_bytes(
-        pickle.dumps([*result] if inspect.isgenerator(result) else result)
-    )
+    letter.write_bytes(pickle.dumps([*result] if inspect.isgenerator(result) else result))
 
 
 if __name__ == "__main__":

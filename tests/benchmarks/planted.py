@@ -130,8 +130,7 @@ def _draw_names(rng, count, taken):
     old = [str(name) for name in rng.permutation(list(taken))]
     new = (f"p{i}" for i in itertools.count(len(taken) + 1))
     return [
-        old.pop() if old and rng.uniform() < SHARING else next(new)
-        for _ in range(count)
+        old.pop() if old and rng.uniform() < SHARING else next(new) for _ in range(count)
     ]
 
 
@@ -153,9 +152,7 @@ def _approximate(rng, size):
             source, product = (f"{step[place]}{index}" for place in (0, 5))
             rate = idf.to_text(law.xreplace(renaming))
             reactions.append(f"{source} -> {product}; ({rate})*{source}")
-        formulas += [
-            idf.parse(f, [*letters, *CONSTANTS]).xreplace(renaming) for f in slow
-        ]
+        formulas += [idf.parse(f, [*letters, *CONSTANTS]).xreplace(renaming) for f in slow]
         kinds += [kind] * len(slow)
         initial[f"A{index}"] = 1
         outputs[f"y{index}"] = f"B{index}"

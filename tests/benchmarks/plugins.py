@@ -17,9 +17,7 @@ from tests.benchmarks.tables import Table, duration, figure
 
 RUNS = {"small": 1024, "many": 10_240, "wide": 1024}
 #: These grow with the model rather than with the runs.
-WIDE = (
-    "fit profile level_set formulas check precision design fixing alternatives regimes"
-)
+WIDE = "fit profile level_set formulas check precision design fixing alternatives regimes"
 WIDE = {*WIDE.split(), "structural"}
 #: These are given the true formulas.
 TOLD = {"check", "candidates", "harmonics", "neural"}

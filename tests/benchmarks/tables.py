@@ -55,9 +55,7 @@ def _replace(pattern, text):
     if not pages:
         raise LookupError(f"No page of the manual has a place for:\n{text}")
     for page in pages:
-        page.write_text(
-            re.sub(pattern, lambda _: text, page.read_text("utf-8")), "utf-8"
-        )
+        page.write_text(re.sub(pattern, lambda _: text, page.read_text("utf-8")), "utf-8")
 
 
 def figure(number):

@@ -149,9 +149,7 @@ def test_a_primitive_that_llvm_lacks_goes_to_xla():
 )
 def test_functions_and_their_derivatives(name):
     expression = idf.parse(f"{name}(a)", "a")
-    exact = [
-        float(e.subs(idf.symbol("a"), 0.3)) for e in (expression, expression.diff())
-    ]
+    exact = [float(e.subs(idf.symbol("a"), 0.3)) for e in (expression, expression.diff())]
     check(idf.AlgebraicModel({"y": expression}, {"a": 0.3}), exact[0], exact[1:])
 
 

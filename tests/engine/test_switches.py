@@ -13,9 +13,7 @@ E = np.e
 
 
 def one_state(rate, parameters, times, initial=0, **options):
-    return idf.ODEModel(
-        {"x": rate}, {"x": initial}, ["x"], parameters, times, **options
-    )
+    return idf.ODEModel({"x": rate}, {"x": initial}, ["x"], parameters, times, **options)
 
 
 def reason(model):
@@ -177,9 +175,7 @@ def test_chatter_fails_the_run_by_name():
 
 
 def test_a_measured_input_is_interpolated_and_held(backend):
-    model = one_state(
-        "k*T", {"k": 1}, [0.5, 2, 4], inputs={"T": idf.Table([1, 3], [1, 3])}
-    )
+    model = one_state("k*T", {"k": 1}, [0.5, 2, 4], inputs={"T": idf.Table([1, 3], [1, 3])})
     check(model, [0.5, 2.5, 8], [0.5, 2.5, 8])
 
 
@@ -203,9 +199,7 @@ def test_sensitivities_survive_preequilibration(backend):
 def test_a_result_does_not_depend_on_the_call_before():
     model = rested()
     first = model.evaluate()
-    assert model.run(np.array([[2.0, 0.0]])).failure == {
-        0: "no steady state was reached"
-    }
+    assert model.run(np.array([[2.0, 0.0]])).failure == {0: "no steady state was reached"}
     assert model.evaluate() == first
 
 

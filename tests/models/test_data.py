@@ -115,9 +115,7 @@ def test_a_misspelt_column_is_not_dropped_in_silence(file):
         PAIR.with_data(file("time,y,zz|1,2,3"))
 
 
-@pytest.mark.parametrize(
-    "text", ["time,condition,y|1,LOW,2|1,high,7", "t,low,high|1,2,7"]
-)
+@pytest.mark.parametrize("text", ["time,condition,y|1,LOW,2|1,high,7", "t,low,high|1,2,7"])
 def test_conditions_by_row_or_by_column(file, text):
     model = DOSED.with_data(file(text), noise=1)
     assert rows(model, "condition", "value") == [("low", 2), ("high", 7)]
@@ -155,9 +153,7 @@ def test_censored_readings(file, text, censored):
 
 def test_at_most_five_counts_include_five(file):
     model = LINE.with_data(file("time,y|1,<=5|1,<5"), noise="poisson", censored=True)
-    assert model.log_likelihood() == pytest.approx(
-        stats.poisson(2).logcdf([5, 4]).sum()
-    )
+    assert model.log_likelihood() == pytest.approx(stats.poisson(2).logcdf([5, 4]).sum())
 
 
 def test_each_output_without_a_width_gets_a_nuisance_parameter(file):

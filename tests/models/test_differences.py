@@ -48,9 +48,7 @@ def test_units_change_no_verdict(outputs, parameter):
 def test_a_loose_solver_invents_no_direction(method, rtol):
     def two_compartments(a, b, c, d):
         rates = np.array([[-a - b, d], [b, -c - d]])
-        solved = solve_ivp(
-            lambda t, x: rates @ x, (0, 8), [1, 0], method, TIMES, rtol=rtol
-        )
+        solved = solve_ivp(lambda t, x: rates @ x, (0, 8), [1, 0], method, TIMES, rtol=rtol)
         return solved.y[0]
 
     # The transfer function has three coefficients.

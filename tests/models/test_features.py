@@ -61,9 +61,7 @@ def hopf(signal):
     return idf.ODEModel(rates, {"x": 0.1}, {"T": idf.Period(signal)}, parameters)
 
 
-@pytest.mark.parametrize(
-    "signal", ["x", "x + 4*x*y"], ids=["one maximum", "two maxima"]
-)
+@pytest.mark.parametrize("signal", ["x", "x + 4*x*y"], ids=["one maximum", "two maxima"])
 def test_the_period_of_a_limit_cycle(signal):
     check(hopf(signal), np.pi, [-np.pi / 2, -np.pi / 2])
 

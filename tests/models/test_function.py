@@ -137,9 +137,7 @@ def test_readings_are_ordered_by_condition_then_output_then_time():
 )
 def test_a_wrong_declaration_is_named(options, complaint):
     with pytest.raises(idf.ModelError, match=complaint):
-        idf.FunctionModel(
-            decay, **{"parameters": {"a": 1, "b": 1}} | options
-        ).evaluate()
+        idf.FunctionModel(decay, **{"parameters": {"a": 1, "b": 1}} | options).evaluate()
 
 
 def test_jax_gives_exact_derivatives_in_double_precision():
@@ -180,9 +178,7 @@ def test_an_estimated_width_has_no_effect_on_the_readings():
 
 def test_a_subclass_with_its_own_observations_takes_data():
     class Timed(Decay):
-        observations = pd.DataFrame(
-            {"output": "y", "condition": "default", "time": TIMES}
-        )
+        observations = pd.DataFrame({"output": "y", "condition": "default", "time": TIMES})
 
     measured = Timed().with_data(pd.DataFrame({"time": [1.0], "y": [0.7]}), noise=0.1)
     assert idf.sample(measured, "nominal")["y"].item() == pytest.approx(2 / np.e)

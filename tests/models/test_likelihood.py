@@ -42,9 +42,7 @@ class Decay(idf.Model):
 def decay(noise, values=COUNTS, **columns):
     model = Decay()
     assert len(model.nominal) == 3
-    data = (
-        None if values is None else model.observations.assign(value=values, **columns)
-    )
+    data = None if values is None else model.observations.assign(value=values, **columns)
     return model.replace(noise=noise, data=data)
 
 
@@ -156,9 +154,7 @@ def test_negative_binomial_tends_to_poisson():
     assert score.gradient[0] == pytest.approx(poisson.gradient[0], abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    "noise", ["20%", "s", noise_of("laplace"), noise_of("lognormal")]
-)
+@pytest.mark.parametrize("noise", ["20%", "s", noise_of("laplace"), noise_of("lognormal")])
 def test_without_data_the_optimum_is_the_nominal_point(noise):
     model = decay(noise, None)
     nearby = model.nominal * np.exp(np.random.default_rng(0).normal(0, 0.1, (200, 3)))
@@ -198,9 +194,7 @@ def test_each_row_may_have_its_own_noise():
 @pytest.mark.parametrize("noise", ["poisson", "y/10", idf.Noise(0.1, "lognormal")])
 def test_a_reading_that_is_always_zero_adds_nothing(noise):
     with_zero = idf.AlgebraicModel({"y": "a*t"}, {"a": 2}, times=[0, 1], noise=noise)
-    score, other = (
-        m.likelihood.score() for m in (with_zero, with_zero.replace(times=[1]))
-    )
+    score, other = (m.likelihood.score() for m in (with_zero, with_zero.replace(times=[1])))
     assert score.log_likelihood == pytest.approx(other.log_likelihood)
     assert score.gradient == pytest.approx(other.gradient)
     assert (score.root**2).sum() == pytest.approx((other.root**2).sum())

@@ -114,9 +114,7 @@ def test_fix_and_replace_make_new_models():
 
 def test_a_model_that_has_run_still_pickles():
     model = idf.ODEModel(**DECAY)
-    assert np.array_equal(
-        model.evaluate(), pickle.loads(pickle.dumps(model)).evaluate()
-    )
+    assert np.array_equal(model.evaluate(), pickle.loads(pickle.dumps(model)).evaluate())
 
 
 def test_reactions_take_stoichiometry_sources_and_held_species():
@@ -134,9 +132,7 @@ def test_reactions_take_stoichiometry_sources_and_held_species():
     }
 
 
-@pytest.mark.parametrize(
-    "line", ["A -> B", "A = B; k", "A -> B -> C; k", "A - B -> C; k"]
-)
+@pytest.mark.parametrize("line", ["A -> B", "A = B; k", "A -> B -> C; k", "A - B -> C; k"])
 def test_a_malformed_reaction_is_quoted(line):
     with pytest.raises(idf.ModelError, match=f"reaction '{line}'"):
         idf.ODEModel.from_reactions([line], {}, ["A"], {"k": 1}, [1])

@@ -23,18 +23,14 @@ def matrix(result):
 def test_the_examples_match_their_integrals(name, count, reference):
     expected, result = reference(name), active(name, 4096, scaling="none")
     # Sobol's error at 4,096 points is about 1e-4 for such smooth functions.
-    assert matrix(result) == pytest.approx(
-        np.array(expected["C_mean"]["matrix"]), rel=2e-3
-    )
+    assert matrix(result) == pytest.approx(np.array(expected["C_mean"]["matrix"]), rel=2e-3)
     assert result["dimension"] == count
     scaled = active(name, 4096, output_scaling="none")
     boxed = expected["C_mean_box_scaled_to_minus1_1"]["matrix"]
     assert matrix(scaled) == pytest.approx(np.array(boxed), rel=2e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "regime"), [("siwr", "normal"), ("siwr_fast", "fast")]
-)
+@pytest.mark.parametrize(("name", "regime"), [("siwr", "normal"), ("siwr_fast", "fast")])
 def test_siwr_and_its_cost_match_quadrature(name, regime, reference):
     model, expected = idf.load(name), reference("siwr_subspace")[regime]
     for each, letter in ((model, "y"), (model.cost(), "q")):
@@ -78,9 +74,7 @@ def test_failed_runs_are_left_out_counted_and_located():
         lambda a, b: np.nan if a > 0.75 else a**2 + b, {"a": (0, 1), "b": (0, 1)}
     )
     result = active(model, 256, scaling="none")
-    assert matrix(result) == pytest.approx(
-        np.array([[0.75, 0.75], [0.75, 1]]), rel=5e-3
-    )
+    assert matrix(result) == pytest.approx(np.array([[0.75, 0.75], [0.75, 1]]), rel=5e-3)
     assert "(25%), at large a" in result.idf.summary()
     assert np.isnan(result["effective"].values[~result["ok"].values]).all()
 
@@ -101,9 +95,7 @@ def test_units_do_not_decide(power):
 def test_the_sign_is_the_same_for_every_seed(seed):
     model = idf.AlgebraicModel({"y": "(a - 2*b)**2"}, {"a": (-1, 1), "b": (-1, 1)})
     result = active(model, 16, "uniform", seed)
-    assert result["directions"].values[:, 0] == pytest.approx(
-        np.array([-1, 2]) / 5**0.5
-    )
+    assert result["directions"].values[:, 0] == pytest.approx(np.array([-1, 2]) / 5**0.5)
 
 
 def test_a_few_steep_runs_are_named_and_the_stable_answer_shown():
@@ -124,9 +116,7 @@ def test_a_few_steep_runs_are_named_and_the_stable_answer_shown():
 def test_streamed_samples_give_the_same_average():
     model = idf.load("example3")
     streamed = idf.sample(model, "sobol", n=1024, jacobian="average")
-    assert matrix(idf.reduce(streamed, "active")) == pytest.approx(
-        matrix(active(model))
-    )
+    assert matrix(idf.reduce(streamed, "active")) == pytest.approx(matrix(active(model)))
     with pytest.raises(idf.InputError, match="jacobian=True"):
         idf.reduce(streamed, "active", scaling="none")
 

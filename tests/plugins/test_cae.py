@@ -51,9 +51,7 @@ def test_the_four_maps_agree():
     test = held_out(result)
     back = result.idf.inverse(test["effective"], test["redundant"])
     np.testing.assert_allclose(back, test["theta"], rtol=1e-6)
-    np.testing.assert_allclose(
-        result.idf.predict(test["effective"]), test["y"], rtol=1e-3
-    )
+    np.testing.assert_allclose(result.idf.predict(test["effective"]), test["y"], rtol=1e-3)
     estimated = result.idf.transform(y=test["y"])
     np.testing.assert_allclose(estimated, test["effective"], atol=5e-3)
     assert not result.idf.inverse([0.0], [0, 0])["outside"]

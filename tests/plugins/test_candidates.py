@@ -9,9 +9,7 @@ def check(reduction, formulas, **options):
     return idf.interpret(reduction, "candidates", formulas=formulas, **options)
 
 
-@pytest.mark.parametrize(
-    "formulas", [KAPPA, [KAPPA[0], "kr2/(kf2*kcat2)", "kr2/kcat2"]]
-)
+@pytest.mark.parametrize("formulas", [KAPPA, [KAPPA[0], "kr2/(kf2*kcat2)", "kr2/kcat2"]])
 def test_both_of_the_papers_triplets_pass(formulas):
     result = check(maps("msp"), formulas)
     assert result["one_to_one"]

@@ -47,9 +47,7 @@ def test_a_counter_example_shares_the_values_but_not_the_outputs(formulas):
     change = abs(model.evaluate(pair[0]) - model.evaluate(pair[1])) / result["y"].std(
         "sample"
     )
-    assert float(change.max()) == pytest.approx(
-        float(result["largest_change"]), rel=1e-4
-    )
+    assert float(change.max()) == pytest.approx(float(result["largest_change"]), rel=1e-4)
 
 
 def test_simulation_sees_a_fold_that_gradients_cannot():

@@ -51,9 +51,7 @@ def test_a_prior_steers_the_fit_but_stays_out_of_the_likelihood():
     ).with_data(pd.DataFrame({"y": [3.0]}))
     fit = idf.fit(model)
     assert fit["best"].item() == pytest.approx(2, abs=1e-4)
-    assert fit["best_log_likelihood"] == pytest.approx(
-        model.log_likelihood([2]), abs=1e-3
-    )
+    assert fit["best_log_likelihood"] == pytest.approx(model.log_likelihood([2]), abs=1e-3)
     assert "priors on a" in fit.idf.summary()
 
 
@@ -85,9 +83,7 @@ def test_a_fit_does_not_drift_along_a_ridge():
     model = idf.AlgebraicModel(
         {"y": "a*b*t/(c*d + t)"}, dict.fromkeys("abcd", 1.0), noise=0.01
     )
-    fit = idf.fit(
-        model.with_data(pd.DataFrame({"t": TIMES, "y": VALUES + 9})), starts=1
-    )
+    fit = idf.fit(model.with_data(pd.DataFrame({"t": TIMES, "y": VALUES + 9})), starts=1)
     a, b, c, d = fit["best"].values
     assert [a / b, c / d] == pytest.approx([1, 1], rel=0.01)
 
@@ -102,9 +98,7 @@ def test_a_parameter_comes_back_from_a_plateau():
     model = idf.AlgebraicModel(
         {"y": "1 + k"}, {"k": idf.Parameter(1.0, bounds=(1e-12, 1e6))}, noise=0.1
     )
-    assert idf.fit(model, starts={"k": 1e-11})["best"].item() == pytest.approx(
-        1, abs=1e-4
-    )
+    assert idf.fit(model, starts={"k": 1e-11})["best"].item() == pytest.approx(1, abs=1e-4)
 
 
 def test_a_black_box_that_fails_in_places_is_fitted():
@@ -199,8 +193,7 @@ def test_sfim_knows_the_optimum_of_a_cost_for_a_stationary_point(name):
     if name == "line":
         best = iter(idf.fit(model := line())["best"].values)
         fitted = {
-            k: dataclasses.replace(p, value=next(best))
-            for k, p in model.parameters.items()
+            k: dataclasses.replace(p, value=next(best)) for k, p in model.parameters.items()
         }
         model = model.replace(parameters=fitted)
     at = idf.reduce(idf.sample(model.cost(), "nominal", jacobian=True))

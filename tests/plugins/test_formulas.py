@@ -196,9 +196,7 @@ def test_fast_binding_gives_the_textbook_constants():
     )
     result = find(inhibited)
     apparent = ["kcat", "(kr + kcat)/kf*(1 + I*ki/kd)"]
-    assert_same_information(
-        result["rough_formula"].values, apparent, result, {"I": 0.8}
-    )
+    assert_same_information(result["rough_formula"].values, apparent, result, {"I": 0.8})
 
 
 def test_a_direction_that_fades_in_some_runs_keeps_its_formula():

@@ -16,9 +16,7 @@ def msp():
 def kappa(samples):
     kf1, kr1, kcat1, kf2, kr2, kcat2 = samples["theta"].values.T
     share = kcat2 / (kr2 + kcat2)
-    return np.column_stack(
-        [0.66 * kf1 * kcat1 / (kr1 + kcat1), 0.66 * kf2 * share, share]
-    )
+    return np.column_stack([0.66 * kf1 * kcat1 / (kr1 + kcat1), 0.66 * kf2 * share, share])
 
 
 def percent(guessed, true):
@@ -35,9 +33,7 @@ def test_kappa_from_the_coordinates(msp):
 
 def test_kappa_from_new_behaviours(msp):
     new = runs("msp", 100, seed=1)
-    assert (
-        percent(msp.idf.predict(y=new["y"], to="formulas"), kappa(new)) < FLOOR
-    ).all()
+    assert (percent(msp.idf.predict(y=new["y"], to="formulas"), kappa(new)) < FLOOR).all()
 
 
 def test_behaviour_from_kappa():

@@ -59,9 +59,7 @@ def test_units_do_not_decide_what_is_shared(unit):
 
 def test_unrelated_views_share_nothing():
     rng = np.random.default_rng(0)
-    result = idf.reduce(
-        idf.from_runs(rng.random((600, 2)), rng.random((600, 2))), "jsf"
-    )
+    result = idf.reduce(idf.from_runs(rng.random((600, 2)), rng.random((600, 2))), "jsf")
     assert result["dimension"] == 0
     assert "none found" in result.idf.summary()
 
@@ -75,9 +73,7 @@ def test_three_views_share_only_what_all_hold():
     z, p, q = np.random.default_rng(0).uniform(-1, 1, (3, 1000))
     y = np.column_stack([z + p, z - p, np.exp(z) + q, q])
     samples = idf.from_runs(np.column_stack([z, p]), y)
-    result = idf.reduce(
-        samples, "jsf", views=["parameters", ["y1", "y2"], ["y3", "y4"]]
-    )
+    result = idf.reduce(samples, "jsf", views=["parameters", ["y1", "y2"], ["y3", "y4"]])
     assert result["dimension"] == 1
     assert rank_correlation(result["effective"][:, 0], z) > 0.99
 

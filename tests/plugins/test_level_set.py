@@ -54,9 +54,7 @@ def test_a_small_target_in_a_wide_range_is_met_to_its_own_size():
 def test_the_preferred_point_is_the_optimum_along_the_set(prefer, tmp_path):
     level_set("two_compartment", n=16, prefer=prefer).idf.save(tmp_path / "set.nc")
     result, s = idf.load(tmp_path / "set.nc"), 2**0.5
-    assert result["best"].values == pytest.approx(
-        [2 - s, s, 2 - 1 / s, 1 / s], abs=1e-3
-    )
+    assert result["best"].values == pytest.approx([2 - s, s, 2 - 1 / s, 1 / s], abs=1e-3)
     assert (np.diff(result["preference"]) >= 0).all()
     assert len(result.idf.plot().axes) == 6
 

@@ -4,18 +4,14 @@ from numpy.testing import assert_allclose
 
 import identframe as idf
 
-NAMES = (
-    "product example1 example2 example3 msp msp_reduced enzyme two_compartment pellet"
-)
+NAMES = "product example1 example2 example3 msp msp_reduced enzyme two_compartment pellet"
 
 
 @pytest.mark.parametrize("name", [*NAMES.split(), "siwr", "siwr_fast"])
 def test_outputs_and_jacobians_match_the_reference(name, reference, backend):
     model, known = idf.load(name), reference(name.removesuffix("_fast"))
     assert list(model.parameters) == known["parameter_names"]
-    points = [
-        p for p in known["points"] if (p.get("label") == "fast") == ("fast" in name)
-    ]
+    points = [p for p in known["points"] if (p.get("label") == "fast") == ("fast" in name)]
     assert points
     for point in points:
         theta = np.array(point["parameters"])

@@ -88,9 +88,7 @@ def test_with_data_the_estimated_noise_is_used():
     model = idf.AlgebraicModel({"y": "a*t + c"}, {"a": 2, "c": 5})
     model = model.with_data(pd.DataFrame({"time": TIMES, "y": [7.1, 8.8, 11.2, 13]}))
     expected = regression_errors(model.parameters["sd_y"].value)
-    assert list(errors(precision(model, formulas=[])).values()) == pytest.approx(
-        expected
-    )
+    assert list(errors(precision(model, formulas=[])).values()) == pytest.approx(expected)
 
 
 def test_without_noise_there_is_no_answer():

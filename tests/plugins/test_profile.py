@@ -32,9 +32,7 @@ def test_an_end_set_by_another_bound_says_so():
     box = {"a": (0.01, 100), "b": (0.5, 2)}
     result = idf.profile(one_reading("a*b", box, 1, 0.1, derived={"ab": "a*b"}))
     low, high = 1 - 0.1 * Z, 1 + 0.1 * Z
-    assert pieces(result, "a") == [
-        near(low / 2, 2 * high, "other bound", "other bound")
-    ]
+    assert pieces(result, "a") == [near(low / 2, 2 * high, "other bound", "other bound")]
     assert pieces(result, "b") == [(None, None, "open", "open")]
     assert pieces(result, "ab") == [near(low, high, "threshold", "threshold")]
     assert "both ends are set by the bounds of b" in result.idf.summary()
@@ -55,9 +53,7 @@ def test_a_bound_that_only_touches_a_steep_valley_sets_no_end():
 
 def test_the_end_of_the_search_is_no_end_of_the_interval():
     result = idf.profile(one_reading("1/(1 + k)", {"k": (0.01, 1000)}, 0.1, 0.1))
-    assert pieces(result, "k") == [
-        near(1 / (0.1 + 0.1 * Z) - 1, None, "threshold", "open")
-    ]
+    assert pieces(result, "k") == [near(1 / (0.1 + 0.1 * Z) - 1, None, "threshold", "open")]
     assert result.idf.table().loc["k", "interval"] == "[2.38, open)"
 
 
@@ -91,9 +87,7 @@ def test_a_second_optimum_can_widen_an_interval_that_holds_it():
         outputs, {"a": (0, 10), "b": idf.Parameter(-1, (-2, 2), (-2, 2))}
     )
     result = idf.profile(model.replace(noise={"u": 1e-4, "v": 1}), parameters="a")
-    assert pieces(result, "a") == [
-        near(5 - Z, 5 + Z, "threshold", "threshold", rel=1e-4)
-    ]
+    assert pieces(result, "a") == [near(5 - Z, 5 + Z, "threshold", "threshold", rel=1e-4)]
 
 
 def test_a_better_optimum_restarts_the_profiles():
@@ -146,9 +140,7 @@ def test_level_and_degrees_of_freedom_set_the_threshold():
 
 
 def test_default_bounds_stand_for_none():
-    result = idf.profile(
-        one_reading("a*b", {"a": 1, "b": 3}, 2, 0.1, derived={"r": "a/b"})
-    )
+    result = idf.profile(one_reading("a*b", {"a": 1, "b": 3}, 2, 0.1, derived={"r": "a/b"}))
     assert set(result["reason"].values.ravel()) == {"open"}
     assert result.idf.to_dict()["methods"]["profile"]["constant"] == {
         "a*b": pytest.approx(2, rel=1e-4)
@@ -171,9 +163,7 @@ def test_a_factor_that_may_come_near_zero_is_open_there():
 
 
 def test_an_undefined_quantity_fails_alone():
-    result = idf.profile(
-        one_reading("a", {"a": 1}, 1, 0.1, derived={"r": "sqrt(a - 3)"})
-    )
+    result = idf.profile(one_reading("a", {"a": 1}, 1, 0.1, derived={"r": "sqrt(a - 3)"}))
     assert result["reason"].values[:, 0].tolist() == [["threshold"] * 2, ["failed"] * 2]
 
 
@@ -186,12 +176,8 @@ def test_subsets_leave_one_redundant_direction_for_each_profile():
     )
     result = idf.profile(model, subset=True)
     assert result["held"].sum("parameter").values.tolist() == [1, 1, 1, 2, 2]
-    assert pieces(result, "d") == [
-        near(2 - 0.1 * Z, 2 + 0.1 * Z, "threshold", "threshold")
-    ]
-    assert pieces(result, "p") == [
-        near(8 - 0.1 * Z, 8 + 0.1 * Z, "threshold", "threshold")
-    ]
+    assert pieces(result, "d") == [near(2 - 0.1 * Z, 2 + 0.1 * Z, "threshold", "threshold")]
+    assert pieces(result, "p") == [near(8 - 0.1 * Z, 8 + 0.1 * Z, "threshold", "threshold")]
     chosen = idf.profile(model, parameters="a", subset=["c"])
     assert chosen.idf.to_dict()["methods"]["profile"]["constant"] == {
         "a*c": pytest.approx(4, rel=1e-4)
@@ -231,15 +217,11 @@ def test_a_saved_profile_plots_its_threshold_and_relationships(tmp_path):
     assert "p10 + p12 = 2" in result.idf.summary()
 
 
-@pytest.mark.parametrize(
-    ("name", "regime"), [("siwr", "normal"), ("siwr_fast", "fast")]
-)
+@pytest.mark.parametrize(("name", "regime"), [("siwr", "normal"), ("siwr_fast", "fast")])
 def test_siwr_profiles_match_the_reference(name, regime, reference):
     model, points = idf.load(name), reference("siwr")["betaW_profiles"][regime]
     for point in points[:: len(points) - 1]:
-        held = model.with_data(
-            model.observations.assign(value=model.evaluate()), noise=1
-        )
+        held = model.with_data(model.observations.assign(value=model.evaluate()), noise=1)
         held = held.fix(betaW=point["parameters"][1])
         squares = held.cost().evaluate(idf.fit(held, starts=1)["best"])[0]
         assert squares == pytest.approx(point["sum_of_squares"], rel=1e-3)
@@ -262,9 +244,7 @@ def test_angola_under_least_squares_determines_only_a_product(shared):
     model, best = idf.load("siwr").with_data(counts), result["best_log_likelihood"]
     for name, side in (("betaI", 1), ("k", 0)):
         refit = idf.fit(model.fix(**{name: pieces(result, name)[0][side]}), starts=8)
-        assert 2 * (best - refit["best_log_likelihood"]) == pytest.approx(
-            Z**2, abs=0.01
-        )
+        assert 2 * (best - refit["best_log_likelihood"]) == pytest.approx(Z**2, abs=0.01)
     assert "determine betaW*xi = 0.00602" in result.idf.summary()
 
 

@@ -19,10 +19,7 @@ def test_designs_are_uniform_on_each_scale_and_seeded(name):
 
 def test_the_normal_design_is_cut_off_at_the_range():
     unit = to_unit(idf.sample(MODEL, "normal", n=2000)["theta"], MODEL.parameters)
-    assert (
-        stats.kstest(unit.ravel(), stats.truncnorm(-3, 3, scale=1 / 3).cdf).pvalue
-        > 0.01
-    )
+    assert stats.kstest(unit.ravel(), stats.truncnorm(-3, 3, scale=1 / 3).cdf).pvalue > 0.01
 
 
 def test_a_grid_includes_the_ends():

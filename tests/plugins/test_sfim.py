@@ -68,8 +68,7 @@ def test_failed_runs_are_counted_and_located():
     assert np.isfinite(result["spectrum"]).all()
     assert (np.isnan(result["effective"]).any("component") == ~result["ok"]).all()
     assert (
-        "32 of 128 runs failed (25%), at large a (above about 0.7"
-        in result.idf.summary()
+        "32 of 128 runs failed (25%), at large a (above about 0.7" in result.idf.summary()
     )
     assert "covers only the rest" in result.idf.summary()
 

@@ -48,9 +48,7 @@ def test_a_failed_write_leaves_the_earlier_file(result, tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(idf.InputError, match="No space left"):
         result.idf.save(path)
-    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [
-        (path.name, "earlier")
-    ]
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [(path.name, "earlier")]
 
 
 def test_a_file_that_cannot_be_read_says_why(result, tmp_path):

@@ -31,8 +31,7 @@ def test_the_average_is_that_of_the_jacobians_it_never_holds():
 
 def test_active_reads_the_average():
     streamed, whole = (
-        idf.reduce(idf.sample(MODEL, n=64, jacobian=j), "active")
-        for j in ("average", True)
+        idf.reduce(idf.sample(MODEL, n=64, jacobian=j), "active") for j in ("average", True)
     )
     np.testing.assert_allclose(streamed["spectrum"], whole["spectrum"], atol=1e-12)
 
@@ -44,15 +43,11 @@ def test_later_chunks_count_as_much_as_the_first(monkeypatch):
     factor = idf.sample(model, n=4096, jacobian="average")["average_factor"].values
     total = (factor.mT @ factor).sum(0)
     # Sobol points integrate a parabola to about 1/n.
-    assert total / total[1, 1] == pytest.approx(
-        np.array([[4 / 3, 1], [1, 1]]), abs=1e-3
-    )
+    assert total / total[1, 1] == pytest.approx(np.array([[4 / 3, 1], [1, 1]]), abs=1e-3)
 
 
 def test_a_weak_direction_survives_the_sum():
-    model = idf.AlgebraicModel(
-        ["a + b", "a + (1 + 1e-9)*b"], {"a": (0, 1), "b": (0, 1)}
-    )
+    model = idf.AlgebraicModel(["a + b", "a + (1 + 1e-9)*b"], {"a": (0, 1), "b": (0, 1)})
     factor = idf.sample(model, n=5000, jacobian="average")["average_factor"].values
     values = np.linalg.svd(factor.reshape(-1, 2), compute_uv=False)
     assert values[1] / values[0] == pytest.approx(1e-9 / 4, rel=1e-4)

@@ -214,9 +214,7 @@ def test_a_run_killed_from_outside_is_made_again(calls):
             os.kill(os.getpid(), signal.SIGKILL)
         return a
 
-    assert idf.sample(idf.FunctionModel(simulate, PARAMETERS), n=4, timeout=60)[
-        "ok"
-    ].all()
+    assert idf.sample(idf.FunctionModel(simulate, PARAMETERS), n=4, timeout=60)["ok"].all()
     assert len(calls.read()) == 5
 
 

@@ -51,9 +51,7 @@ def study(tmp_path):
 
     def start(n, count=0, room=0):
         command = [sys.executable, "study.py", str(n), str(count), str(room)]
-        return subprocess.Popen(
-            command, cwd=tmp_path, stderr=subprocess.PIPE, text=True
-        )
+        return subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
 
     return start, lambda: (tmp_path / "calls").read_text().split()
 
@@ -129,9 +127,7 @@ def test_a_finished_study_is_read_back_and_extended(store):
 def test_differences_are_stored_too(store):
     first = idf.sample(counted()[0], n=8, jacobian=True, store=store)
     model, seen = counted()
-    xr.testing.assert_identical(
-        idf.sample(model, n=8, jacobian=True, store=store), first
-    )
+    xr.testing.assert_identical(idf.sample(model, n=8, jacobian=True, store=store), first)
     assert not seen
 
 

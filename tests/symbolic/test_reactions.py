@@ -15,9 +15,7 @@ def test_rates_are_the_stoichiometric_matrix_times_the_laws(steps):
     def written(side):
         return " + ".join(f"{n} {x}" for n, x in zip(side, "ABC", strict=True) if n)
 
-    lines = [
-        f"{written(a)} -> {written(b)}; k*A^{i + 1}" for i, (a, b) in enumerate(steps)
-    ]
+    lines = [f"{written(a)} -> {written(b)}; k*A^{i + 1}" for i, (a, b) in enumerate(steps)]
     lines.append("A + B + C -> A + B + C; A")
     model = idf.ODEModel.from_reactions(lines, {}, ["A"], {"k": 1}, [1])
     laws = [idf.symbol("k") * idf.symbol("A") ** (i + 1) for i in range(len(steps))]

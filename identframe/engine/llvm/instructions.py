@@ -118,9 +118,7 @@ class Code:
                 return self.emit(real, f"fneg {a}")
             case "select_n":
                 no, yes = rest
-                return (
-                    no if no == yes else self.emit(no.type, f"select {a}, {yes}, {no}")
-                )
+                return no if no == yes else self.emit(no.type, f"select {a}, {yes}, {no}")
             case "clamp":
                 return apply("min", apply("max", a, rest[0]), rest[1])
             case "is_finite":

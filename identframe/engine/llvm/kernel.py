@@ -81,9 +81,7 @@ class _Run(Memory):
         """What the lanes' rows hold: route, direction and seed if any, and the rest."""
         head, tangent = len(Route._fields), []
         size = head + self.program.lane_size
-        rows = self.rows(
-            "%lanes", lanes, self.plus(size, self.times("%most_tangents", 2))
-        )
+        rows = self.rows("%lanes", lanes, self.plus(size, self.times("%most_tangents", 2)))
         numbers = self.read(rows, size)
         route = Route._make(numbers[:head])
         if self.program.tangent:

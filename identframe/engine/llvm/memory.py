@@ -67,9 +67,7 @@ class Memory(Function):
 
     def read(self, rows: Value, count: int) -> list[Value]:
         self.copy("gather", rows, first := self.reserve(count), count)
-        return [
-            self.load(self.module.real, "%scratch", first + i) for i in range(count)
-        ]
+        return [self.load(self.module.real, "%scratch", first + i) for i in range(count)]
 
     def write(self, rows: Value, values: list[Value]) -> None:
         first = self.reserve(len(values))

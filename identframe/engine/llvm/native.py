@@ -16,9 +16,7 @@ from identframe.engine.batch import Batch
 LIBM = {"exp", "log", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
 LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma"}
 
-_HEADER = struct.Struct(
-    "3q"
-)  # the numbers of readings, diagnostics and scratch vectors
+_HEADER = struct.Struct("3q")  # the numbers of readings, diagnostics and scratch vectors
 _llvm = threading.Lock()
 
 
@@ -70,9 +68,7 @@ class NativeKernel:
             # The engine owns the code, so it must live as long as the pointer.
             empty, machine = llvm.parse_assembly(""), host().machine()
             self._engine = llvm.create_mcjit_compiler(empty, machine)
-            self._engine.add_object_file(
-                llvm.ObjectFileRef.from_data(code[_HEADER.size :])
-            )
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code[_HEADER.size :]))
             self._engine.finalize_object()
             address = self._engine.get_function_address("run")
         arguments = [ctypes.c_void_p] * 6 + [ctypes.c_int64] * 2

@@ -113,9 +113,7 @@ class Variation:
         if name == "while":
             first = options["cond_nconsts"]
             last = first + options["body_nconsts"]
-            return self.of_carry(
-                options["body_jaxpr"], inputs[first:last], inputs[last:]
-            )
+            return self.of_carry(options["body_jaxpr"], inputs[first:last], inputs[last:])
         if inner := called(equation):
             return self._of_results(inner.jaxpr, inputs)
         if name == "optimization_barrier":

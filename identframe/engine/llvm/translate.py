@@ -43,9 +43,7 @@ class Function(Code):
         """Slots for every tangent, and one to spare before them."""
         return self.reserve(1 + MOST_TANGENTS) + 1
 
-    def inline(
-        self, closed: Any, arguments: Sequence[Item], active: Value
-    ) -> list[Any]:
+    def inline(self, closed: Any, arguments: Sequence[Item], active: Value) -> list[Any]:
         """Emit a jaxpr. Lanes that are not `active` keep no loop running."""
         jaxpr, constant = closed.jaxpr, self.module.constant
         known: dict[Any, Item] = {}
@@ -96,11 +94,7 @@ class Function(Code):
         sweep = self._sweep = self._sweep or Sweep(self.module)
         for item in items:
             # What an earlier sweep worked out must come through memory.
-            if (
-                isinstance(item, Varying)
-                and item.column is None
-                and item.sweep != sweep
-            ):
+            if isinstance(item, Varying) and item.column is None and item.sweep != sweep:
                 assert item.sweep
                 assert item.value
                 item.column = self.column()
@@ -191,9 +185,7 @@ class Function(Code):
         first = len(self.lines)
         values = [Value(v.type, f"%{name}.{i}") for i, v in enumerate(start)]
         self.lines += [""] * len(values)
-        self.lines.append(
-            f"br {goes_on(*values)}, label %{name}.body, label %{name}.end"
-        )
+        self.lines.append(f"br {goes_on(*values)}, label %{name}.body, label %{name}.end")
         self._open(f"{name}.body")
         outside = dict(self.seen)
         results = body(*values)

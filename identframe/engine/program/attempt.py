@@ -35,9 +35,7 @@ class Attempt:
         lands = stop.time - state.t <= wanted
         t = choose(lands, stop.time, state.t + wanted)
         h = t - state.t
-        (x, error, turnover), tangents = leg.evaluate(
-            lambda *a: self.step(*a, h), state
-        )
+        (x, error, turnover), tangents = leg.evaluate(lambda *a: self.step(*a, h), state)
         dx, d_error, _ = tangents or (None,) * 3
         after = state._replace(t=t, x=x, dx=dx, done=lands)
 

@@ -39,13 +39,9 @@ def rest(
     age = after.t - leg.stop.origin
     rtol = lax.max(leg.tolerance.rtol, FINEST_REST)
     changes = change(before.x, after.x), change(before.dx, after.dx)
-    drift = (
-        excess_of(rtol, before, after, changes, turnover) * age / (after.t - before.t)
-    )
+    drift = excess_of(rtol, before, after, changes, turnover) * age / (after.t - before.t)
     # A process that is far slower than all the rest has hardly begun, but goes on.
-    old, new = (
-        system.rates(s.x, leg.coefficients, s.context()) for s in (before, after)
-    )
+    old, new = (system.rates(s.x, leg.coefficients, s.context()) for s in (before, after))
     for i, terms in turnover.items():
         real = abs(new[i]) * (after.t - before.t) > CREEP_ROUNDINGS * ROUNDING * terms
         waiting |= real & (abs(new[i]) > CREEP * abs(old[i]))

@@ -21,9 +21,7 @@ class SparseLU:
     rejected step and never a wrong answer.
     """
 
-    def __init__(
-        self, indices: Sequence[int], pattern: Iterable[tuple[int, int]]
-    ) -> None:
+    def __init__(self, indices: Sequence[int], pattern: Iterable[tuple[int, int]]) -> None:
         right: dict[int, set[int]] = {i: set() for i in indices}
         below: dict[int, set[int]] = {i: set() for i in indices}
         for i, j in pattern:

@@ -75,18 +75,14 @@ def review(system: System, leg: Leg, before: State, after: State, h: Scalar) -> 
         cap = choose(overshot & (aim < cap), aim, cap)
         crossed |= end.crossed > 0
         # The margin's cubic through both ends lies within its Bézier control points.
-        control = lax.min(
-            start.margin + h * start.rate / 3, end.margin - h * end.rate / 3
-        )
+        control = lax.min(start.margin + h * start.rate / 3, end.margin - h * end.rate / 3)
         hidden |= ~overshot & (control < -EXCURSION * size)
         if wavy:  # no state's error control follows sin(t) > c
             rise = end.margin - start.margin
             bend = abs(rise - h * start.rate) + abs(rise - h * end.rate)
             bend /= abs(start.margin) + abs(end.margin) + EXCURSION * size
             hidden |= bend > 1
-            longest = choose(
-                bend > 0, lax.min(longest, h / lax.sqrt(4 * bend)), longest
-            )
+            longest = choose(bend > 0, lax.min(longest, h / lax.sqrt(4 * bend)), longest)
         if timed:
             waiting |= end.rate < 0
     # A margin that itself jumps can be pinned no closer than time is resolved.
@@ -135,9 +131,7 @@ def cross(system: System, leg: Leg, state: State) -> State:
     assert state.switching
     close = state.t - state.switching.crossed < CROWD_GAP * (abs(state.t) + state.tick)
     crowd = choose(close, state.switching.crowd + 1, 0.0)
-    state = state._replace(
-        switching=state.switching._replace(crossed=state.t, crowd=crowd)
-    )
+    state = state._replace(switching=state.switching._replace(crossed=state.t, crowd=crowd))
     return state.fail(crowd > CROWD, Failure.CHATTER)
 
 

@@ -62,14 +62,10 @@ class _Plan:
         for name in model.inputs:
             value, time, slope = (setting(name, part) for part in LINE)
             self.meanings[symbol(name)] = value + slope * (clock - time)
-        changed = {
-            k for c in self.conditions.values() for o in c.overrides() for k in o
-        }
+        changed = {k for c in self.conditions.values() for o in c.overrides() for k in o}
         # x**n with a known whole n needs no call to pow.
         self.exponents = {
-            s: v
-            for s, v in self.constants.items()
-            if v.is_number and s.name not in changed
+            s: v for s, v in self.constants.items() if v.is_number and s.name not in changed
         }
 
     def prepare(self, expression: sp.Basic) -> sp.Expr:
@@ -116,9 +112,7 @@ class _Plan:
         for condition in conditions:
             yield Jump(
                 condition=condition,
-                values=tuple(
-                    (symbol(k), self.prepare(v)) for k, v in event.set.items()
-                ),
+                values=tuple((symbol(k), self.prepare(v)) for k, v in event.set.items()),
                 priority=self.prepare(event.priority),
                 at_start=event.at_start and event.at is None,
                 persistent=event.persistent,
@@ -153,9 +147,7 @@ class _Plan:
             parameters=tuple(map(symbol, model.parameters)),
             settings=(),
             definitions=tuple((s, choices[s]) for s in self.constants),
-            jumps=tuple(
-                j for i, e in enumerate(model.events) for j in self._jumps(i, e)
-            ),
+            jumps=tuple(j for i, e in enumerate(model.events) for j in self._jumps(i, e)),
             steady=any(head[0] == math.inf for d in timelines for head, _ in d.rows),
         )
         return track(equations, features, setting("opening")).with_settings()

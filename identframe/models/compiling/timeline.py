@@ -112,9 +112,7 @@ class Timeline:
         condition, model, start = self.condition, self.model, self.condition.start
         self._horizon = max((t - start for t in times if t < math.inf), default=0.0)
         self._origin, begin = start, Begin.RUN
-        constants: Values = {
-            symbol(k): sp.sympify(v) for k, v in model.constants.items()
-        }
+        constants: Values = {symbol(k): sp.sympify(v) for k, v in model.constants.items()}
         if condition.preequilibrate is not None:
             self._enter(constants, condition.preequilibrate, begin)
             self._add(math.inf, begin, resting=True)
@@ -163,9 +161,7 @@ class Timeline:
         model, states = self.model, [symbol(name) for name in self.model.rates]
         given = {symbol(name): value for name, value in overrides.items()}
         # In dose = 2*dose, the second means the value so far.
-        constants = {
-            s: given.get(s, s).xreplace({s: old}) for s, old in constants.items()
-        }
+        constants = {s: given.get(s, s).xreplace({s: old}) for s, old in constants.items()}
         values = {s: resolve(s, constants) for s in constants}
         for s, value in values.items():
             if any(name.name not in model.parameters for name in value.free_symbols):
@@ -176,8 +172,7 @@ class Timeline:
         starts = {s: given.get(s, s) for s in states}
         if begin == Begin.RUN:
             starts = {
-                s: v.xreplace({s: model.initial.get(s.name, 0)})
-                for s, v in starts.items()
+                s: v.xreplace({s: model.initial.get(s.name, 0)}) for s, v in starts.items()
             }
             starts = {s: resolve(s, starts) for s in starts}
         self._settings = {}

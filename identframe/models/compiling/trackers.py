@@ -24,9 +24,7 @@ FALLING = 1e-9  # the share of a peak that the signal would lose in as long agai
 FAINTEST = 1e-5  # a swing below this share of the expression's largest has died out
 
 
-def track(
-    equations: Equations, features: Sequence[Any], opening: sp.Symbol
-) -> Equations:
+def track(equations: Equations, features: Sequence[Any], opening: sp.Symbol) -> Equations:
     """Make outputs that are a `Peak` or `Period` so. `opening` is 1 as a run opens."""
     for index, feature in enumerate(features):
         if isinstance(feature, Peak | Period):
@@ -87,9 +85,7 @@ class _Tracker:
             jumps.append(dataclasses.replace(jump, values=values))
         # Not at zero slope, about which rounding wavers for ever once all is at rest.
         falling = -self.slope * canonical(abs(TIME)) - FALLING * canonical(abs(best))
-        summit = Jump(
-            condition=Step(falling), values=((best, so_far),), may_pile_up=True
-        )
+        summit = Jump(condition=Step(falling), values=((best, so_far),), may_pile_up=True)
         return self.finish(so_far, [*jumps, summit])
 
     def period(self, maxima: int) -> Equations:

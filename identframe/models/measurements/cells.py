@@ -71,9 +71,7 @@ def values_and_sides(
         "reading beyond a limit, say so like censored={'BLQ': '<0.05'}."
     )
     values = numbers(column, missing)
-    refuse_any(
-        column, np.isinf(values), "is not finite. Correct it, or empty the cell."
-    )
+    refuse_any(column, np.isinf(values), "is not finite. Correct it, or empty the cell.")
     return values, sides, closed
 
 

@@ -100,9 +100,7 @@ def with_data(
         data["output"] = next(iter(planned))
     if layout.values[0].condition is None:
         if layout.constants and not model.conditions:
-            model, data["condition"] = _declare_conditions(
-                model, layout.constants, rows
-            )
+            model, data["condition"] = _declare_conditions(model, layout.constants, rows)
         else:
             data["condition"] = _conditions(model, by_role.get("condition"))
     if "time" in by_role:
@@ -122,9 +120,7 @@ def _readings(
     layout: Layout, censored: bool | Mapping[Any, str], missing: Collection[Any]
 ) -> pd.DataFrame:
     """One row for each reading, with its `row` and its `place` among `layout.values`."""
-    parsed = [
-        cells.values_and_sides(v.column, censored, missing) for v in layout.values
-    ]
+    parsed = [cells.values_and_sides(v.column, censored, missing) for v in layout.values]
     values, sides, closed = map(np.column_stack, zip(*parsed, strict=True))
     if "censored" in layout.roles:
         flags = cells.flagged_sides(layout.roles["censored"], censored)[:, None]

@@ -216,8 +216,6 @@ def _numbered_series(labels: list[str]) -> dict[str, str]:
     full = {
         stem
         for stem, run in numbers.items()
-        if len(run) > 1
-        and sorted(run) == [*range(1, len(run) + 1)]
-        and stem not in labels
+        if len(run) > 1 and sorted(run) == [*range(1, len(run) + 1)] and stem not in labels
     }
     return {each[0]: each[1] for each in found if each[1] in full}

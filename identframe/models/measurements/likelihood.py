@@ -70,9 +70,7 @@ class Likelihood:
             kind = noise.distribution, bool(self.censored[row])
             self._groups.setdefault(kind, []).append(row)
         for kind, rows in self._groups.items():
-            self._groups[kind] = (
-                np.array(rows) if len(self._groups) > 1 else slice(None)
-            )
+            self._groups[kind] = np.array(rows) if len(self._groups) > 1 else slice(None)
 
     @cached_property
     def values(self) -> np.ndarray:

@@ -24,9 +24,7 @@ from identframe.symbolic.text import parse, symbol
 # near zero would count as exact and outweigh all the others.
 PEAK_FLOOR = 0.01
 
-_FACTOR, _PREDICTION, _TIME, _PEAK = sympy.symbols(
-    "c y t peak", cls=sympy.Dummy, real=True
-)
+_FACTOR, _PREDICTION, _TIME, _PEAK = sympy.symbols("c y t peak", cls=sympy.Dummy, real=True)
 
 
 class Widths:
@@ -160,9 +158,7 @@ def _expression(
             return sympy.Float(noise.share)
         size, floor = abs(_PREDICTION), PEAK_FLOOR * abs(_PEAK)
         # The larger of the two; sympy's Max evaluates several times more slowly.
-        return sympy.Mul(
-            noise.share / 2, size + floor + abs(size - floor), evaluate=False
-        )
+        return sympy.Mul(noise.share / 2, size + floor + abs(size - floor), evaluate=False)
 
     constants = _constants(model, condition, time)
     declared, what = {*model.parameters, *constants}, f"The noise of {output!r}"

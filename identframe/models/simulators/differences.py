@@ -67,9 +67,7 @@ class Differences:
         noise, size, _ = self.floor
         return max(EPSILON, float(noise.max() / max(size.max(), TINY)))
 
-    def jacobian(
-        self, theta: np.ndarray, y: np.ndarray, stretch: float = 1
-    ) -> np.ndarray:
+    def jacobian(self, theta: np.ndarray, y: np.ndarray, stretch: float = 1) -> np.ndarray:
         """Derivatives at `theta`, where the outputs are `y`. NaN if runs fail."""
         slopes = np.zeros((*y.shape, theta.shape[1]))
         good = np.isfinite(y).all(1)
@@ -104,9 +102,7 @@ class Differences:
         reach = np.exp(REACH * (self.logarithmic & (self.upper < 2 * self.lower)))
         lower = np.minimum(self.lower, np.maximum(self.lower / reach, self.bounds[0]))
         upper = np.maximum(self.upper, np.minimum(self.upper * reach, self.bounds[1]))
-        return roughness(
-            self.evaluate, lower, upper, self.logarithmic, self.floor.noise
-        )
+        return roughness(self.evaluate, lower, upper, self.logarithmic, self.floor.noise)
 
     def _slopes(
         self, theta: np.ndarray, y: np.ndarray, columns: np.ndarray, stretch: float
@@ -117,9 +113,7 @@ class Differences:
         places = values + stretch * self._steps(theta)[rows, columns, None] * OFFSETS
         least, most = self.bounds[:, columns, None]
         # Outside the bounds already, a run has none to keep to.
-        allowed = (
-            (places >= least) & (places <= most) | (values < least) | (values > most)
-        )
+        allowed = (places >= least) & (places <= most) | (values < least) | (values > most)
         order = np.argsort(~allowed, axis=1, kind="stable")
         places = np.take_along_axis(np.where(allowed, places, np.nan), order, axis=1)
 

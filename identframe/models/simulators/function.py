@@ -166,8 +166,7 @@ class FunctionModel(Declared):
         for name, size in layout.items():
             if (times := self._times_of(name, size)) is not None and len(times) != size:
                 raise RunFailed(
-                    f"it returned {size} readings of {name!r}, "
-                    f"but times lists {len(times)}"
+                    f"it returned {size} readings of {name!r}, but times lists {len(times)}"
                 )
         if self.times is not None and all(
             self._times_of(*output) is None for output in layout.items()
@@ -188,9 +187,7 @@ class FunctionModel(Declared):
         if "_layout" in vars(self):
             return vars(self)["_layout"]
         lower, upper = np.array([p.range for p in self.parameters.values()]).T
-        others = np.random.default_rng(0).uniform(
-            lower, upper, (SHAPE_TRIES, len(lower))
-        )
+        others = np.random.default_rng(0).uniform(lower, upper, (SHAPE_TRIES, len(lower)))
         points = [self.nominal, *others]
         while (typical := commonest(blocks)) is None:
             if not points:

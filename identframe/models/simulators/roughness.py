@@ -35,9 +35,7 @@ def roughness(
     """The error of a reading's gradient, as a share of its length. 0 if it is smooth."""
     rng = np.random.default_rng(0)
     along = np.cos(np.pi * (np.arange(POINTS) + 0.5) / POINTS)
-    low, high = (
-        np.log(end, out=end.copy(), where=logarithmic) for end in (lower, upper)
-    )
+    low, high = (np.log(end, out=end.copy(), where=logarithmic) for end in (lower, upper))
     half = (high - low) / 2
     reach = np.minimum(half, np.where(logarithmic, REACH, REACH * half))
     shape = (LINES, 1, len(low))

@@ -83,9 +83,7 @@ def best_chart(
         # Whitney: twice the dimension is always enough.
         most = 2 * count if best.fold >= 1 else count + 1
         for more in range(count + 1, most + 1):
-            larger = _least_folded(
-                [_chart(points, c.basis, more, known) for c in charts]
-            )
+            larger = _least_folded([_chart(points, c.basis, more, known) for c in charts])
             if 3 * larger.fold < best.fold:
                 return larger
     return best
@@ -119,9 +117,7 @@ def _residuals(known: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.quantile(np.abs(errors), 0.75, axis=0).clip(max=1)
 
 
-def _chart(
-    points: np.ndarray, basis: Eigenbasis, count: int, known: np.ndarray
-) -> Chart:
+def _chart(points: np.ndarray, basis: Eigenbasis, count: int, known: np.ndarray) -> Chart:
     rows = spaced(len(points), PROBES)
     chosen, residuals = select(basis.vectors, count, known)
     mixing = _unmixed(basis, chosen, rows)
@@ -154,9 +150,7 @@ def _unmixed(basis: Eigenbasis, chosen: list[int], rows: np.ndarray) -> np.ndarr
     vectors, mixing = basis.vectors / spread, np.eye(len(spread))[:, chosen]
     odds = np.log(basis.values.clip(1e-300) / (1 - basis.values).clip(1e-300))
     for column, mode in enumerate(chosen):
-        tied = np.setdiff1d(
-            np.flatnonzero(abs(odds - odds[mode]) < np.log(TIED)), chosen
-        )
+        tied = np.setdiff1d(np.flatnonzero(abs(odds - odds[mode]) < np.log(TIED)), chosen)
         if column and tied.size:
             earlier = vectors @ mixing[:, :column]
             errors = prediction_errors(earlier, vectors[:, [mode, *tied]], rows)

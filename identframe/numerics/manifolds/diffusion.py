@@ -116,9 +116,7 @@ def wide_eigenbasis(
     return Eigenbasis(values[kept], vectors, extension, factor.error)
 
 
-def sparse_eigenbasis(
-    points: np.ndarray, dimension: int, alpha: float = 1
-) -> Eigenbasis:
+def sparse_eigenbasis(points: np.ndarray, dimension: int, alpha: float = 1) -> Eigenbasis:
     """Diffusion eigenvectors on the neighbour graph, for sheets that lie close.
 
     The kernel's width follows the local spacing, and is divided out again along with

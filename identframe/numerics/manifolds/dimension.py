@@ -238,9 +238,7 @@ def _squares(matrices: np.ndarray) -> np.ndarray:
     return np.square(matrices).sum(axis=(1, 2)) + np.finfo(float).tiny
 
 
-def _predicted(
-    residual: np.ndarray, basis: np.ndarray, parameters: np.ndarray
-) -> float:
+def _predicted(residual: np.ndarray, basis: np.ndarray, parameters: np.ndarray) -> float:
     """Median adjusted R² of a residual on the parameters, beyond a basis fitted before."""
     free = basis.shape[1] - basis.shape[2]
     degrees = [p for p in (1, 2) if count_terms(parameters.shape[2], p) <= free // 2]

@@ -95,9 +95,7 @@ def _trial_errors(x: np.ndarray, y: np.ndarray, bandwidths: np.ndarray) -> np.nd
     for bandwidth in bandwidths:
         fitted, error = _fit(x, y, bandwidth, TRIAL_LANDMARKS)
         errors.append(error)
-        if error > min(errors) and len(fitted.landmarks) == min(
-            TRIAL_LANDMARKS, len(x)
-        ):
+        if error > min(errors) and len(fitted.landmarks) == min(TRIAL_LANDMARKS, len(x)):
             break
     return np.array(errors)
 

@@ -49,9 +49,7 @@ def prediction_errors(
     return (weights.mT @ values[near])[:, 0] - values[rows]
 
 
-def gauss_newton(
-    fitted: Map, y: np.ndarray, start: np.ndarray, steps: int
-) -> np.ndarray:
+def gauss_newton(fitted: Map, y: np.ndarray, start: np.ndarray, steps: int) -> np.ndarray:
     """For each row, the input near `start` whose output comes nearest to `y`."""
     x, miss = start, fitted(start) - y
     length = np.ones((len(x), 1))

@@ -158,9 +158,7 @@ class Maps(ABC):
             lines.append(f"  {words}: at most {views.percent(worst)} of the spread")
             if route == "formulas from effective":
                 percents = ds["formulas_from_effective_error"].sel(measure="percent")
-                for text, each in zip(
-                    ds["formula"].values, percents.values, strict=True
-                ):
+                for text, each in zip(ds["formula"].values, percents.values, strict=True):
                     lines.append(f"    {text}: {each:.2g}% of its value")
         return "\n".join(lines)
 
@@ -173,9 +171,7 @@ class Maps(ABC):
         default = "formulas" if source == "effective" and "formula" in ds else "outputs"
         to, test = options.get("to", default), views.split(ds)[1]
         with warnings.catch_warnings(action="ignore", category=IdentframeWarning):
-            guessed = self.predict(
-                ds, **{source: _values(ds, source).values[test]}, to=to
-            )
+            guessed = self.predict(ds, **{source: _values(ds, source).values[test]}, to=to)
         names = figures.labels(ds, str(guessed.dims[1]))
         return figures.predicted(_values(ds, to).values[test], guessed.values, names)
 

@@ -71,6 +71,4 @@ def check_widths(widths: object) -> None:
     """Refuse anything but a list of positive layer widths."""
     layers = widths if isinstance(widths, list | tuple) else ()
     if not layers or not all(isinstance(each, int) and each > 0 for each in layers):
-        raise InputError(
-            f"widths must be like (20, 20), one per layer, not {widths!r}."
-        )
+        raise InputError(f"widths must be like (20, 20), one per layer, not {widths!r}.")

@@ -108,9 +108,7 @@ def _evidence(
     solved = rotated / variances / np.sqrt(amplitudes)
     by_nuggets = nuggets * (1 / variances - solved**2).sum(axis=0)
     weights = vectors @ solved
-    by_kernel = (
-        vectors * (1 / variances).sum(axis=1)
-    ) @ vectors.T - weights @ weights.T
+    by_kernel = (vectors * (1 / variances).sum(axis=1)) @ vectors.T - weights @ weights.T
     by_curved = by_kernel * curved
     pull = 2 * (by_curved @ warped - by_curved.sum(axis=1)[:, None] * warped)
     by_warped = pull @ kernel.projection.T @ kernel.projection
@@ -163,9 +161,7 @@ class Process:
         best = cost.argmin(axis=0)
         self._amplitude = amplitudes[best, np.arange(y.shape[1])]
         self._noise = self._amplitude * nuggets[best, 0]
-        self._weights = self._basis @ (
-            explained * singular[:, None] / variances[best].T
-        )
+        self._weights = self._basis @ (explained * singular[:, None] / variances[best].T)
         self._feature_variance = self._noise / variances[best].T
 
     def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

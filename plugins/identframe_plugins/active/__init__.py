@@ -142,9 +142,7 @@ class Active(linear.LinearReducer):
         ]
         if (sine := float(result["subspace_error"][len(leading) - 1, 1])) > UNSETTLED:
             angle = np.degrees(np.arcsin(min(sine, 1)))
-            lines.append(
-                f"They are not settled: resampling turns them by {angle:.0f}°."
-            )
+            lines.append(f"They are not settled: resampling turns them by {angle:.0f}°.")
         if result.get("dominated"):
             good = result.isel(sample=result["ok"].values)
             lines += [
@@ -152,9 +150,7 @@ class Active(linear.LinearReducer):
                 f"{locate(good['steep'].values, good)}, supply "
                 f"{float(result['steep_share']):.0%} of that average.",
                 f"Without them (trim={STEEPEST}) the stable answer is:",
-                *_leading(
-                    result["stable_spectrum"], result["stable_directions"], count
-                ),
+                *_leading(result["stable_spectrum"], result["stable_directions"], count),
             ]
         return "\n".join(lines)
 
@@ -176,9 +172,7 @@ class Active(linear.LinearReducer):
         shares = activity / activity.sum()
         return pd.DataFrame({"activity": activity, "share": shares, **loadings})
 
-    def plot(
-        self, result: xr.Dataset, kind: str | None = None, **options: Any
-    ) -> "Figure":
+    def plot(self, result: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
         """The summary plots take `against=`."""
         return plots.KINDS[kind or "spectrum"](result, **options)
 

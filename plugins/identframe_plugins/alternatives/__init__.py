@@ -72,9 +72,7 @@ class Alternatives:
         )
         is_late = Clock(SEARCH_SHARE * self.seconds, model.differenced).is_up
         is_over = Clock(self.seconds, model.differenced).is_up
-        search = Search(
-            model, coordinates, quantities, self.tolerance, is_late, is_over
-        )
+        search = Search(model, coordinates, quantities, self.tolerance, is_late, is_over)
         reference, twins, matched = search.run(self.starts, rng)
 
         x = np.reshape([twin.x for twin in twins], (-1, len(model.parameters)))

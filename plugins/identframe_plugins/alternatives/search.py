@@ -122,9 +122,7 @@ class Search:
 
         starts = self._starts(theta[0], slopes.any(axis=0), count, rng)
         depth = self.tolerance / 100
-        ends = rough.fit(
-            starts, depth, ITERATIONS, damping=DAMPING, is_late=self.is_late
-        )
+        ends = rough.fit(starts, depth, ITERATIONS, damping=DAMPING, is_late=self.is_late)
         near = ends[rough.misses(ends) < 3 * self.tolerance]
         (reference,) = self._examine(precise, x[None])
         points = self._examine(replace(precise, model=coarse), near)
@@ -134,9 +132,7 @@ class Search:
         points = [point for point in points if point.error <= self.tolerance]
         return Found(reference, _distinct(points, reference), len(near))
 
-    def _nearest(
-        self, target: Matcher, x: np.ndarray, reference: np.ndarray
-    ) -> np.ndarray:
+    def _nearest(self, target: Matcher, x: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """Polish a match, and move it towards the reference along weak directions.
 
         A point far along a curved valley would otherwise pass for a twin.

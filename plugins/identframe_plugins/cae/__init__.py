@@ -90,9 +90,7 @@ class ConformalAutoencoder:
         train, test = views.split(samples)
         inputs, outputs = _input_scaling(samples), clouds.output_cloud(samples)
         if not outputs.deviations.size:
-            raise idf.InputError(
-                "The outputs do not vary. Widen the parameters' ranges."
-            )
+            raise idf.InputError("The outputs do not vary. Widen the parameters' ranges.")
         # The weakest effective direction is to weigh as much as the strongest.
         divisors = np.maximum(outputs.deviations, outputs.deviations[:dimension][-1])
         x, y = inputs(views.unit_parameters(samples)), outputs(samples["y"].values)
@@ -138,9 +136,7 @@ class ConformalAutoencoder:
         self, ds: xr.Dataset, theta: Any = None, y: Any = None, to: str = "effective"
     ) -> xr.DataArray:
         """Coordinates of readings or parameters; of parameters, also "redundant"."""
-        checks.one_of(
-            "to", to, ["effective", "redundant"] if y is None else ["effective"]
-        )
+        checks.one_of("to", to, ["effective", "redundant"] if y is None else ["effective"])
         nets, rows = (
             unpack(Autoencoder, ds["cae_networks"]),
             queries.given(ds, theta, y),
@@ -154,9 +150,7 @@ class ConformalAutoencoder:
         values = gauss_newton(
             nets.predictor, targets, nets.estimator(targets), NEWTON_STEPS
         )
-        return queries.answer(
-            values, "component", queries.beyond(targets, known), y, ds
-        )
+        return queries.answer(values, "component", queries.beyond(targets, known), y, ds)
 
     def predict(self, ds: xr.Dataset, effective: Any) -> xr.DataArray:
         """The readings at these effective coordinates."""
@@ -184,9 +178,7 @@ class ConformalAutoencoder:
             raise idf.InputError(
                 "effective and redundant must have equally many rows, or one."
             )
-        latent = np.hstack(
-            [np.repeat(part, count // len(part), axis=0) for part in parts]
-        )
+        latent = np.hstack([np.repeat(part, count // len(part), axis=0) for part in parts])
         nets = unpack(Autoencoder, ds["cae_networks"])
         x = gauss_newton(nets.encoder, latent, nets.decoder(latent), NEWTON_STEPS)
         inexact = np.abs(nets.encoder(x) - latent).max(axis=1) > DECODED
@@ -214,9 +206,7 @@ class ConformalAutoencoder:
         if not ds["resolved"]:
             lines.append("The runs cannot tell the dimension; this is its lower bound.")
         if ds["prediction_error"] > POOR:
-            lines.append(
-                "Unless that is noise, the level sets are rough: try more steps=."
-            )
+            lines.append("Unless that is noise, the level sets are rough: try more steps=.")
         return "\n".join(lines)
 
     def plot(self, ds: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":

@@ -48,9 +48,7 @@ def _plane(ds: xr.Dataset, parameters: Any) -> list[int]:
     """The columns of two parameters; by default those that move the first coordinate."""
     names = ds["parameter"].values.tolist()
     if len(names if parameters is None else parameters) < 2:
-        raise idf.InputError(
-            "This plot needs two parameters, as in parameters=('a', 'b')."
-        )
+        raise idf.InputError("This plot needs two parameters, as in parameters=('a', 'b').")
     if parameters is None:
         links = standardise(views.unit_parameters(ds)).T @ ds["effective"].values[:, 0]
         return sorted(np.argsort(-np.abs(links))[:2])

@@ -49,9 +49,7 @@ def train(
     def loss(networks: list[Network], x: jax.Array, y: jax.Array) -> jax.Array:
         encoder, decoder, predictor = networks
         latent = apply(encoder, x)
-        gradients = jax.vmap(jax.jacfwd(lambda row: apply(encoder, row)))(
-            x[:ANGLE_ROWS]
-        )
+        gradients = jax.vmap(jax.jacfwd(lambda row: apply(encoder, row)))(x[:ANGLE_ROWS])
         gradients /= jnp.linalg.norm(gradients, axis=-1, keepdims=True)
         cosines = jnp.triu(gradients @ gradients.mT, 1)
         lost = apply(decoder, latent) - x

@@ -46,9 +46,7 @@ class Candidates:
     plots: ClassVar[tuple[str, ...]] = ("determinants", "predicted", "coordinates")
     formulas: Sequence[Any] | str | None = None
 
-    def __call__(
-        self, reduction: xr.Dataset, model: idf.Model | None = None
-    ) -> xr.Dataset:
+    def __call__(self, reduction: xr.Dataset, model: idf.Model | None = None) -> xr.Dataset:
         expressions, points = views.read_formulas(reduction, self.formulas, model)
         if not expressions:
             raise idf.InputError(
@@ -152,9 +150,7 @@ class Candidates:
         determinants = tested["determinant"].values
         low, high = np.quantile(determinants, [0.005, 0.995])
         drawing, (axes,) = figures.panels()
-        axes.hist(
-            determinants, bins=60, range=(1.05 * min(low, 0), 1.05 * max(high, 0))
-        )
+        axes.hist(determinants, bins=60, range=(1.05 * min(low, 0), 1.05 * max(high, 0)))
         axes.axvline(0, color="black", linewidth=1, linestyle=":")
         axes.set(
             xlabel="Jacobian determinant of coordinates by formulas",
@@ -197,9 +193,7 @@ def _by_gradients(
 def _independent(ds: xr.Dataset, rows: np.ndarray, expressions: list[sp.Expr]) -> int:
     """How many independent gradients the formulas have, nuisance parameters aside."""
     theta = ds["theta"].values[rows]
-    points = scores.Points(
-        ds["parameter"].values.tolist(), theta, unit_slopes(theta, ds)
-    )
+    points = scores.Points(ds["parameter"].values.tolist(), theta, unit_slopes(theta, ds))
     return scores.count_independent(
         points.gradients(expressions)[..., ~ds["nuisance"].values]
     )

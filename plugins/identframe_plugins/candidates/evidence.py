@@ -74,9 +74,7 @@ class Evidence:
         else:  # between spaces of different size a map has a volume but no orientation
             self.determinants = np.linalg.svdvals(slopes).prod(axis=1)
         least = UNSIGNED * np.median(np.abs(self.determinants))
-        self.flipped_share = min(
-            (s * self.determinants > least).mean() for s in (1, -1)
-        )
+        self.flipped_share = min((s * self.determinants > least).mean() for s in (1, -1))
 
         paired = spaced(len(test), PAIRS)
         self.twins = np.full(self.predicted.shape, np.nan)
@@ -102,9 +100,7 @@ class Evidence:
         # With an exact forward map, the search for twins would have found any.
         flipped = self.flipped_share
         if forward < LOOSE and flipped < MANY and (backward < LOOSE or forward < TIGHT):
-            sign = (
-                f"the determinant changes sign at {views.percent(flipped)} of the runs"
-            )
+            sign = f"the determinant changes sign at {views.percent(flipped)} of the runs"
             return "yes", f"{sign}, but they have no twins" if flipped > SOME else ""
         return (
             "cannot tell",

@@ -95,9 +95,7 @@ class Comparison:
         new, counts, is_identifiable = self._determined(proposals)
         rise = np.quantile(counts - old_counts, 0.5, method="lower")
         directions = int(np.clip(rise, 0, self.missing))
-        gained = (is_identifiable & ~was_identifiable) | (
-            0 < directions == self.missing
-        )
+        gained = (is_identifiable & ~was_identifiable) | (0 < directions == self.missing)
         names = self.verdicts.index[gained & (self.verdicts != "identifiable")]
         # The information gained if the ranges are the prior and the cut is the noise.
         cut = self.resolution * np.where(old[:, :1] > 0, old[:, :1], new[:, :1])

@@ -59,9 +59,7 @@ class Design:
             )
         times = np.asarray(() if self.times is None else self.times)
         if times.ndim != 1 or times.dtype.kind not in "fiu" or not (times >= 0).all():
-            raise idf.InputError(
-                "times must be a list of times from 0, such as [1, 48]."
-            )
+            raise idf.InputError("times must be a list of times from 0, such as [1, 48].")
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
         check_same_parameters(reduction, model)
@@ -75,9 +73,7 @@ class Design:
                 "This model suggests nothing more to measure. Name what could be, with "
                 "outputs=, times= or conditions=."
             )
-        comparison = Comparison(
-            model, self.n or _affordable(model), self.seed, reduction
-        )
+        comparison = Comparison(model, self.n or _affordable(model), self.seed, reduction)
         comparison.add(proposed)
         gains = comparison.ranked(comparison.proposals)
         plan, judged = comparison.plan(gains), [gain.proposal.label for gain in gains]
@@ -103,9 +99,7 @@ class Design:
 
     def summary(self, result: xr.Dataset) -> str:
         lines = (
-            list(_advice(self.table(result), result))
-            if result.sizes["proposal"]
-            else []
+            list(_advice(self.table(result), result)) if result.sizes["proposal"] else []
         )
         if failed := listing(result["failed_proposal"].values, 3):
             lines.append(f"Not judged, since the model mostly fails there: {failed}.")

@@ -32,9 +32,7 @@ def model_for(model: Any, proposals: Sequence[Proposal]) -> idf.Model:
     for proposal in proposals:
         outputs |= proposal.outputs
         conditions |= proposal.conditions
-    rows = pd.concat(
-        [model.observations, *(p.rows for p in proposals)], ignore_index=True
-    )
+    rows = pd.concat([model.observations, *(p.rows for p in proposals)], ignore_index=True)
     return model.replace(
         outputs=outputs, conditions=conditions, data=rows.assign(value=0.0), noise=None
     )
@@ -103,9 +101,7 @@ def _new_settings(model: Any) -> Iterator[tuple[str, float]]:
     Without conditions nothing shows what can be varied, so every constant and initial
     value is. A state that starts at zero gets the largest of the others' amounts.
     """
-    used = {
-        s.name for expression in model.expressions() for s in expression.free_symbols
-    }
+    used = {s.name for expression in model.expressions() for s in expression.free_symbols}
     declared = {k: sp.S(v) for k, v in model.constants.items() if k in used}
     declared |= {state: model.initial.get(state, sp.S.Zero) for state in model.rates}
     conditions = _conditions(model).values()

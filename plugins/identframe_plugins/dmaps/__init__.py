@@ -195,18 +195,14 @@ class DiffusionMaps:
             return [diffusion.sparse_eigenbasis(points, dimension, self.alpha)]
         return diffusion.eigenbases(points, dimension, self.alpha)
 
-    def transform(
-        self, ds: xr.Dataset, theta: Any = None, y: Any = None
-    ) -> xr.DataArray:
+    def transform(self, ds: xr.Dataset, theta: Any = None, y: Any = None) -> xr.DataArray:
         """Coordinates of new points, by the Nyström extension.
 
         Where the kernel takes in the outputs, parameters go by geometric harmonics.
         """
         on = ds["embedded"].item()
         if "dmaps_atlas" not in ds:
-            raise idf.InputError(
-                "dmaps found no coordinates. Set dimension= to get some."
-            )
+            raise idf.InputError("dmaps found no coordinates. Set dimension= to get some.")
         if y is None and on != "parameters":
             return transform_by_regression(ds, theta, None)
         if y is not None and on != "outputs":

@@ -42,9 +42,7 @@ class Atlas:
 
         if len(self.pieces) == 1:
             return np.zeros(len(points), int)
-        return np.argmin(
-            [KDTree(each).query(points)[0] for each in self.pieces], axis=0
-        )
+        return np.argmin([KDTree(each).query(points)[0] for each in self.pieces], axis=0)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         width = self.extensions[0].weights.shape[1] - 1

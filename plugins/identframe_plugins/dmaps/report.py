@@ -68,6 +68,4 @@ def residuals(ds: xr.Dataset) -> "Figure":
     selected = ds["selected"].values
     count = np.flatnonzero(selected)[-1] + 8
     values = ds["selection_residual"].values[:count]
-    return figures.modes(
-        values, selected[:count], "residual of local regression", "linear"
-    )
+    return figures.modes(values, selected[:count], "residual of local regression", "linear")

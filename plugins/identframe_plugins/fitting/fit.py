@@ -91,9 +91,7 @@ class Fit:
         misfit, optima = self._fitted(model, now + seconds)
         return described(misfit, optima, optima)
 
-    def _fitted(
-        self, model: idf.Model, deadline: float
-    ) -> tuple[Misfit, list[Optimum]]:
+    def _fitted(self, model: idf.Model, deadline: float) -> tuple[Misfit, list[Optimum]]:
         """The misfit and its optima, best first. Some offsets may have been set free."""
         starts = self.starts
         while True:
@@ -130,9 +128,7 @@ class Fit:
         table = result.reset_coords()[columns].to_dataframe()
         return table.rename(columns={"best": "estimate"})
 
-    def plot(
-        self, result: xr.Dataset, kind: str | None = None, **options: Any
-    ) -> "Figure":
+    def plot(self, result: xr.Dataset, kind: str | None = None, **options: Any) -> "Figure":
         return getattr(plots, kind or self.plots[0])(result, **options)
 
 
@@ -201,9 +197,7 @@ def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> Iterator[
         return listing((name for name in names if name not in but), MOST_LISTED)
 
     starts, agreed = int(result["starts"]), int(result["agreed"])
-    reached = (
-        f"reached by {agreed} of {starts} starts" if starts > 1 else "from 1 start"
-    )
+    reached = f"reached by {agreed} of {starts} starts" if starts > 1 else "from 1 start"
     yield f"Log-likelihood {float(result['best_log_likelihood']):.3f}, {reached}."
     if not result["best_converged"]:
         yield (

@@ -95,9 +95,7 @@ def lines(result: xr.Dataset, level: float) -> Iterator[str]:
     if values := [
         f"{formula} = {value:.4g}"
         for formula, value in constants(result).items()
-        if not np.isclose(
-            np.c_[shown], [value, value and 1 / value], SAME, atol=0
-        ).any()
+        if not np.isclose(np.c_[shown], [value, value and 1 / value], SAME, atol=0).any()
     ]:
         yield f"Where profiles are flat, the readings still determine {listing(values)}."
     if result["held"].any():
@@ -156,9 +154,7 @@ def constants(result: xr.Dataset) -> dict[str, float]:
 
 
 @np.errstate(all="ignore")
-def _combination(
-    theta: np.ndarray, own: int, symbols: list[sp.Symbol]
-) -> sp.Expr | None:
+def _combination(theta: np.ndarray, own: int, symbols: list[sp.Symbol]) -> sp.Expr | None:
     """The product, or else the sum, of `own` and the one parameter that offsets it."""
     if powers := _weights(np.log(theta), own, finest=0.5, largest=np.inf):
         return sp.Mul(*(symbols[j] ** power for j, power in powers.items()))
@@ -167,9 +163,7 @@ def _combination(
     return None
 
 
-def _weights(
-    values: np.ndarray, own: int, finest: float, largest: float
-) -> dict[int, int]:
+def _weights(values: np.ndarray, own: int, finest: float, largest: float) -> dict[int, int]:
     """Whole weights for `own` and one other column whose sum is steady, or none.
 
     The other must move in proportion, by a multiple of `finest` up to `largest`.

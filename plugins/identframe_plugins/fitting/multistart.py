@@ -117,14 +117,10 @@ def _off_plateau(optimum: Optimum, lower: np.ndarray, upper: np.ndarray) -> np.n
     free = ~((x <= lower) & (gradient > 0) | (x >= upper) & (gradient < 0))
     axes = np.linalg.eigh(restricted(hessian, free)).eigenvectors * free[:, None]
     # Rayleigh quotients keep digits that the eigenvalues lose to the largest.
-    curvatures = np.abs((hessian @ axes * axes).sum(0)).clip(
-        min=np.exp(-2 * LONGEST_LEAP)
-    )
+    curvatures = np.abs((hessian @ axes * axes).sum(0)).clip(min=np.exp(-2 * LONGEST_LEAP))
     slopes = gradient @ axes
     inward = ((lower + upper) / 2 - x) @ axes * slopes < 0
-    wanted = (curvatures < PLATEAU_CURVATURE) & (
-        slopes**2 > 2 * PLATEAU_GAIN * curvatures
-    )
+    wanted = (curvatures < PLATEAU_CURVATURE) & (slopes**2 > 2 * PLATEAU_GAIN * curvatures)
     return axes @ (wanted * inward * np.sign(slopes) * np.log(curvatures) / 2)
 
 
@@ -155,9 +151,7 @@ def drawn_starts(
     return drawn
 
 
-def exchanged(
-    misfit: Misfit, best: Optimum, mark: float, deadline: float
-) -> list[Optimum]:
+def exchanged(misfit: Misfit, best: Optimum, mark: float, deadline: float) -> list[Optimum]:
     """Fits in which two parameters have changed places, as two exponentials can."""
     parameters = misfit.model.parameters.values()
     places = [j for j, parameter in enumerate(parameters) if not parameter.nuisance]

@@ -55,9 +55,7 @@ def data(result: xr.Dataset, outputs: Sequence[str] | str | None = None) -> "Fig
     return figure
 
 
-def profiles(
-    result: xr.Dataset, parameters: Sequence[str] | str | None = None
-) -> "Figure":
+def profiles(result: xr.Dataset, parameters: Sequence[str] | str | None = None) -> "Figure":
     """Each profile with its threshold, and its interval shaded."""
     names = _chosen(parameters, result["profiled"].values[1:], "profiled")
     figure, panels = _grid(len(names), (2.9, 2.3))
@@ -75,9 +73,7 @@ def profiles(
                 np.interp(between, part, each[part])
                 for each in (values, rise.clip(0) ** 0.5)
             )
-            axes.plot(
-                along, roots**2, ".-", color=plotting.BLUE, ms=4, markevery=SMOOTH
-            )
+            axes.plot(along, roots**2, ".-", color=plotting.BLUE, ms=4, markevery=SMOOTH)
         for lower, upper in pieces:
             axes.axvspan(lower, upper, color=plotting.SKY, alpha=0.15, linewidth=0)
         axes.plot(own["estimate"], 0, "o", color=plotting.RED)
@@ -144,9 +140,7 @@ def _moves(values: np.ndarray) -> Any:
 
 def _path(result: xr.Dataset, name: str) -> tuple[np.ndarray, ...]:
     rows = result["profiled"].values == name
-    return tuple(
-        result[v].values[rows] for v in ("profile_value", "delta_chi2", "theta")
-    )
+    return tuple(result[v].values[rows] for v in ("profile_value", "delta_chi2", "theta"))
 
 
 def _chosen(given: Sequence[str] | str | None, known: Any, what: str) -> list[str]:

@@ -79,9 +79,7 @@ class Profile(Fit):
 
         for restarts in range(MOST_RESTARTS + 1):
             best = optima[0]
-            inside = [
-                o for o in optima + twins if 2 * (o.value - best.value) < threshold
-            ]
+            inside = [o for o in optima + twins if 2 * (o.value - best.value) < threshold]
             held = [quantities.held(each, best, self.subset) for each in chosen]
             walkers = [
                 Walker(quantity, inside, threshold, fixed, restarts < MOST_RESTARTS)

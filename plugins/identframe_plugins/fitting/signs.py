@@ -31,9 +31,7 @@ def freed(model: idf.Model, theta: np.ndarray) -> dict[str, idf.Parameter]:
         name, old = list(model.parameters.items())[column]
         if reach := _linear_reach(model, column, theta):
             reach = max(reach, abs(old.value))
-            found[name] = idf.Parameter(
-                old.value, (-reach, reach), nuisance=old.nuisance
-            )
+            found[name] = idf.Parameter(old.value, (-reach, reach), nuisance=old.nuisance)
     return found
 
 

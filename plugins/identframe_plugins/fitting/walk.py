@@ -204,9 +204,7 @@ class Walker:
         extra = np.abs(crossing.pressure - self.origin.pressure)
         binding = (extra > BINDING) & (crossing.pressure != 0)
         # Only the bound itself may be outside, as zero is for a factor.
-        at_bound = (
-            np.abs(np.subtract(self.limits, crossing.position)).min() < JUMP * way
-        )
+        at_bound = np.abs(np.subtract(self.limits, crossing.position)).min() < JUMP * way
         if (jumped and at_bound) or self._has_run_off(crossing, binding):
             path[1:] = [p for p in path[1:] if not self._has_run_off(p, binding)]
             return End(inside.position, OPEN)

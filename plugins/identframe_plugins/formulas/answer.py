@@ -46,9 +46,7 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     # Where fast steps leave a clear gap, an approximation is the likely answer. The
     # identities behind it can be long, and get a thorough search only if it fails.
     has_fast_steps = evidence.rank > evidence.dimension and target.has_gap
-    exact = _identities(
-        evidence, hints, clock, "glance" if has_fast_steps else "thorough"
-    )
+    exact = _identities(evidence, hints, clock, "glance" if has_fast_steps else "thorough")
     formulas = sufficient = exact
     if not evidence.is_complete(exact):
         formulas, sufficient = _approximations(evidence, target, exact, hints, clock)
@@ -69,9 +67,7 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     if not rough and any(f.args and f not in formulas for f in sufficient):
         # In a sloppy model, it takes more formulas than there are directions.
         rough = polish(sufficient, points, hints)
-    is_news = len(formulas) != evidence.dimension or _is_simpler(
-        rough, formulas, points
-    )
+    is_news = len(formulas) != evidence.dimension or _is_simpler(rough, formulas, points)
     if not is_news or evidence.tested.missed(rough) > budget:
         rough = []
     return Answer(formulas, complete, exact, rough)

@@ -55,9 +55,7 @@ class Check:
     formulas: Sequence[Any] | str | None = None
     pairs: int = 32
 
-    def __call__(
-        self, reduction: xr.Dataset, model: idf.Model | None = None
-    ) -> xr.Dataset:
+    def __call__(self, reduction: xr.Dataset, model: idf.Model | None = None) -> xr.Dataset:
         texts = self._texts(model)
         if self.pairs < 0:
             raise idf.InputError("pairs cannot be negative; the default is 32.")
@@ -86,9 +84,7 @@ class Check:
         )
 
     def _texts(self, model: idf.Model | None) -> list[str]:
-        given = (
-            getattr(model, "derived", ()) if self.formulas is None else self.formulas
-        )
+        given = getattr(model, "derived", ()) if self.formulas is None else self.formulas
         given = [given] if isinstance(given, str | sp.Expr) else given
         if texts := [f if isinstance(f, str) else idf.to_text(f) for f in given]:
             return texts
@@ -116,9 +112,7 @@ class Check:
             "angle": float(result["angle"]),
             "pairs": int(result["pairs"]),
             "largest_change": change,
-            "counter_example": _worst_pair(result)
-            if change > COUNTER_EXAMPLE
-            else None,
+            "counter_example": _worst_pair(result) if change > COUNTER_EXAMPLE else None,
         }
 
     def table(self, result: xr.Dataset) -> pd.DataFrame:

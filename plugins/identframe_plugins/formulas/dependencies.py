@@ -103,7 +103,5 @@ def _without_needless(
     weights = (np.linalg.pinv(others) @ first).mT
     explained = np.sqrt(np.square(others * weights).sum(axis=2).mean(axis=0))
     keep = np.insert(explained >= slack[:, None], 0, True, axis=1)
-    pruned = (
-        sorted(row[kept].tolist()) for row, kept in zip(members, keep, strict=True)
-    )
+    pruned = (sorted(row[kept].tolist()) for row, kept in zip(members, keep, strict=True))
     return list(dict.fromkeys(map(tuple, pruned)))

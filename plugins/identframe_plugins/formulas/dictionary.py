@@ -60,9 +60,7 @@ def look_up(
     bystanders = chart.pick(chart.bystanders(chart.moving, MOST_BYSTANDERS))
     symbols = sp.Tuple(*own).free_symbols
     nearby = [part for part in hints.parts if part.free_symbols & symbols]
-    nearby = [
-        part for part in nearby if not part.is_Mul or part.has(sp.Add, sp.Function)
-    ]
+    nearby = [part for part in nearby if not part.is_Mul or part.has(sp.Add, sp.Function)]
     parts = functions_of(variables, nearby, points)[:MOST_PARTS]
 
     lists = [_plain_lists(own, parts)]
@@ -121,9 +119,7 @@ def _logs(*groups: Iterable[sp.Expr]) -> Iterator[sp.Expr]:
     return (sp.log(term, evaluate=False) for term in itertools.chain(*groups))
 
 
-def _search(
-    target: Target, terms: list[sp.Expr], found: list[sp.Expr]
-) -> list[sp.Expr]:
+def _search(target: Target, terms: list[sp.Expr], found: list[sp.Expr]) -> list[sp.Expr]:
     """The formulas `found`, and any others that are sums of a few of the terms."""
     points = target.points
     spanned = span(points.gradients(found)[PROBES])

@@ -125,9 +125,7 @@ class Elimination:
             points = self.target.points
             self._shapes[variable] = shapes_of(variable, self.table, points)
             if self.partners and self.target.exact:
-                self._shapes[variable] += shapes_of(
-                    variable, shapes.trigonometric, points
-                )
+                self._shapes[variable] += shapes_of(variable, shapes.trigonometric, points)
         return self._shapes[variable]
 
     def _partnered_shapes(
@@ -150,9 +148,7 @@ class Elimination:
                 simplest(number, 3 * self.target.floor, points.constants)[0]
                 for other, pace in paces
                 if other != own
-                for number in shapes.fitted_partners(
-                    values[:, own], pace / speeds[:, own]
-                )
+                for number in shapes.fitted_partners(values[:, own], pace / speeds[:, own])
             )
             each = (
                 shapes_of(variable, shapes.with_partner, points, partner)

@@ -117,17 +117,13 @@ class Evidence:
         kept = slice(self.dimension)
         # Only error along a direction's own readings, and across the others, turns it.
         across = 1 - np.square(right[:, kept]).sum(axis=1)
-        variances = (
-            np.square(left[..., kept].mT) @ self.scaling.errors[..., interest] ** 2
-        )
+        variances = np.square(left[..., kept].mT) @ self.scaling.errors[..., interest] ** 2
         turns = np.sqrt(np.vecdot(variances, across[:, None].clip(min=0)))
         with np.errstate(divide="ignore", invalid="ignore"):
             return float(np.median((turns / sizes[:, kept]).max(axis=1)))
 
     def exact_target(self, at: Sensitivities) -> Target:
-        return exact_target(
-            at.points, at.jacobian * self.effect, self.errors, self.rank
-        )
+        return exact_target(at.points, at.jacobian * self.effect, self.errors, self.rank)
 
     def practical_target(self) -> Target:
         at = self.searched
@@ -174,9 +170,7 @@ class Evidence:
             return "identifiable"
         # As for a parameter: would holding it fixed leave one determined direction fewer?
         sizes, directions = tested.spectrum
-        needed = is_needed(
-            gradient @ directions.mT, sizes, self.resolution * sizes[:, :1]
-        )
+        needed = is_needed(gradient @ directions.mT, sizes, self.resolution * sizes[:, :1])
         return "identifiable" if needed.mean() > 0.5 else "weak"
 
     @property

@@ -36,28 +36,21 @@ def cost(formula: sp.Expr) -> float:
         return DECIMAL_COST if formula.is_Float else 1.0
     inner = sum(map(cost, formula.args))
     if formula.is_Add:
-        return (
-            inner + 0.3 * formula.args[0].is_Number + MINUS_COST * _minus_signs(formula)
-        )
+        return inner + 0.3 * formula.args[0].is_Number + MINUS_COST * _minus_signs(formula)
     if formula.is_Mul:
         sums = [factor for factor in formula.args if factor.as_base_exp()[0].is_Add]
         is_fraction = any(map(_is_divisor, formula.args))
         above = [factor for factor in sums if not _is_divisor(factor)]
         nested = is_fraction and any(map(_is_sum_of_fractions, above))
         return (
-            inner
-            + PRODUCT_COST
-            + BRACKET_COST * len(sums)
-            + NESTED_FRACTION_COST * nested
+            inner + PRODUCT_COST + BRACKET_COST * len(sums) + NESTED_FRACTION_COST * nested
         )
     if formula.is_Pow:
         if _is_divisor(formula) and _is_sum_of_fractions(formula):
             inner += NESTED_FRACTION_COST + BRACKET_COST
         is_function = not formula.exp.is_Rational
         return (
-            inner
-            + DIVISION_COST * _is_divisor(formula)
-            + FUNCTION_COST / 2 * is_function
+            inner + DIVISION_COST * _is_divisor(formula) + FUNCTION_COST / 2 * is_function
         )
     return inner + (LOGARITHM_COST if formula.func is sp.log else FUNCTION_COST)
 
@@ -129,9 +122,7 @@ def upright(formula: sp.Expr, points: Points) -> sp.Expr:
     """
     if formula.is_Add:
         excess = 2 * _minus_signs(formula) - len(formula.args)
-        is_negative = (
-            excess > 0 if excess else np.median(points.evaluate(formula)[0]) < 0
-        )
+        is_negative = excess > 0 if excess else np.median(points.evaluate(formula)[0]) < 0
         return -formula if is_negative else formula
     if not formula.is_Mul:
         return formula
@@ -154,9 +145,7 @@ def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
     if formula.has(sp.log, sp.exp) or _has_free_exponent(formula):
         logarithm = sp.expand_log(sp.log(formula), force=True)
         products = dict.fromkeys(_exponential(f, points) for f in (formula, logarithm))
-        forms = [
-            sp.together(form.replace(sp.exp, _exponential_of)) for form in products
-        ]
+        forms = [sp.together(form.replace(sp.exp, _exponential_of)) for form in products]
         forms += [sp.powsimp(form, force=True, combine="base") for form in forms]
         formula = _cheapest([formula, *forms], points)
     forms = [formula]

@@ -138,9 +138,7 @@ def _terms(expression: sp.Expr, known: set[sp.Symbol]) -> dict[sp.Expr, sp.Expr]
         rest = sp.expand_mul(angle - phase)
         slope = sp.cos(rest) if isinstance(expression, sp.sin) else -sp.sin(rest)
         pairs = [(expression.func(rest), sp.cos(phase)), (slope, sp.sin(phase))]
-        pairs = [
-            (x.as_coeff_Mul()[1], x.as_coeff_Mul()[0] * c) for x, c in pairs if c != 0
-        ]
+        pairs = [(x.as_coeff_Mul()[1], x.as_coeff_Mul()[0] * c) for x, c in pairs if c != 0]
     elif (base := expression.as_base_exp()[0]).free_symbols <= known:
         # exp(a*(x - b)) is exp(-a*b) times exp(a*x).
         exponent = _terms(expression.as_base_exp()[1], known)

@@ -41,9 +41,7 @@ class Formulas:
 
     seconds: float = 20.0
 
-    def __call__(
-        self, reduction: xr.Dataset, model: idf.Model | None = None
-    ) -> xr.Dataset:
+    def __call__(self, reduction: xr.Dataset, model: idf.Model | None = None) -> xr.Dataset:
         from .answer import find_answer
 
         if not self.seconds > 0:
@@ -149,7 +147,5 @@ class Formulas:
 
 
 def _paired(result: xr.Dataset, keys: str, values: str) -> dict[str, Any]:
-    pairs = zip(
-        result[keys].values.tolist(), result[values].values.tolist(), strict=True
-    )
+    pairs = zip(result[keys].values.tolist(), result[values].values.tolist(), strict=True)
     return dict(pairs)

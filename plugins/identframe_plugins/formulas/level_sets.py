@@ -29,9 +29,7 @@ def simulate_pairs(
     """
     samples, rows = evidence.samples, evidence.tested_rows[:count]
     first = samples["theta"].values[rows]
-    found = xr.Dataset(
-        {"simulated": bool(model and count), "pairs": 0, "failed_pairs": 0}
-    )
+    found = xr.Dataset({"simulated": bool(model and count), "pairs": 0, "failed_pairs": 0})
     found["largest_change"] = np.nan
     if not (model and count):
         return found
@@ -92,9 +90,7 @@ def _farthest_partners(
 
     apart = np.where(distance <= ON_THE_LEVEL, np.linalg.norm(unit - origin, axis=1), 0)
     best = apart.reshape(-1, TRIES).argmax(axis=1) + TRIES * np.arange(len(theta))
-    return np.where(
-        apart[best, None] > SAME_POINT, from_unit(unit[best], samples), np.nan
-    )
+    return np.where(apart[best, None] > SAME_POINT, from_unit(unit[best], samples), np.nan)
 
 
 def _refit_nuisance(
@@ -112,8 +108,7 @@ def _refit_nuisance(
         slopes = runs.jacobian * unit_slopes(theta, samples)[:, None] * weights[:, None]
         misses = np.nan_to_num((wanted - runs.y) * weights)
         step = (
-            np.linalg.pinv(np.nan_to_num(slopes * nuisance), rtol=1e-8)
-            @ misses[..., None]
+            np.linalg.pinv(np.nan_to_num(slopes * nuisance), rtol=1e-8) @ misses[..., None]
         )
         theta = from_unit(to_unit(theta, samples) + step[..., 0].clip(-2, 2), samples)
     return theta

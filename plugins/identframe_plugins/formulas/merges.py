@@ -93,9 +93,7 @@ def find_merge(
 
     move = (np.column_stack([moves[variable] for variable in old]) / units)[..., None]
     change = np.linalg.norm(columns @ move, axis=1)
-    error = float(
-        rms(change / np.linalg.norm(chart.steps[:, :, members] @ move, axis=1))
-    )
+    error = float(rms(change / np.linalg.norm(chart.steps[:, :, members] @ move, axis=1)))
     added = sum(link.cost for link in tree) - total_cost(old)
     return Merge(old, tree, error, float(target.score(error, added)))
 

@@ -41,10 +41,7 @@ def independent(
         rest = outside(outside(gradient, axes), axes)
         if np.median(np.linalg.norm(rest, axis=-1)) <= INDEPENDENCE:
             continue
-        if (
-            not target
-            or np.median(leaks(rest, target.basis[PROBES])) <= target.allowance
-        ):
+        if not target or np.median(leaks(rest, target.basis[PROBES])) <= target.allowance:
             chosen.append(formula)
             axes = np.concatenate([axes, unit_rows(rest)], axis=1)
     return chosen

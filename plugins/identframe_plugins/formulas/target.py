@@ -118,9 +118,7 @@ def exact_target(
     sharpest = np.argsort(blur, kind="stable")[:count]
     worst = blur[sharpest].max()
     tolerance = float(np.clip(NOISE_MARGIN * worst, TIGHTEST, LOOSEST))
-    rescaled = Points(
-        points.names, points.theta, points.slopes / lengths, points.constants
-    )
+    rescaled = Points(points.names, points.theta, points.slopes / lengths, points.constants)
     return Target(
         points=rescaled.take(sharpest),
         rows=axes[sharpest, :rank],

@@ -46,9 +46,7 @@ class SymbolicRegression:
     def __post_init__(self) -> None:
         checks.positive(self, "population", "generations", whole=True)
 
-    def __call__(
-        self, reduction: xr.Dataset, model: idf.Model | None = None
-    ) -> xr.Dataset:
+    def __call__(self, reduction: xr.Dataset, model: idf.Model | None = None) -> xr.Dataset:
         idf.require("gplearn", extra="gplearn")
         effective = views.coordinates_of(reduction, self.name)
         views.need_runs(reduction, self.name, FEWEST_RUNS)
@@ -62,9 +60,7 @@ class SymbolicRegression:
         ]
         values = points.values(idf.parse(text, names) for text in texts)
         # Where a formula is undefined its error is infinite, not left out.
-        misses = np.nan_to_num(
-            values[test] - effective[test], nan=np.inf, posinf=np.inf
-        )
+        misses = np.nan_to_num(values[test] - effective[test], nan=np.inf, posinf=np.inf)
         rms = np.sqrt(np.square(misses).mean(axis=0))
         return xr.Dataset(
             {

@@ -74,9 +74,7 @@ def _refitted(form: sp.Expr, points: Points, y: np.ndarray) -> sp.Expr:
     def evaluate(*numbers: float) -> tuple[np.ndarray, np.ndarray]:
         table = np.hstack([points.theta, np.tile(numbers, (len(y), 1))])
         values, gradients = Points(names, table).evaluate(loose)
-        return values - y, np.nan_to_num(
-            gradients[:, -len(starts) :], posinf=0, neginf=0
-        )
+        return values - y, np.nan_to_num(gradients[:, -len(starts) :], posinf=0, neginf=0)
 
     # A step that leaves the formula's domain is taken back by the solver.
     numbers = least_squares(

@@ -48,9 +48,7 @@ def evolve(
 
     with np.errstate(all="ignore"):
         search = SymbolicRegressor(
-            metric=make_fitness(
-                function=unexplained, greater_is_better=False, wrap=False
-            ),
+            metric=make_fitness(function=unexplained, greater_is_better=False, wrap=False),
             stopping_criteria=EXACT,
             parsimony_coefficient=PARSIMONY,
             function_set=tuple(OPERATORS),
@@ -135,6 +133,5 @@ def _quadratics(
         weights, factor = unit(slopes / spread)
         squares = zip(bends, directions, centres, strict=False)
         yield factor * linear(weights) + sum(
-            bend * (linear(direction) - centre) ** 2
-            for bend, direction, centre in squares
+            bend * (linear(direction) - centre) ** 2 for bend, direction, centre in squares
         )

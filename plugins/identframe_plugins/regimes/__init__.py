@@ -55,9 +55,7 @@ class Regimes:
         if not 0 < self.share <= 0.5:
             raise idf.InputError("share must lie between 0 and 0.5, such as 0.04.")
 
-    def __call__(
-        self, reduction: xr.Dataset, model: idf.Model | None = None
-    ) -> xr.Dataset:
+    def __call__(self, reduction: xr.Dataset, model: idf.Model | None = None) -> xr.Dataset:
         reduction, sides = sfim_of(reduction)
         ok = np.flatnonzero(reduction["ok"])
         if len(ok) < FEWEST_RUNS:
@@ -107,9 +105,7 @@ class Regimes:
         rest = f", with {between:.0%} of the runs in none" if between > 0.005 else ""
         lines = [f"{count} regimes{rest}:"]
         for row in self.to_dict(result)["regimes"][:MOST_LINES]:
-            lines.append(
-                f"  {row['where']} ({row['share']:.0%}), {_phrase(row, result)}"
-            )
+            lines.append(f"  {row['where']} ({row['share']:.0%}), {_phrase(row, result)}")
         if count > MOST_LINES:
             lines.append(f"  and {count - MOST_LINES} more")
         return "\n".join(lines)

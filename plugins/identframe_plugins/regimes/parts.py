@@ -53,9 +53,7 @@ class Part(NamedTuple):
     law: np.ndarray | None = None  # its factor, and then its exponents
 
 
-def find_parts(
-    samples: xr.Dataset, sides: tuple[str, str], fewest: float
-) -> list[Part]:
+def find_parts(samples: xr.Dataset, sides: tuple[str, str], fewest: float) -> list[Part]:
     """Groups of at least `fewest` runs, largest first. Only limits have formulas yet."""
     scaling = Scaling(samples, *sides)
     names = samples["parameter"].values[scaling.interest].tolist()
@@ -145,8 +143,7 @@ def _without_flicker(dimensions: np.ndarray, values: np.ndarray) -> np.ndarray:
         low, high = counts.pop(0), counts[0]
         lower, higher = dimensions == low, dimensions == high
         under, over = (
-            np.median(values[runs, high - 1] / values[runs, 0])
-            for runs in (lower, higher)
+            np.median(values[runs, high - 1] / values[runs, 0]) for runs in (lower, higher)
         )
         if over < REAL_CHANGE * under:
             counts[0] = low if lower.sum() > higher.sum() else high

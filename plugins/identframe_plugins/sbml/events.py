@@ -34,9 +34,7 @@ def with_values_noted(stated: Statements) -> Iterator[idf.Event]:
         yield dataclasses.replace(event, set=notes, values_at_trigger=False)
 
 
-def watchable(
-    when: sp.Basic, states: Collection[sp.Symbol], at_start: bool
-) -> sp.Basic:
+def watchable(when: sp.Basic, states: Collection[sp.Symbol], at_start: bool) -> sp.Basic:
     """A trigger with those equalities rewritten that a solver can be sure to notice."""
     if isinstance(when, sp.Eq) and TIME in when.args:
         moment = when.lhs + when.rhs - TIME

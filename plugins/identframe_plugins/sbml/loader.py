@@ -39,9 +39,7 @@ def load_sbml(path: Path, options: dict[str, Any]) -> idf.Model:
         for name, given in options.pop("conditions", {}).items()
     }
     if chosen is None:
-        varied = [
-            s for c in conditions.values() for each in c.overrides() for s in each
-        ]
+        varied = [s for c in conditions.values() for each in c.overrides() for s in each]
         chosen = _default_parameters(network, [*held, *varied])
     return network.model(
         _outputs(network, options.pop("outputs")),

@@ -40,9 +40,7 @@ class MathReader:
         self._functions = {f.getId(): f for f in model.getListOfFunctionDefinitions()}
         self._call = functools.cache(self._written_out)
 
-    def read(
-        self, node: libsbml.ASTNode, scope: Mapping[str, Any], what: str
-    ) -> sp.Basic:
+    def read(self, node: libsbml.ASTNode, scope: Mapping[str, Any], what: str) -> sp.Basic:
         """A number or a truth value. `scope` has the meaning of each id."""
         try:
             return self._build(node, scope)
@@ -75,8 +73,7 @@ class MathReader:
                 return self._call(node.getName(), *arguments)
             case "delay":
                 raise ValueError(
-                    "delays are not supported. A chain of intermediate states can "
-                    "stand in."
+                    "delays are not supported. A chain of intermediate states can stand in."
                 )
         raise ValueError(f"{node.getName()!r} is not defined in the model.")
 
@@ -146,9 +143,7 @@ def _chained(compare: Callable[..., Boolean]) -> Callable[..., Boolean]:
 
 # The kind of each type of node, as in "plus" for AST_PLUS and "sin" for AST_FUNCTION_SIN.
 _KINDS = {
-    code: re.sub(
-        "AST_((CONSTANT|FUNCTION|LOGICAL|NAME|RELATIONAL)_)?", "", name
-    ).lower()
+    code: re.sub("AST_((CONSTANT|FUNCTION|LOGICAL|NAME|RELATIONAL)_)?", "", name).lower()
     for name, code in vars(libsbml).items()
     if name.startswith("AST_")
 }
@@ -189,9 +184,7 @@ _ON_NUMBERS = {
     "floor": sp.floor,
     "quotient": _quotient,
     "rem": lambda a, b: a - b * _quotient(a, b),
-    "factorial": lambda x: (
-        number(math.gamma(x + 1)) if x.is_number else sp.factorial(x)
-    ),
+    "factorial": lambda x: number(math.gamma(x + 1)) if x.is_number else sp.factorial(x),
     "rate_of": RateOf,
     "eq": _chained(sp.Eq),
     "geq": _chained(sp.Ge),

@@ -89,9 +89,7 @@ class Network:
         used = self.dynamics + [getattr(o, "expression", o) for o in outputs.values()]
         given = {s: value for s, value in usual.items() if s.name not in parameters}
         for condition in conditions.values() or [idf.Condition()]:
-            _check_defined(
-                used, {**given, **(condition.preequilibrate or condition.set)}
-            )
+            _check_defined(used, {**given, **(condition.preequilibrate or condition.set)})
         fields.update(
             outputs=outputs,
             # A model without a single number to vary can still be run.
@@ -103,9 +101,7 @@ class Network:
             for name in ("rtol", "atol", "max_steps"):
                 fields.pop(name, None)
             return idf.AlgebraicModel(**fields)
-        events = [
-            dataclasses.replace(e, priority=e.priority or 0) for e in self._events
-        ]
+        events = [dataclasses.replace(e, priority=e.priority or 0) for e in self._events]
         events += fields.pop("events", ())
         initial = {state: usual[state] for state in self.states}
         return idf.ODEModel(self._rates, initial, events=events, **fields)
@@ -136,9 +132,7 @@ class Network:
         for symbol, value in overrides.items():
             # In x = 2*x, the second means the file's value.
             starts[symbol] = value.xreplace({symbol: starts[symbol]})
-        resolve = self._at_start(
-            {s: starts[s] for s in (*self.moving, *self._ids)}, time
-        )
+        resolve = self._at_start({s: starts[s] for s in (*self.moving, *self._ids)}, time)
         return {s: resolve(starts[s]) for s in (*self.states, *self.constants)}
 
     def _at_start(self, starts: Formulas, time: float) -> Substitution:

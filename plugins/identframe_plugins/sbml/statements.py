@@ -112,9 +112,7 @@ class Statements:
         scope = ChainMap(dict(local), self.symbols)
         return as_number(self._reader.read(element.getMath(), scope, what))
 
-    def _default(
-        self, symbol: sp.Symbol, value: sp.Expr | None, what: str = ""
-    ) -> None:
+    def _default(self, symbol: sp.Symbol, value: sp.Expr | None, what: str = "") -> None:
         """An attribute gives a value unless an initial assignment or a rule does."""
         if symbol not in self.rules and symbol not in self.starts:
             self.starts[symbol] = _assume_one(what) if value is None else value

@@ -101,9 +101,7 @@ def _unresolved(result: xr.Dataset) -> Iterator[str]:
         names, factors = result["parameter"].values, result["range_factor"].values
         cause = f"the narrow range of {listing(names[factors > 1])}"
         if factors.min() < 1:
-            cause = (
-                f"the wide range of {names[factors.argmin()]}, which drowns the rest"
-            )
+            cause = f"the wide range of {names[factors.argmin()]}, which drowns the rest"
         yield f"{_directions(lost)} lost only to {cause}."
 
 

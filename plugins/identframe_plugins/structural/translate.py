@@ -43,9 +43,7 @@ class Translation:
         conditions = [model.conditions.get(name, idf.Condition()) for name in readings]
         ends = [float(np.nan_to_num(part["time"].max())) for part in readings.values()]
         self._refuse(conditions)
-        phases = [
-            dict(self._phases(*pair)) for pair in zip(conditions, ends, strict=True)
-        ]
+        phases = [dict(self._phases(*pair)) for pair in zip(conditions, ends, strict=True)]
         changing, differing = self._sort_constants(phases)
 
         rates = dict(zip(self.states, model.rates.values(), strict=True))
@@ -91,9 +89,7 @@ class Translation:
         self, condition: idf.Condition, end: float
     ) -> Iterator[tuple[float, Values]]:
         """The constants at the start, and after each time at which they may change."""
-        knots = {
-            t for table in self.model.inputs.values() for t in table.times.tolist()
-        }
+        knots = {t for table in self.model.inputs.values() for t in table.times.tolist()}
         times = sorted(t for t in {*knots, *condition.changes} if 0 < t <= end)
         constants = self._defaults
         for time in [0.0, *times]:
@@ -198,9 +194,7 @@ class Translation:
 
 class _Printer(StrPrinter):
     def _print_Piecewise(self, expression: sp.Piecewise) -> str:
-        parts = [
-            part for pair in expression.args for part in pair if part is not sp.true
-        ]
+        parts = [part for pair in expression.args for part in pair if part is not sp.true]
         return f"piecewise({self.stringify(parts, ', ')})"
 
     def _print_Pow(self, power: sp.Pow, rational: bool = False) -> str:

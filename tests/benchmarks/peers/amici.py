@@ -40,9 +40,7 @@ def _scaled(tables, names, theta):
     assert names == tables.x_free_ids
     scales = tables.parameter_df["parameterScale"][names].to_numpy()
     scaled = np.transpose(list(map(petab.scale, theta.T, scales)))
-    slopes = np.where(
-        scales == "lin", theta, np.where(scales == "log", 1, 1 / np.log(10))
-    )
+    slopes = np.where(scales == "lin", theta, np.where(scales == "log", 1, 1 / np.log(10)))
     return scaled, slopes
 
 
@@ -89,9 +87,7 @@ class Sensitivities:
                 return jacobian * np.nan
             rows = petab.get_rows_for_condition(table, group)
             at = np.searchsorted(result.ts, rows["time"])
-            outputs = list(
-                map(self.model.get_observable_ids().index, rows["observableId"])
-            )
+            outputs = list(map(self.model.get_observable_ids().index, rows["observableId"]))
             for k, j in enumerate(condition.plist):
                 column = names.index(mapping.map_sim_var[self.ids[j]])
                 jacobian[rows.index, column] += result.sy[at, k, outputs]

@@ -19,14 +19,10 @@ def _kernel(points):
 def _errors(y, kappa, test):
     maps = DiffusionMaps(_kernel(y), n_eigenpairs=30)
     vectors = maps.fit_transform(y[~test])
-    selection = LocalRegressionSelection(
-        intrinsic_dim=3, n_subsample=500, strategy="dim"
-    )
+    selection = LocalRegressionSelection(intrinsic_dim=3, n_subsample=500, strategy="dim")
     train = selection.fit(vectors).transform(vectors)
     new, spread = selection.transform(maps.transform(y[test])), train.std(axis=0)
-    harmonics = GeometricHarmonicsInterpolator(
-        _kernel(train / spread), n_eigenpairs=300
-    )
+    harmonics = GeometricHarmonicsInterpolator(_kernel(train / spread), n_eigenpairs=300)
     guessed = harmonics.fit(train / spread, kappa[~test]).predict(new / spread)
     return 100 * np.abs(guessed / kappa[test] - 1).mean(axis=0)
 

@@ -72,9 +72,7 @@ class Problem:
         runs, table = [], self.problem.measurement_df
         conditions = (row for _, row in self.groups.iterrows())
         for condition, (rest, main, *_) in zip(conditions, self.mapping, strict=True):
-            rest, main = (
-                {k: point.get(v, v) for k, v in m.items()} for m in (rest, main)
-            )
+            rest, main = ({k: point.get(v, v) for k, v in m.items()} for m in (rest, main))
             rows = petab.get_rows_for_condition(table, condition)
             times = np.union1d(0, rows["time"].clip(upper=REST))
             starts = [self._start(values) for values in (rest, main) if values]

@@ -187,9 +187,7 @@ def second_format(folder, model, **tables):
 
 def test_an_observable_may_be_written_in_others(tmp_path):
     half = observable("S/2", observableId="half")
-    model = second_format(
-        tmp_path, SOURCE, observable=half + observable("4*half", "half")
-    )
+    model = second_format(tmp_path, SOURCE, observable=half + observable("4*half", "half"))
     left = 3 * math.exp(-2)
     assert_allclose(model.evaluate(), [2 * left], RTOL)
     expected = stats.norm.logpdf(1, 2 * left, left / 2)

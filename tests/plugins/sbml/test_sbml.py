@@ -245,8 +245,7 @@ REFUSED = {
     "boundary condition": DECAY | {"rates": {"S": "1"}},
     "and also a second one or an assignment rule": DECAY
     | {"rules": {"k": "1"}, "initial": {"k": "2"}},
-    "calls itself": DECAY
-    | {"functions": {"f": "lambda(x, f(x))"}, "rules": {"k": "f(S)"}},
+    "calls itself": DECAY | {"functions": {"f": "lambda(x, f(x))"}, "rules": {"k": "f(S)"}},
     "over 200,000 terms": DECAY | {"functions": _doubling(9), "rules": {"k": "g(S)"}},
 }
 

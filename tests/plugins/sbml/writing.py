@@ -41,9 +41,7 @@ def document(
     for name, text in (functions or {}).items():
         _configure(model.createFunctionDefinition(), {"id": name, "math": text})
     for name, size in (compartments or {"C": 1}).items():
-        _configure(
-            model.createCompartment(), {"id": name, "size": size, "constant": False}
-        )
+        _configure(model.createCompartment(), {"id": name, "size": size, "constant": False})
     for name, given in (species or {}).items():
         own = given if isinstance(given, dict) else {"initialConcentration": given}
         flags = ("hasOnlySubstanceUnits", "boundaryCondition", "constant")

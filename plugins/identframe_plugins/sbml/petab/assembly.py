@@ -91,9 +91,7 @@ class Assembly:
                 # Format 1 predates the grammar, and also writes powers as **.
                 formula = grammar.sympify_petab(text.replace("**", "^"))
             except (ValueError, TypeError) as error:
-                raise idf.ModelError(
-                    f"{text[:200]!r} cannot be read: {error}"
-                ) from None
+                raise idf.ModelError(f"{text[:200]!r} cannot be read: {error}") from None
         slots = {name: _slot(name) for name in placeholders}
         parsed = self.stated.parse(formula, f"The formula {text[:60]!r}", slots)
         return parsed.xreplace({x: number(float(x)) for x in parsed.atoms(sp.Float)})
@@ -135,9 +133,7 @@ class Assembly:
         self.named = {
             name: stated.new_symbol(name)
             for name, observable in problem.observables.items()
-            if name in used
-            and name not in stated.symbols
-            and not observable.placeholders
+            if name in used and name not in stated.symbols and not observable.placeholders
         }
         stated.symbols |= self.named
         for name, symbol in self.named.items():

@@ -44,9 +44,7 @@ def read_prior(
     try:
         distribution = _FAMILIES[family](*numbers)
     except (KeyError, TypeError):
-        raise ValueError(
-            f"there is no prior {kind} with parameters {numbers}"
-        ) from None
+        raise ValueError(f"there is no prior {kind} with parameters {numbers}") from None
     lower, upper = -math.inf if family in _OF_ANY_SIGN else 0, math.inf
     if family.endswith("uniform"):
         lower, upper = numbers

@@ -90,9 +90,7 @@ def read_problem(path: Path) -> Problem:
         for row, name in zip(measured, names, strict=True)
     ]
     used = {name: _look_up(experiments, name, "experiment") for name in names}
-    aliases = {
-        r["petabEntityId"]: r.get("modelEntityId", "") for r in tables["mapping"]
-    }
+    aliases = {r["petabEntityId"]: r.get("modelEntityId", "") for r in tables["mapping"]}
     return Problem(version, sbml, aliases, parameters, observables, used, measurements)
 
 
@@ -105,9 +103,7 @@ def _read_files(path: Path) -> tuple[int, str, Path, Tables]:
         raise ValueError(f"extensions are not supported ({', '.join(extensions)})")
     version = int(str(config["format_version"]).split(".")[0])
     if version == 1:
-        models = [
-            ("", file) for part in config["problems"] for file in part["sbml_files"]
-        ]
+        models = [("", file) for part in config["problems"] for file in part["sbml_files"]]
         config = config["problems"][0] | {"parameter_files": config["parameter_file"]}
     else:
         models = [
@@ -260,9 +256,7 @@ def _rows(path: Path, column: str) -> list[Row]:
             f"{path.name} has no column {column!r}. Its first row must name the "
             "columns, with tabs between them."
         )
-    _unique(
-        ((name, i) for i, name in enumerate(header) if name), f"column of {path.name}"
-    )
+    _unique(((name, i) for i, name in enumerate(header) if name), f"column of {path.name}")
     rows = ({k: v for k, v in zip(header, line, strict=True) if v} for line in lines)
     return [row for row in rows if row]
 
