@@ -158,9 +158,9 @@ def _default_bounds(value: float, lower: float, upper: float) -> Pair:
     """Far beyond the range, but not across zero unless the range is."""
     size = max(abs(value), upper - lower if lower <= 0 <= upper else 0)
     near, far = abs(value) / BOUNDS_FACTOR, size * BOUNDS_FACTOR
-    return min(lower, near if lower >= 0 else -far), max(
-        upper, -near if upper <= 0 else far
-    )
+    least = near if lower >= 0 else -far
+    most = -near if upper <= 0 else far
+    return min(lower, least), max(upper, most)
 
 
 def _pair(given: Any, what: str) -> Pair | None:

@@ -75,10 +75,8 @@ class LevelSet:
 
     @one_blas_thread()
     def __call__(self, model: idf.Model) -> xr.Dataset:
-        coordinates, y = (
-            Coordinates(model.parameters, self.within),
-            self._readings(model),
-        )
+        coordinates = Coordinates(model.parameters, self.within)
+        y = self._readings(model)
         target = Matcher(model, coordinates, y, _scales(model, y))
         starts = coordinates.scatter(self.n, np.random.default_rng(self.seed))
         with idf.progress("Fitting to the level set"):

@@ -51,10 +51,8 @@ class PrincipalComponents:
 
     def __call__(self, samples: xr.Dataset) -> xr.Dataset:
         on, train = self.on or views.default_side(samples), views.split(samples)[0]
-        rows, scaling = (
-            samples["y"].values,
-            clouds.output_scaling(samples, self.scaling),
-        )
+        rows = samples["y"].values
+        scaling = clouds.output_scaling(samples, self.scaling)
         name, dim = "loadings", "observation"
         if on == "parameters":
             rows = views.unit_parameters(samples)

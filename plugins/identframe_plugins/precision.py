@@ -183,9 +183,8 @@ def _information(model: Any) -> tuple[np.ndarray, np.ndarray]:
         for jacobian in (runs.jacobian, runs.jacobian + error)
     )
     if not np.isfinite(root).all():
-        reading = model.observations.iloc[
-            np.isfinite(root[: runs.y.size]).all(axis=1).argmin()
-        ]
+        is_finite = np.isfinite(root[: runs.y.size]).all(axis=1)
+        reading = model.observations.iloc[is_finite.argmin()]
         raise idf.InputError(
             f"The noise of {reading['output']!r} at time {reading['time']:g} is zero or "
             "undefined at the nominal values. Add a floor to it, or leave that reading out."

@@ -58,10 +58,8 @@ class System:
         )
         self.goals = self._function(goals)
         self.conditions = self._function(conditions)
-        self.values, self.priorities = (
-            self._function(values),
-            self._function(priorities),
-        )
+        self.values = self._function(values)
+        self.priorities = self._function(priorities)
         self.targets = [[self._index[state] for state, _ in j.values] for j in jumps]
         self._prepare_flow(rates)
         self._prepare_switches(rates)
@@ -99,10 +97,8 @@ class System:
         margins = [margin for _, margin, _, _ in edges]
         self.modes = self._function(list(unfrozen.values()))
         self.mode_count = len(unfrozen)
-        self.margins, self.margin_values = (
-            self._function(edges),
-            self._function(margins),
-        )
+        self.margins = self._function(edges)
+        self.margin_values = self._function(margins)
         # Whether each margin depends on the time alone, and whether it bends with time.
         self.timed = [margin.free_symbols.isdisjoint(self._index) for margin in margins]
         self.wavy = [margin.diff(TIME, 2) != 0 for margin in margins]

@@ -48,9 +48,8 @@ class _Tracker:
         self.equations, self.index, self.opening = equations, index, opening
         self.signal = signal = equations.outputs[index]
         self.rates = dict(zip(equations.states, equations.rates, strict=True))
-        self.slope = signal.diff(TIME) + sum(
-            signal.diff(x) * f for x, f in self.rates.items()
-        )
+        along_flow = sum(signal.diff(x) * f for x, f in self.rates.items())
+        self.slope = signal.diff(TIME) + along_flow
         self.starts: dict[sp.Symbol, sp.Expr] = {}
 
     def state(self, label: Any, start: Any = 0) -> sp.Symbol:

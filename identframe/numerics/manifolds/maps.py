@@ -106,10 +106,8 @@ class Maps(ABC):
             raise InputError("Give exactly one of effective=, formulas= and y=.")
         source, asked = "formulas", formulas
         if formulas is None:
-            source, asked = (
-                "effective",
-                effective if y is None else ds.idf.transform(y=y),
-            )
+            source = "effective"
+            asked = effective if y is None else ds.idf.transform(y=y)
         if source == to:
             raise InputError(f"The points are given as {to!r}; ask for another to=.")
         known, dim = _values(ds, source).values, str(_values(ds, to).dims[1])

@@ -66,10 +66,8 @@ class Alternatives:
         pairs = zip(formulas.names, formulas.expressions, strict=True)
         texts = [text for text, each in pairs if each not in model.derived.values()]
         quantities = Quantities(model, [*model.parameters, *texts, *model.derived])
-        coordinates, rng = (
-            Coordinates(model.parameters),
-            np.random.default_rng(self.seed),
-        )
+        coordinates = Coordinates(model.parameters)
+        rng = np.random.default_rng(self.seed)
         is_late = Clock(SEARCH_SHARE * self.seconds, model.differenced).is_up
         is_over = Clock(self.seconds, model.differenced).is_up
         search = Search(model, coordinates, quantities, self.tolerance, is_late, is_over)

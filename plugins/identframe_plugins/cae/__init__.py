@@ -137,10 +137,8 @@ class ConformalAutoencoder:
     ) -> xr.DataArray:
         """Coordinates of readings or parameters; of parameters, also "redundant"."""
         checks.one_of("to", to, ["effective", "redundant"] if y is None else ["effective"])
-        nets, rows = (
-            unpack(Autoencoder, ds["cae_networks"]),
-            queries.given(ds, theta, y),
-        )
+        nets = unpack(Autoencoder, ds["cae_networks"])
+        rows = queries.given(ds, theta, y)
         if y is None:
             parts = np.hsplit(nets.encoder(nets.inputs(rows)), [int(ds["dimension"])])
             values, outside = parts[to == "redundant"], queries.beyond_ranges(rows, ds)

@@ -70,10 +70,8 @@ class Candidates:
             angle, dimension = float(checked["angle"]), int(checked["dimension"])
             suffice = angle < scores.COMPLETE_ANGLE
             answer, reason = evidence.verdict(suffice)
-        count, independent = (
-            len(texts),
-            _independent(reduction, evidence.test, expressions),
-        )
+        count = len(texts)
+        independent = _independent(reduction, evidence.test, expressions)
         if independent < count:
             answer = "no"
             reason = f"the formulas have only {independent} independent gradients"

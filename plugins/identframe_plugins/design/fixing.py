@@ -98,10 +98,8 @@ class Fixing:
     ) -> xr.Dataset:
         """Fit the free parameters to the first runs, and give the errors by output."""
         theta, y = samples["theta"].values[: self.n], samples["y"].values[: self.n]
-        coordinates, held = (
-            Coordinates(model.parameters),
-            np.isin(samples["parameter"], fixed),
-        )
+        coordinates = Coordinates(model.parameters)
+        held = np.isin(samples["parameter"], fixed)
         target = Matcher(model, coordinates, y, _spans(samples))
         starts = coordinates.of(np.where(held, model.nominal, theta))
         gaps = target.gaps(target.fit(starts, DEPTH, ITERATIONS, held, is_late=is_late))

@@ -94,10 +94,8 @@ class Formula:
         @np.errstate(all="ignore")
         def penalty(x: np.ndarray) -> Local:
             position, gradient = self.position(x)
-            lag, slope = (
-                STIFFNESS / step * (position - target),
-                STIFFNESS / step * gradient,
-            )
+            lag = STIFFNESS / step * (position - target)
+            slope = STIFFNESS / step * gradient
             return Local(lag**2 / 2, lag * slope, np.outer(slope, slope))
 
         return penalty

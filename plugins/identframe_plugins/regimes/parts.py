@@ -97,10 +97,8 @@ def with_formulas(
     if 0 < len(rough) <= part.dimension:
         # Rough formulas need only suffice for the outputs, and may move along null
         # directions.
-        scaling, (formulas, points) = (
-            Scaling(own),
-            views.read_formulas(own, rough, model),
-        )
+        scaling = Scaling(own)
+        formulas, points = views.read_formulas(own, rough, model)
         gradients = points.gradients(formulas) * scaling.slopes[:, None]
         bases = singular_directions(scaling())[1].mT[:, : int(reduction["rank"])]
         leaked = leaks(gradients[..., scaling.interest], bases)
