@@ -36,6 +36,13 @@ def test_with_data_the_ranges_move_to_the_fit():
     np.testing.assert_allclose([verdict["lower"], verdict["upper"]], [[25], [100]], 1e-6)
 
 
+def test_a_named_method_works_at_the_estimates_and_not_at_the_guesses():
+    model = idf.AlgebraicModel({"y": "a*t"}, {"a": 1}, [1, 2], noise=0.1)
+    measured = model.with_data(model.observations.assign(value=[50, 100]))
+    result = idf.analyze(measured, ["precision"], n=32)
+    assert result["precision"]["nominal"].item() == pytest.approx(50)
+
+
 @pytest.mark.parametrize("values", [[103, 101, 100, 99, 98], [98, 101, 99, 102, 100]])
 def test_noise_does_not_pick_the_regime_that_is_explored(values):
     parameters = {"r": 0.5, "K": 100, "N0": 2}

@@ -37,6 +37,16 @@ def test_the_answer_comes_first_and_the_files_are_written(run, tmp_path):
     assert "two_compartment" in (folder / "report.html").read_text()
 
 
+def test_a_saved_result_is_not_replaced_by_its_own_analysis(run, tmp_path):
+    run("analyze", "decay.py", "--samples", "64")
+    saved = tmp_path / "identframe-results" / "decay" / "result.nc"
+    before = saved.read_bytes()
+    done = run("analyze", str(saved))
+    assert done.exit_code == 2
+    assert "--out" in done.stderr
+    assert saved.read_bytes() == before
+
+
 def test_json_is_all_that_stdout_holds(run):
     facts = json.loads(run("analyze", "decay.py", "--json", "--samples", "64").stdout)
     assert facts["parameters"] == {"a": "combined", "b": "combined"}

@@ -14,7 +14,7 @@ import xarray as xr
 
 from identframe import registry
 from identframe.analysis import agreement
-from identframe.analysis.defaults import run_defaults
+from identframe.analysis.defaults import fit_first, run_defaults
 from identframe.analysis.runner import Runner, is_design
 from identframe.errors import InputError
 from identframe.loading import load
@@ -22,6 +22,7 @@ from identframe.models.base import Model
 from identframe.results import record
 from identframe.running.store import Store
 from identframe.running.study import OutOfRuns, RunOptions
+from identframe.steps import needs_of_model
 
 
 def analyze(
@@ -46,7 +47,8 @@ def analyze(
     model_or_samples
         A model, finished runs, or any source that `load` reads.
     methods
-        Names or instances of plugins, to run in place of the default ones.
+        Names or instances of plugins, to run in place of the default ones. If one needs
+        the model and none is a fit, any data are still fitted first.
     n, seed
         The number of samples (by default 512, fewer for large models), and their seed.
     executor, store, timeout, max_runs
@@ -69,6 +71,8 @@ def analyze(
 
     if all(map(is_design, named)):
         run_defaults(runner)
+    elif runner.has_data and _rest_on_guesses(named):
+        fit_first(runner)
     # A fit goes first, since it moves the ranges that the rest explore.
     for method in sorted(named, key=lambda m: m.kind != "sampler" or is_design(m)):
         try:
@@ -99,3 +103,9 @@ def _identified(methods: Any) -> list[registry.Entry]:
     if len(designs := [method.name for method in named if is_design(method)]) > 1:
         raise InputError(f"{' and '.join(designs[:2])} both choose the samples. Name one.")
     return named
+
+
+def _rest_on_guesses(named: list[registry.Entry]) -> bool:
+    """Whether some method will use the model's values, and none will estimate them."""
+    fits = any(method.kind == "sampler" and not is_design(method) for method in named)
+    return not fits and any(needs_of_model(method.plugin) for method in named)

@@ -24,7 +24,7 @@ VARYING_SHARE, FEWEST_FOR_REGIMES, WIDE = 0.05, 64, 100.0
 def run_defaults(runner: Runner) -> None:
     """Fit any data, count the directions and name them, and then test that verdict."""
     if runner.has_data:
-        _fit(runner)
+        fit_first(runner)
     _count_and_name(runner)
     if runner.fits and _profiles_find_a_better_fit(runner):
         runner.start_again()
@@ -47,7 +47,8 @@ def run_defaults(runner: Runner) -> None:
         )
 
 
-def _fit(runner: Runner) -> None:
+def fit_first(runner: Runner) -> None:
+    """Fit the data, so that all else is done around the estimates; or say why not."""
     try:
         if not runner.cheap:
             raise InputError("A fit takes many more runs.")
@@ -66,7 +67,7 @@ def _count_and_name(runner: Runner) -> None:
         # Too few runs for a surrogate. They were dear, so they are returned all the same.
         runner.results["samples"] = runner.samples
         return
-    if runner.model is not None and verdict["dimension"] == 0:
+    if runner.model and verdict["dimension"] == 0 and not verdict["nuisance"].any():
         runner.caveats.append(
             f"The largest reading is {float(abs(verdict['y']).max()):.2g}. Check the "
             "initial values, and the units of the rates and the times."

@@ -65,6 +65,7 @@ def _root(
 @takes_source
 def analyze(
     loaded: Any,
+    source: str,
     methods: Annotated[str | None, Option(help="To run, as sfim,formulas.")] = None,
     samples: Samples = None,
     seed: Seed = 0,
@@ -104,6 +105,11 @@ def analyze(
     name = record.read(record.explored(result))["model"]["name"]
     folder = out or RESULTS / re.sub(r"[^\w-]+", "_", name)[:80]
     with working():
+        if (folder / "result.nc").resolve() == Path(source).expanduser().resolve():
+            raise idf.InputError(
+                f"Nothing was saved, since that would replace {source!r} itself. Name "
+                "another folder with --out or, for its page, run identframe report."
+            )
         result.idf.save(folder / "result.nc")
         result.idf.report(folder / "report.html")
     tell(f"Wrote report.html and result.nc in {folder}")

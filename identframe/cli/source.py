@@ -75,15 +75,19 @@ def load_source(
 
 
 def takes_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `load_source`, and call it with what that loads."""
+    """Give a command the options of `load_source`, and call it with what that loads.
+
+    If it has one of those options too, such as `source`, it is given that as well.
+    """
     shared = inspect.signature(load_source).parameters
-    _, *own = inspect.signature(command).parameters.values()
+    _, *taken = inspect.signature(command).parameters.values()
+    own = [each for each in taken if each.name not in shared]
 
     @functools.wraps(command)
     def loading(**options: Any) -> None:
         with working():
-            loaded = load_source(**{name: options.pop(name) for name in shared})
-        command(loaded, **options)
+            loaded = load_source(**{name: options[name] for name in shared})
+        command(loaded, **{each.name: options[each.name] for each in taken})
 
     every = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
     vars(loading)["__signature__"] = inspect.Signature(every)  # which typer reads
