@@ -142,6 +142,13 @@ class SymbolicModel(Declared, _Dynamics):
         )
 
     def replace(self, **fields: Any) -> Model:
+        if self.data is not None and "data" not in fields:
+            outputs = _named_outputs(fields.get("outputs", self.outputs))
+            if outputs.keys() - self.outputs or fields.get("times") is not None:
+                raise ModelError(
+                    "A model with data reads only what the data hold. For other times or "
+                    "outputs, give data=None too, and times= unless the model has its own."
+                )
         constants = by_name(fields.get("constants", self.constants), "constants")
         fields["constants"] = self._shorthands | constants
         return super().replace(**self._as_written | fields)

@@ -66,6 +66,19 @@ def sfim_of(result: xr.Dataset) -> tuple[xr.Dataset, tuple[str, str]]:
     return result, (sides["parameters"], sides["outputs"])
 
 
+def check_same_experiment(result: xr.Dataset, model: "Model") -> None:
+    """Refuse a model whose parameters or readings are not those of the samples."""
+    check_same_parameters(result, model)
+    if not all(
+        np.array_equal(result[label], model.observations[label], equal_nan=label == "time")
+        for label in ("output", "condition", "time")
+    ):
+        raise InputError(
+            "The samples were read at other outputs, conditions or times than the model "
+            "is. Pass the model that was sampled, or sample this one."
+        )
+
+
 def check_same_parameters(result: xr.Dataset, model: "Model") -> None:
     sampled = result["parameter"].values.tolist()
     if sampled != list(model.parameters):

@@ -151,3 +151,11 @@ def test_impossible_choices_are_named(options, message):
 @pytest.mark.parametrize("name", ["design", "fixing"])
 def test_it_keeps_to_the_interface(name):
     check("interpreter", name)
+
+
+@pytest.mark.parametrize("method", ["design", "fixing"])
+def test_a_model_with_other_readings_is_refused(method):
+    model = idf.load("two_compartment")
+    samples = idf.sample(model, n=16, jacobian=True)
+    with pytest.raises(idf.InputError, match="other outputs, conditions or times"):
+        idf.interpret(samples, method, model=model.replace(times=[1, 2]))

@@ -32,6 +32,21 @@ def test_a_line_and_its_noise_match_least_squares():
     assert "reached by 20 of 20 starts" in fit.idf.summary()
 
 
+def test_a_fit_far_outside_the_noise_is_called_poor():
+    _, (squares,), *_ = np.linalg.lstsq(DESIGN, VALUES)
+    fit = idf.fit(line(noise=0.01))
+    assert fit["scatter"] == pytest.approx(np.sqrt(squares / len(TIMES)) / 0.01)
+    assert "The fit is poor" in fit.idf.summary()
+    assert "poor" not in idf.fit(line(noise=1)).idf.summary()
+
+
+def test_other_readings_need_the_data_dropped():
+    for change in {"times": [20]}, {"outputs": {"y": "a*t", "z": "b"}}:
+        with pytest.raises(idf.ModelError, match="data=None"):
+            line(noise=1).replace(**change)
+    assert line(noise=1).replace(times=[20], data=None).evaluate().tolist() == [20]
+
+
 def test_laplace_noise_matches_linear_programming():
     count = len(TIMES)
     least = optimize.linprog(

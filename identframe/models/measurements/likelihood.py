@@ -132,6 +132,20 @@ class Likelihood:
             root = self._root(weights, jacobian, sd_slopes)
         return Score(terms.sum(axis=1), gradient[:, 0], root, y, sd)
 
+    @np.errstate(all="ignore")
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        """``(N, M)``: how far each reading lies from its prediction, in its own noise.
+
+        These are Pearson's, but under Laplace noise only their signs. A reading that
+        cannot scatter has 0.
+        """
+        y = self._model.run(theta).y
+        groups = self.distributions(y, self._widths(theta, y)[0])
+        scores, weights = (
+            _gathered(groups, name, (2, *y.shape))[0] for name in ("scores", "weights")
+        )
+        return np.nan_to_num(scores / weights, posinf=0, neginf=0)
+
     def distributions(self, y: np.ndarray, sd: np.ndarray) -> Groups:
         """Each group of rows, with their distribution at these predictions and widths."""
         groups = []

@@ -15,7 +15,7 @@ from identframe.numerics import checks, views
 from identframe.numerics.clock import Clock
 from identframe.numerics.coordinates import Coordinates
 from identframe.numerics.matching import Matcher
-from identframe.numerics.quantities import check_same_parameters, sfim_of
+from identframe.numerics.quantities import check_same_experiment, sfim_of
 from identframe.numerics.sensitivity import TINY, Scaling, column_norms
 from identframe.numerics.subspaces import singular_directions
 
@@ -66,7 +66,7 @@ class Fixing:
         checks.positive(self, "seconds")
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
-        check_same_parameters(reduction, model)
+        check_same_experiment(reduction, model)
         reduction, sides = sfim_of(reduction)
         good = reduction.isel(sample=reduction["ok"].values)
         scaling, resolution = Scaling(good, *sides), float(reduction["resolution"])

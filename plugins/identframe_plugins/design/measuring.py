@@ -11,7 +11,7 @@ import xarray as xr
 import identframe as idf
 from identframe.errors import listing
 from identframe.numerics import checks
-from identframe.numerics.quantities import check_same_parameters
+from identframe.numerics.quantities import check_same_experiment
 from identframe_plugins.design import proposals
 from identframe_plugins.design.gains import Comparison
 
@@ -62,7 +62,7 @@ class Design:
             raise idf.InputError("times must be a list of times from 0, such as [1, 48].")
 
     def __call__(self, reduction: xr.Dataset, model: Any = None) -> xr.Dataset:
-        check_same_parameters(reduction, model)
+        check_same_experiment(reduction, model)
         proposed = [
             *proposals.of_times(model, self.times),
             *proposals.of_outputs(model, self.outputs),

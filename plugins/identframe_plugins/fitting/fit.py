@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 SCATTERED = 0.05
 # Only fits this close to the best are compared so: looser ones differ by their error.
 TIED = 1e-4
+# The root mean square residual, in widths of the noise, that chance does not explain.
+POOR_FIT = 3.0
 MOST_LISTED = 6
 MAX_STARTS = 100_000
 
@@ -171,6 +173,7 @@ def described(
             "best_derived": ("derived", np.array(derived, float)),
             "best_log_likelihood": log_likelihood[0],
             "best_converged": best.converged,
+            "scatter": np.sqrt(np.mean(misfit.likelihood.residuals(theta[:1]) ** 2)),
             "on_bound": ("parameter", np.equal(best.x, misfit.box).any(0)),
             "held_to_sign": ("parameter", signs.pulls(model, theta[0]) > 1),
             "scattered": ("parameter", np.ptp(tied, axis=0) > SCATTERED),
@@ -199,6 +202,11 @@ def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> Iterator[
     starts, agreed = int(result["starts"]), int(result["agreed"])
     reached = f"reached by {agreed} of {starts} starts" if starts > 1 else "from 1 start"
     yield f"Log-likelihood {float(result['best_log_likelihood']):.3f}, {reached}."
+    if result["has_noise"] and result["scatter"] > POOR_FIT:
+        yield (
+            f"The fit is poor: it misses the data by {float(result['scatter']):.3g} times "
+            "their noise. Trust no estimate until the model or the noise is mended."
+        )
     if not result["best_converged"]:
         yield (
             "That fit ran out of iterations or time, or into failed runs, so it may not "
