@@ -2,6 +2,7 @@
 
 import dataclasses
 from concurrent.futures import Executor
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,6 +69,8 @@ def sample(
     """
     if not isinstance(model, Model):
         raise InputError(f"sample takes a model, not {type(model).__name__}. See idf.load.")
+    if isinstance(sampler, Integral):
+        raise InputError(f"The second argument is the sampler. Write n={sampler}.")
     if jacobian not in (False, True, "average"):
         raise InputError(f"jacobian is {jacobian!r}. Give True, False or 'average'.")
     plugin = registry.make("sampler", sampler, options)

@@ -77,7 +77,7 @@ def test_a_cell_that_is_no_number_is_named(read, cell):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "empty"),
+        ("", "no rows of numbers"),
         ("time,y\n", "no rows"),
         (BODY, "no header"),
         ("time,y\n1,2\n2,1,234.5\n", "row 3 has more cells"),

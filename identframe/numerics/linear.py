@@ -118,10 +118,11 @@ def ladder(
     spectrum, dimension = result["spectrum"].values, int(result["dimension"])
     largest = spectrum[0] if spectrum[0] > 0 else 1.0
     spectrum, modes = spectrum.clip(LOWEST * largest), np.arange(len(spectrum)) + 1
+    below = "weak or null" if rank is None else "weak"
     rank = len(spectrum) if rank is None else rank
     for name, part, colour in (
         ("determined", slice(dimension), plotting.BLUE),
-        ("weak", slice(dimension, rank), plotting.ORANGE),
+        (below, slice(dimension, rank), plotting.ORANGE),
         ("null", slice(rank, None), plotting.GREY),
     ):
         if len(at := modes[part]):

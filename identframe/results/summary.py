@@ -66,8 +66,9 @@ def headline(result: Result) -> str:
 
 
 def count(dimension: int, samples: xr.Dataset) -> str:
-    among = counted(int((~samples["nuisance"]).sum()), "parameter direction")
-    return f"{dimension} of {among} matter{'s' * (dimension == 1)}"
+    among = int((~samples["nuisance"]).sum())
+    verb = "matters" if 1 in (dimension, among) else "matter"
+    return f"{dimension} of {counted(among, 'parameter direction')} {verb}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -112,7 +112,7 @@ def _from_file(
         ) from None
     if not any(map(_count_values, rows.values())):
         raise InputError(
-            f"There are no rows of numbers in {name}. If it is not empty, save it "
+            f"There are no rows of numbers in {name}. If it does hold some, save it "
             "again as CSV in UTF-8, or give its encoding, as in encoding='utf-16'."
         )
     table = _frame(rows, name, expect)

@@ -350,7 +350,7 @@ def test_few_runs_are_topped_up_from_the_model_or_refused():
 
 
 def test_running_out_of_time_is_said(monkeypatch):
-    monkeypatch.setattr("time.thread_time", itertools.count().__next__)
+    monkeypatch.setattr("time.process_time", itertools.count().__next__)
     result = find(idf.load("product"), shown=False, seconds=0.5)
     assert not result["complete"]
     assert "ran out of time" in result.idf.summary()

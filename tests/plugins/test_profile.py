@@ -35,7 +35,7 @@ def test_an_end_set_by_another_bound_says_so():
     assert pieces(result, "a") == [near(low / 2, 2 * high, "other bound", "other bound")]
     assert pieces(result, "b") == [(None, None, "open", "open")]
     assert pieces(result, "ab") == [near(low, high, "threshold", "threshold")]
-    assert "both ends are set by the bounds of b" in result.idf.summary()
+    assert "its ends are set by the bounds of b" in result.idf.summary()
     assert result["theta"].sel(parameter="b").values.clip(0.5, 2) == pytest.approx(
         result["theta"].sel(parameter="b")
     )

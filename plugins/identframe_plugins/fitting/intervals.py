@@ -130,7 +130,7 @@ def _notes(piece: dict[str, Any]) -> Iterator[str]:
         piece["ends"], (lower, upper), piece["reached"], strict=True
     ):
         if reason == OTHER_BOUND:
-            which = "both ends are" if lower == upper else f"{at:.3g} is"
+            which = "its ends are" if lower == upper else f"{at:.3g} is"
             yield f"{which} set by the bounds of {names}"
         elif reason == FAILED:
             yield f"runs or fits fail past {at:.4g}"
