@@ -108,3 +108,10 @@ def test_the_gradient_of_the_evidence_matches_differences():
     point = rng.normal(size=10) * (np.arange(10) != 4)
     expected = approx_fprime(point, lambda v: evidence(v)[0])
     assert evidence(point)[1] == pytest.approx(expected, abs=1e-6)
+
+
+def test_outputs_too_wavy_to_follow_are_not_called_constant():
+    model = idf.AlgebraicModel({"y": "sin(a*b*t)"}, {"a": 1, "b": 1.3}, [5, 10, 15, 20])
+    runs = idf.sample(model, "sobol", n=512)
+    with pytest.raises(idf.InputError, match="too few"):
+        idf.reduce(idf.from_runs(runs["theta"].values, runs["y"].values), "sfim")

@@ -11,6 +11,7 @@ import xarray as xr
 from identframe.errors import InputError, listing
 from identframe.numerics.arrays import deviation
 from identframe.numerics.ranges import to_unit, unit_slopes
+from identframe.numerics.sensitivity import Scaling
 from identframe.numerics.surrogate.process import Process, learn_kernel
 
 #: A linear fit and its check need this many runs for each parameter, and one more.
@@ -63,7 +64,7 @@ def with_gradients(samples: xr.Dataset) -> xr.Dataset:
     jacobian = np.full((samples.sizes["sample"], *units.shape[1:]), np.nan)
     jacobian[samples["ok"].values] = units * (loadings @ gradient)
     moving = np.count_nonzero(slopes[0]) or 1
-    return samples.assign(
+    result = samples.assign(
         jacobian=(("sample", "observation", "parameter"), jacobian),
         jacobian_error=(
             ("probe", "observation", "parameter"),
@@ -73,6 +74,11 @@ def with_gradients(samples: xr.Dataset) -> xr.Dataset:
         surrogate_error=np.sqrt((missed + left_out.sum()) / moving),
         resolved_dimension=dimension,
     )
+    # Else outputs that plainly vary would be said not to.
+    is_clear = dimension and Scaling(result.sel(sample=good["sample"])).used.any()
+    if scores.size and not is_clear:
+        _too_few(x, "the gradients of a surrogate are no larger than their error")
+    return result
 
 
 def _components(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -126,9 +132,7 @@ def _fit(
     gradient[:, ~known] = 0
 
     signal = gradient[probes] / np.sqrt(variance)[..., None]
-    if not (dimension := _resolved(signal[:, known], misses[:, known])):
-        _too_few(x, "the gradients of a surrogate are no larger than their error")
-    return gradient, variance, missed.sum(), dimension
+    return gradient, variance, missed.sum(), _resolved(signal[:, known], misses[:, known])
 
 
 def _better_logged(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -93,7 +93,9 @@ def _unresolved(result: xr.Dataset) -> Iterator[str]:
             yield f"{some} the outputs unchanged, to the solver's accuracy."
         if weak and null and result["rank_margin"] < DOUBTFUL_MARGIN:
             yield "No gap parts the two, so null may be merely very weak."
-    if null and determined + weak == readings:
+    # A reading that a surrogate cannot follow may well be informative.
+    all_known = "surrogate" not in result or result["used"].all()
+    if null and determined + weak == readings and all_known:
         only = "is only 1 informative reading"
         only = only if readings == 1 else f"are only {readings} informative readings"
         yield f"There {only}, which caps the count."
