@@ -83,6 +83,20 @@ def test_oscillations_pass_neither_for_dimensions_nor_for_noise(last_time):
     assert 1 <= found["at_least"] <= 4
 
 
+@pytest.mark.parametrize("given", ["model", "jacobians", "noisy table"])
+def test_the_turns_of_a_wound_cloud_are_no_dimension(given):
+    # Only c/m and k/m matter.
+    rates, parameters = {"x": "v", "v": "-(c*v + k*x)/m"}, {"m": 1, "c": 0.4, "k": 4}
+    model = idf.ODEModel(rates, {"x": 1, "v": 0}, ["x"], parameters, [2.5, 5, 7.5, 10])
+    samples = idf.sample(model, "sobol", n=512, jacobian=given == "jacobians")
+    if given == "noisy table":
+        y = samples["y"].values
+        noise = np.random.default_rng(0).normal(0, 0.01 * y.std(axis=0), y.shape)
+        samples = idf.from_runs(samples["theta"].values, y + noise)
+    found = facts(samples)
+    assert (found["dimension"], found["at_least"]) == (None, 2)
+
+
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_a_circle_has_one_dimension_in_two_coordinates(noise):
     summary = idf.reduce(circle(n=1000, noise=noise), "dmaps").idf.summary()

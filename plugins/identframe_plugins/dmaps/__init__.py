@@ -1,7 +1,8 @@
 """Diffusion maps: how many coordinates the runs need, and those coordinates.
 
-The dimension is estimated first, for each connected piece of the cloud of runs. Then
-each piece gets a chart. `atlas` joins the charts, and `report` words and draws the result.
+The dimension is estimated first, for each connected piece of the cloud of runs, and
+`winding` checks it. Then each piece gets a chart. `atlas` joins the charts, and `report`
+words and draws the result.
 """
 
 from collections.abc import Iterable
@@ -19,7 +20,7 @@ from identframe.numerics.manifolds.charts import Chart, best_chart
 from identframe.numerics.manifolds.dimension import Estimate, estimate_dimension
 from identframe.numerics.manifolds.maps import transform_by_regression
 from identframe.numerics.manifolds.packing import pack, unpack
-from identframe_plugins.dmaps import report
+from identframe_plugins.dmaps import report, winding
 from identframe_plugins.dmaps.atlas import Atlas
 
 if TYPE_CHECKING:
@@ -39,12 +40,19 @@ DEGENERATE = 1e-9
 
 @dataclass(frozen=True)
 class Survey:
-    """Every run as a point, and the pieces that the training runs form, largest first."""
+    """Every run as a point, and the pieces that the training runs form, largest first.
+
+    Each piece has an estimate of its dimension, and the rows of its runs.
+    """
 
     cloud: clouds.Cloud
     points: np.ndarray
-    pieces: list[np.ndarray]
+    rows: list[np.ndarray]
     estimates: list[Estimate]
+
+    @property
+    def pieces(self) -> list[np.ndarray]:
+        return [self.points[rows] for rows in self.rows]
 
     @property
     def estimate(self) -> Estimate:
@@ -102,6 +110,8 @@ class DiffusionMaps:
             # Logarithms magnify noise on readings that come close to zero.
             linear = self._survey(samples, on, "linear")
             survey = linear if linear.estimate.resolved else survey
+        if on == "outputs":
+            survey = _checked_for_winding(survey, samples)
         estimate = survey.estimate
         if views.split(samples)[0].sum() < 2:  # one run would pass for constant outputs
             estimate = replace(estimate, limit="samples")
@@ -152,7 +162,7 @@ class DiffusionMaps:
             )
             for piece in pieces
         ]
-        return Survey(cloud, points, [points[piece] for piece in pieces], estimates)
+        return Survey(cloud, points, pieces, estimates)
 
     def _coordinates(self, survey: Survey, on: str) -> dict[str, Any]:
         """The variables that hold the coordinates; the spectrum is the largest piece's."""
@@ -239,6 +249,17 @@ class DiffusionMaps:
         if kind == "residuals":
             return report.residuals(ds)
         return figures.coordinates(ds, **options)
+
+
+def _checked_for_winding(survey: Survey, samples: xr.Dataset) -> Survey:
+    unit = views.unit_parameters(samples)
+    estimates = [
+        winding.checked(estimate, samples)
+        if winding.is_bent(survey.points[rows], unit[rows])
+        else estimate
+        for rows, estimate in zip(survey.rows, survey.estimates, strict=True)
+    ]
+    return replace(survey, estimates=estimates)
 
 
 @idf.hookimpl
