@@ -123,7 +123,7 @@ def _prepared(plugin: Any, samples: xr.Dataset, model: Model | None) -> xr.Datas
         if np.array_equal(again["ok"], samples["ok"]):
             labels = samples["sample"].values
             again = again.assign_coords(sample=labels, probe=labels[again["probe"].values])
-            return samples.assign(again[["jacobian", "jacobian_error"]].data_vars)
+            return samples.assign({k: v for k, v in again.items() if k not in samples})
     if record.read(samples)["model"]["derivatives"] == "exact":
         raise InputError(f"{plugin.name} needs Jacobians. Call sample with jacobian=True.")
     return with_surrogate(samples)

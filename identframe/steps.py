@@ -73,13 +73,18 @@ def extend(kind: str, plugin: Any, old: xr.Dataset, new: xr.Dataset) -> xr.Datas
             f"What {plugin.name!r} returned does not fit the samples: {error}"
         ) from None
 
-    entry = registry.identify(plugin)
+    entry, options = registry.identify(plugin), _options(plugin)
+    # JSON cannot hold a function, so only the option's name is kept.
+    functions = [
+        k for k, v in options.items() if callable(v) and not isinstance(v, sp.Basic)
+    ]
     step: record.Step = {
         "kind": kind,
         "plugin": plugin.name,
         "package": entry.package,
         "version": entry.version,
-        "options": _recordable_options(plugin),
+        "options": {k: v for k, v in options.items() if k not in functions},
+        "functions": functions,
         "variables": [name for name in result.variables if name not in old.variables],
         "space_filling": getattr(plugin, "space_filling", kind == "sampler"),
         "headline": getattr(plugin, "headline", False),
@@ -101,12 +106,11 @@ def extend(kind: str, plugin: Any, old: xr.Dataset, new: xr.Dataset) -> xr.Datas
     return result.assign_attrs(record.attributes(about))
 
 
-def _recordable_options(plugin: Any) -> dict[str, Any]:
-    """All but functions and results, which JSON cannot hold. A formula becomes text."""
-    options = {name: getattr(plugin, name) for name in registry.options_of(type(plugin))}
+def _options(plugin: Any) -> dict[str, Any]:
+    """The options that a plugin was made with, but for results and default functions."""
     return {
         name: value
-        for name, value in options.items()
-        if isinstance(value, sp.Basic)
-        or not (callable(value) or isinstance(value, xr.Dataset))
+        for name, option in registry.options_of(type(plugin)).items()
+        if not isinstance(value := getattr(plugin, name), xr.Dataset)
+        and not (callable(value) and value is option.default)
     }

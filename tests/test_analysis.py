@@ -158,5 +158,7 @@ def test_a_change_point_is_not_said_to_have_no_effect():
     model = idf.AlgebraicModel(["a if t < tau else a*b"], parameters, np.arange(13))
     result = idf.analyze(model, "sfim", n=64)
     verdicts = result.idf.to_dict()["parameters"]
+    late = idf.interpret(idf.sample(model, n=64), "formulas", model=model)
+    assert late.idf.to_dict()["parameters"] == verdicts
     assert (verdicts["tau"], verdicts["idle"]) == ("stepwise", "no effect")
     assert "Only in jumps: tau." in result.idf.summary()

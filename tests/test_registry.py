@@ -118,3 +118,31 @@ def test_a_missing_need_gives_the_remedy(partly_failed):
 def test_analyze_takes_an_instance_that_is_not_installed(partly_failed):
     result = idf.analyze(partly_failed, ["sfim", FirstOutput()], n=32)
     assert result.idf.to_dict()["methods"]["first_output"] == {"dimension": 1}
+
+
+@dataclass(frozen=True)
+class Bent:
+    name: ClassVar[str] = "bent"
+    bend: object = np.cos
+
+    def __call__(self, samples):
+        return xr.Dataset({"dimension": 1})
+
+    def transform(self, result, theta):
+        return self.bend(theta)
+
+    def plot(self, result, kind=None):
+        return "its own"
+
+
+def test_a_function_that_was_not_recorded_is_not_replaced_by_the_default():
+    samples = idf.sample(idf.load("product"), n=8)
+    assert idf.reduce(samples, Bent()).idf.transform(0) == 1
+    with pytest.raises(idf.InputError, match="function as bend"):
+        idf.reduce(samples, Bent(np.sin)).idf.transform(0)
+
+
+def test_a_plugin_that_lists_no_plots_takes_none_of_another():
+    result = idf.analyze("product", [Bent(), "sfim"], n=32)
+    assert result.idf.plot("loadings").axes
+    assert result.idf.plot("other") == "its own"

@@ -52,7 +52,8 @@ def analyze(
     n, seed
         The number of samples (by default 512, fewer for large models), and their seed.
     executor, store, timeout, max_runs
-        As for `sample`.
+        As for `sample`. They mark a black box as expensive, so that it gets by default
+        only those methods that need no further runs.
 
     Returns
     -------

@@ -34,14 +34,14 @@ def run_defaults(runner: Runner) -> None:
 
     small = verdict.sizes["parameter"] <= SMALL_MODEL
     _standard_errors(runner, in_full=small and "profile" not in runner.results)
-    if small and runner.exact:
+    if small and runner.free_jacobians:
         _distant_twins(runner)
     if _may_have_regimes(verdict):
         _regimes(runner)
     if verdict["ok"].sum() >= FEWEST_FOR_DMAPS and verdict["dimension"] > 0:
         runner.attempt("dmaps")
         runner.brief["dmaps"] = 0  # `agreement` says whether it counts the same
-    if runner.exact and verdict["dimension"] < verdict.sizes["mode"]:
+    if runner.free_jacobians and verdict["dimension"] < verdict.sizes["mode"]:
         runner.notes.append(
             "For what to measure or fix, run the methods design and fixing."
         )
@@ -51,7 +51,9 @@ def fit_first(runner: Runner) -> None:
     """Fit the data, so that all else is done around the estimates; or say why not."""
     try:
         if not runner.cheap:
-            raise InputError("A fit takes many more runs.")
+            raise InputError(
+                "A fit takes many more runs; to spend them, name the method fit."
+            )
         runner.run("fit", seconds=15)
     except InputError as error:
         runner.caveats.append(

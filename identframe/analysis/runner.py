@@ -1,7 +1,7 @@
 """Running methods one after another on shared samples, whoever wrote them."""
 
 import functools
-import time
+import timeit
 from typing import Any
 
 import xarray as xr
@@ -78,11 +78,11 @@ class Runner:
             if is_design(method):
                 result = self.samples
             elif method.kind == "sampler":
-                result = self._search(method, offered)
+                result = self._own_runs(method, offered)
             elif method.kind == "reducer":
                 if lacks_jacobians(method.plugin, self.samples):
                     self.samples = with_surrogate(self.samples)  # once, for all methods
-                result = reduce(self.samples, self._made(method, offered))
+                result = reduce(self.samples, self._with_options(method, offered))
             else:
                 result = self._interpret(method, offered)
             self.results[method.name] = result
@@ -103,21 +103,14 @@ class Runner:
 
     @functools.cached_property
     def samples(self) -> xr.Dataset:
-        """The runs that all methods share. They are drawn when the first one needs them."""
-        assert self.model is not None
-        model, adjustable = self.model, ranges.left_to_default(self.model)
-        if self.has_data and self.fits:
-            latest = [*self.fits.values()][-1]
-            model = ranges.around_fit(model, latest, self.notes, may_refit=self.cheap)
-            adjustable = list(model.parameters)
-        compiled = self.exact and isinstance(model, SymbolicModel)
-        if adjustable and (compiled or self._quick):
-            model = ranges.narrowed(model, adjustable, self.notes)
-        self.model = model
+        """The runs that all methods share. They are drawn when the first one needs them.
 
+        Any fit has run by then, so this is when the model's ranges are settled.
+        """
+        self.model = model = self._with_settled_ranges()
         if self.design is None:
             return planning.explore(model, self.n, self.seed, self.running, self.notes)
-        sampler = self._made(self.design, {"n": self.n})
+        sampler = self._with_options(self.design, {"n": self.n})
         n_is_free = self.n is None and isinstance(self.design.plugin, type)
         return run_sampler(model.refined(), sampler, True, self.running, n_is_free)
 
@@ -128,29 +121,41 @@ class Runner:
     @property
     def fits(self) -> dict[str, xr.Dataset]:
         """The results that hold estimates."""
-        results = self.results.items()
-        return {name: r for name, r in results if "estimates" in record.facts(r)}
+        return {name: r for name, r in self.results.items() if record.is_fit(r)}
 
     @property
-    def exact(self) -> bool:
-        """Whether there is a model with derivatives of its own, and no budget of runs."""
+    def free_jacobians(self) -> bool:
+        """Whether the model has derivatives of its own, and there is no budget of runs."""
         return bool(self.model and not self.model.differenced and not self.running.max_runs)
 
     @property
     def cheap(self) -> bool:
         """Whether methods may run the model as often as they like."""
-        return self.exact or self._quick
+        return self.free_jacobians or self._quick
 
     @functools.cached_property
     def _quick(self) -> bool:
         """Whether a run takes little time, and needs no worker, store or timeout."""
         if self.model is None or not self.running.plain:
             return False
-        start = time.perf_counter()
-        self.model.run(self.model.nominal[None])
-        return time.perf_counter() - start < QUICK_SECONDS
+        run = functools.partial(self.model.run, self.model.nominal[None])
+        # The first run may also import or compile.
+        return any(timeit.timeit(run, number=1) < QUICK_SECONDS for _ in range(2))
 
-    def _made(self, method: Entry, offered: dict[str, Any]) -> Any:
+    def _with_settled_ranges(self) -> Model:
+        """The model with its ranges around any fit, and narrowed where they overshoot."""
+        assert self.model is not None
+        model, adjustable = self.model, ranges.left_to_default(self.model)
+        if self.has_data and self.fits:
+            latest = [*self.fits.values()][-1]
+            model = ranges.around_fit(model, latest, self.notes, may_refit=self.cheap)
+            adjustable = list(model.parameters)
+        compiled = self.free_jacobians and isinstance(model, SymbolicModel)
+        if adjustable and (compiled or self._quick):
+            model = ranges.narrowed(model, adjustable, self.notes)
+        return model
+
+    def _with_options(self, method: Entry, offered: dict[str, Any]) -> Any:
         """The method with such offered options as it has. An instance keeps its own."""
         if not isinstance(method.plugin, type):
             return method.plugin
@@ -158,13 +163,15 @@ class Runner:
         options = {k: v for k, v in offered.items() if k in own and v is not None}
         return registry.make(method.kind, method.plugin, options)
 
-    def _search(self, method: Entry, offered: dict[str, Any]) -> xr.Dataset:
+    def _own_runs(self, method: Entry, offered: dict[str, Any]) -> xr.Dataset:
         """A sampler that chooses its own runs. It may go on from an earlier fit."""
         if self.model is None:
             raise InputError(f"{method.name} needs a model, and these are finished runs.")
         offered = {"starts": next(iter(self.fits.values()), None)} | offered
-        result = run_sampler(self.model, self._made(method, offered), False, self.running)
-        if "estimates" in record.facts(result):  # it says all that earlier fits did
+        result = run_sampler(
+            self.model, self._with_options(method, offered), False, self.running
+        )
+        if record.is_fit(result):  # it says all that earlier fits did
             self.brief |= dict.fromkeys(self.fits, 0)
         return result
 
@@ -176,8 +183,8 @@ class Runner:
         source = getattr(method.plugin, "reads", None) or source
         reduction = self.results[source] if source in self.results else self.run(source)
 
-        plugin = self._made(method, offered)
-        if self.model is None or self.exact:
+        plugin = self._with_options(method, offered)
+        if self.model is None or self.free_jacobians:
             return interpret(reduction, plugin, model=self.model)
         # Where runs are dear, only an interpreter that needs the model is given it.
         is_dear = not self.running.plain or "surrogate" in reduction

@@ -16,8 +16,11 @@ stop, leg
     A time at which a run reads its outputs or something changes, and the way there.
 setting
     A number that is read at each stop, such as a dose. Conditions differ only in these.
-tangent
-    The derivative of a run by one parameter. A lane carries several.
+coefficient
+    A part of the equations that has no state in it, worked out once for each leg.
+tangent, seed
+    The derivative of a run by one parameter, and the change in that parameter by which
+    its error is weighed. A lane carries several.
 floor
     The size under which a state's error counts as absolute: `atol` is `rtol` times it.
 switch, mode

@@ -12,6 +12,7 @@ from identframe.errors import InputError, ModelError, listing, suggest
 from identframe.models.observations import observation_table
 from identframe.models.parameters import Parameter, declare
 from identframe.models.runs import Runs, finished
+from identframe.models.simulators.blocks import Layout
 from identframe.models.simulators.differences import Differences
 
 if TYPE_CHECKING:
@@ -27,8 +28,8 @@ class Model:
     """A map from P parameters to M readings. It is never changed in place.
 
     A subclass needs `parameters` and either `evaluate`, which is called with an (N, P)
-    array and returns (N, M), or `run`. Without its own `jacobian` it gets differences,
-    sized to its measured noise floor.
+    array and returns (N, M), or `run`, which gives the derivatives too. With `evaluate`
+    and no `jacobian` it gets differences, sized to its measured noise floor.
     """
 
     parameters: Mapping[str, Parameter]
@@ -203,6 +204,23 @@ class Model:
     def describe(self) -> dict[str, list[str]]:
         """The model's equations as text under headings, to be kept with its results."""
         return {}
+
+    # A study makes a black box's runs elsewhere, and must not set off any here.
+
+    def known_layout(self) -> Layout | None:
+        """The shape of the output, if it can be had without a run."""
+        declared = type(self).observations is not Model.observations
+        if declared or "observations" in vars(self):
+            return (("y", len(self.observations)),)
+        return None
+
+    def remember_layout(self, layout: Layout) -> None:
+        """Keep the shape of the output, which would else cost a run to learn."""
+        vars(self)["observations"] = observation_table("y", length=layout[0][1])
+
+    def remember_accuracy(self, accuracy: float) -> None:
+        """Keep the measured error of the readings, unless it is known already."""
+        vars(self).setdefault("accuracy", accuracy)
 
     def __repr__(self) -> str:
         parameters = [

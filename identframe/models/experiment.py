@@ -113,9 +113,9 @@ class Event:
         else:
             times = np.atleast_1d(np.array(self.at, object))
             at = [scope.read(time, "An event's time") for time in times]
-            for name in {s.name for time in at for s in time.free_symbols} - {*fixed}:
+            if moving := {s.name for time in at for s in time.free_symbols} - {*fixed}:
                 raise ModelError(
-                    f"An event's time uses {name!r}, which changes. Use when= instead."
+                    f"An event's time uses {min(moving)!r}, which changes. Use when=."
                 )
         return dataclasses.replace(
             self,

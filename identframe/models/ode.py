@@ -94,7 +94,8 @@ class ODEModel(SymbolicModel):
                 "rtol must be a number from 1e-14 to 1; atol and max_steps positive."
             )
         initial = by_name(self.initial, "initial")
-        for name in initial.keys() - rates.keys():
+        if strays := [name for name in initial if name not in rates]:
+            name = strays[0]
             raise ModelError(
                 f"{name!r} has an initial value but no rate. Each rate goes by the name "
                 f"of its state, as in rates={{{name!r}: …}}. {suggest(name, rates)}"

@@ -102,9 +102,9 @@ class SymbolicModel(Declared, _Dynamics):
         def moves(expression: sp.Expr) -> bool:
             return any(s.name not in fixed for s in self.expand(expression).free_symbols)
 
-        for name in (name for name, value in self.derived.items() if moves(value)):
+        if bad := [name for name, value in self.derived.items() if moves(value)]:
             raise ModelError(
-                f"The derived quantity {name!r} changes with the states or the time. To "
+                f"The derived quantity {bad[0]!r} changes with the states or the time. To "
                 "use it in the equations put it in constants=; to read it, in outputs=."
             )
         moving = {name: value for name, value in read.items() if moves(value)}

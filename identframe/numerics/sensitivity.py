@@ -22,6 +22,8 @@ from identframe.numerics.subspaces import project_out, singular_directions
 
 # A sensitivity or singular value counts if it is this many times its measured error.
 CLEAR = 3.0
+# A parameter has an effect if it is that clear at over this share of the probes.
+CLEAR_SHARE = 1 / 8
 # A reading's weight is capped so that its scaled error stays under this, or near the
 # typical reading's if that is more.
 MOST_ERROR = 1e-5
@@ -81,29 +83,7 @@ class Scaling:
         if parameters == "range":
             self.slopes = unit_slopes(theta, samples)
         self.probes, measured = _measured_error(samples)
-
-        # How much each reading moves at each sample, and how much of that is error.
-        sizes = np.vstack(
-            [_row_norms(self._jacobian[i], self.slopes[i]) for i in self.chunks()]
-        )
-        errors = _row_norms(measured, self.slopes[self.probes])
-        factors = np.ones_like(sizes)
-        if outputs == "log":
-            factors = _logarithmic(samples)
-        elif outputs == "sensitivity" and level:
-            factors = _levelling(sizes, errors, self.probes)
-        sizes *= np.abs(factors)
-        size, error = _rms(sizes), _rms(errors * factors[self.probes])
-
-        # A reading may be flat at every probe, and yet far over the error elsewhere.
-        is_clear = _rms(sizes[self.probes]) > CLEAR * error
-        self.used = is_clear | (MOST_ERROR * size > error)
-        self.used &= self._above_rounding(samples)
-        size, error = size[self.used], error[self.used]
-        self._weights = factors[:, self.used]
-        if outputs == "sensitivity" and self.used.any():
-            allowed = max(MOST_ERROR, CLEAR * np.median(error / size))
-            self._weights /= np.maximum(size, error / allowed)
+        self.used, self._weights = self._weigh(samples, measured, outputs, level)
         self.errors = np.abs(self._scaled(measured, self.probes))
         self._nuisances = self._find_nuisances()
 
@@ -135,6 +115,33 @@ class Scaling:
         scaled = matrices[:, self.used] * self.slopes[rows, None]
         scaled *= self._weights[rows, :, None]
         return scaled
+
+    def _weigh(
+        self, samples: xr.Dataset, measured: np.ndarray, outputs: str, level: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which readings count, and their weights (sample, used reading)."""
+        # How much each reading moves at each sample, and how much of that is error.
+        moves = np.vstack(
+            [_row_norms(self._jacobian[i], self.slopes[i]) for i in self.chunks()]
+        )
+        errors = _row_norms(measured, self.slopes[self.probes])
+        weights = np.ones_like(moves)
+        if outputs == "log":
+            weights = _logarithmic(samples)
+        elif outputs == "sensitivity" and level:
+            weights = _levelling(moves, errors, self.probes)
+        moves *= np.abs(weights)
+        rms_move, rms_error = _rms(moves), _rms(errors * weights[self.probes])
+
+        # A reading may be flat at every probe, and yet far over the error elsewhere.
+        is_clear = _rms(moves[self.probes]) > CLEAR * rms_error
+        used = is_clear | (MOST_ERROR * rms_move > rms_error)
+        used &= self._above_rounding(samples)
+        weights, rms_move, rms_error = weights[:, used], rms_move[used], rms_error[used]
+        if outputs == "sensitivity" and used.any():
+            allowed = max(MOST_ERROR, CLEAR * np.median(rms_error / rms_move))
+            weights /= np.maximum(rms_move, rms_error / allowed)
+        return used, weights
 
     def _above_rounding(self, samples: xr.Dataset) -> np.ndarray:
         """Which readings a large step in the parameters moves by more than rounding.
@@ -246,7 +253,7 @@ def _has_effect(scaling: Scaling) -> np.ndarray:
     """Which columns are clear of their error at some probes, or far over it anywhere."""
     sizes = np.vstack([column_norms(scaling.whole(i)) for i in scaling.chunks()])
     errors = column_norms(scaling.errors)
-    is_clear = (sizes[scaling.probes] > CLEAR * errors).mean(axis=0) > 1 / 8
+    is_clear = (sizes[scaling.probes] > CLEAR * errors).mean(axis=0) > CLEAR_SHARE
     return is_clear | (MOST_ERROR * sizes.max(axis=0) > errors.max(axis=0))
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from identframe import registry
-from identframe.errors import InputError, suggest
+from identframe.errors import InputError, listing, suggest
 from identframe.numerics.threads import one_blas_thread
 from identframe.results import files, record, summary
 from identframe.results.record import Result
@@ -59,7 +59,10 @@ class Accessor:
         if kind is None:
             return self._call("plot", **options)
         kinds: list[str] = []
-        for plugin, dataset in self._able("plot"):
+        # One that lists no kinds is offered only those that no other has.
+        for plugin, dataset in sorted(
+            self._able("plot"), key=lambda able: not hasattr(able[0], "plots")
+        ):
             kinds += getattr(plugin, "plots", [kind])
             if kind in kinds:
                 return plugin.plot(dataset, kind, **options)
@@ -113,8 +116,18 @@ class Accessor:
     def _able(self, action: str) -> Iterator[tuple[Any, xr.Dataset]]:
         """Each plugin that has the action, with the Dataset to give it."""
         parts = record.parts(self._result)
-        fits = [p for p in parts if any("estimates" in s["facts"] for s in record.steps(p))]
+        fits = list(filter(record.is_fit, parts))
         for part in fits[-1:] + parts:  # the latest estimates go first
             for step in reversed(record.steps(part)):
                 if action in step["actions"]:
+                    _check_recorded(step, action)
                     yield registry.remake(step), part
+
+
+def _check_recorded(step: record.Step, action: str) -> None:
+    """Refuse to work anything out with a default in the place of the user's function."""
+    if step["functions"] and action not in ("table", "plot"):
+        raise InputError(
+            f"{step['plugin']} was given a function as {listing(step['functions'])}, which "
+            f"a result cannot keep. Call `{action}` on the plugin itself, with the result."
+        )

@@ -66,6 +66,11 @@ def facts(result: Result) -> dict[str, Any]:
     return steps(result)[-1]["facts"]
 
 
+def is_fit(result: Result) -> bool:
+    """Whether some step estimated the parameters, which it shows by that fact."""
+    return any("estimates" in step["facts"] for step in steps(result))
+
+
 def explored(result: Result) -> xr.Dataset:
     """The Dataset whose samples the verdict rests on, as opposed to those of a fit."""
     every = parts(result)

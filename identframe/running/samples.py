@@ -80,7 +80,7 @@ def _dataset(study: Study, points: np.ndarray, runs: Runs) -> xr.Dataset:
     model = study.model
     if runs.jacobian is not None and model.differenced:
         # Otherwise the model would measure its noise again, outside the study.
-        vars(model).setdefault("accuracy", study.routed.accuracy)
+        model.remember_accuracy(study.routed.accuracy)
     samples = assemble(points, runs, model.parameters, study.routed.observations, model)
     if runs.jacobian is None:
         return samples

@@ -15,7 +15,6 @@ import pandas as pd
 from identframe.errors import InputError, ModelError
 from identframe.models.base import Model
 from identframe.models.measurements.cost import Cost
-from identframe.models.observations import observation_table
 from identframe.models.runs import Runs, check_memory, finished
 from identframe.models.simulators.blocks import Block, Layout, commonest, merge
 from identframe.models.simulators.function import FunctionModel
@@ -92,7 +91,7 @@ class Study:
         is_function = isinstance(self.simulator, FunctionModel)
         self.calls_per_run = max(1, is_function * len(self.simulator.conditions))
         self._options = options
-        self._layout = _known_layout(self.simulator)
+        self._layout = self.simulator.known_layout()
         self._trial: tuple[np.ndarray, bool, list[Block]] | None = None
 
         isolate = isinstance(self.executor, LocalWorkers)
@@ -215,14 +214,10 @@ class Study:
         return blocks
 
     def _learn_layout(self, blocks: list[Block]) -> Layout:
-        """Tell the model the shape of its output, which would else cost it a run."""
+        """The shape of most runs' output, of which the model is told."""
         if (typical := commonest(blocks)) is None:
             raise all_failed({row: b.reason for b in blocks for row in b.rows})
-        if isinstance(self.simulator, FunctionModel):
-            vars(self.simulator)["_layout"] = typical.layout
-        else:
-            table = observation_table("y", length=typical.layout[0][1])
-            vars(self.simulator)["observations"] = table
+        self.simulator.remember_layout(typical.layout)
         return typical.layout
 
 
@@ -231,16 +226,6 @@ def all_failed(failure: dict[int, str]) -> ModelError:
     # A reason of several sentences has its own remedy.
     remedy = "" if ". " in reason else " Check the model and the parameters' ranges."
     return ModelError(f"Every run of the model failed: {reason}.{remedy}")
-
-
-def _known_layout(simulator: Model) -> Layout | None:
-    """The shape of the output, if it can be had without a run."""
-    if isinstance(simulator, FunctionModel) and not simulator.jax:
-        return vars(simulator).get("_layout")
-    declared = type(simulator).observations is not Model.observations
-    if declared or "observations" in vars(simulator):
-        return (("y", len(simulator.observations)),)
-    return None
 
 
 class _Routed(Model):

@@ -103,8 +103,8 @@ def _roles(
         )
     inputs, results = _pick(table, parameters), _pick(table, outputs)
     taken = Counter(column.name for _, column in inputs + results)
-    for label in (label for label, count in taken.items() if count > 1):
-        raise idf.InputError(f"The column {label!r} is named twice. Name it once.")
+    if twice := [label for label, count in taken.items() if count > 1]:
+        raise idf.InputError(f"The column {twice[0]!r} is named twice. Name it once.")
     rest = [(label, column) for label, column in table.items() if label not in taken]
     status, time = _take(rest, STATUS), _take(rest, ("time", "t"))
     inputs = inputs or _numeric(rest, "parameters")

@@ -112,7 +112,7 @@ def _begin(system: System, leg: Leg, state: State, floors: Vector) -> State:
     stop, depth = leg.stop, leg.tolerance.depth
     state = state._replace(t=stop.origin, floors=floors)
     x, dx = leg.evaluate(system.starts, state)
-    # A small seed that grows passes its relative error on to all that follows.
+    # A small start that grows passes its relative error on to all that follows.
     floors = [
         choose(v == 0, floor, lax.clamp(LOWEST_FLOOR * floor, depth * abs(v), floor))
         for v, floor in zip(x, floors, strict=True)

@@ -97,9 +97,9 @@ class _Plan:
     def _jumps(self, index: int, event: Event) -> Iterator[Jump]:
         """An event's jumps. Known times are stops, where a setting sets it off."""
         first = min(condition.start for condition in self.conditions.values())
-        for time in (t for t in event.at or () if t.is_number and t < first):
+        if early := [float(t) for t in event.at or () if t.is_number and t < first]:
             raise ModelError(
-                f"An event is at time {float(time):g}, but the model starts at {first:g}. "
+                f"An event is at time {early[0]:g}, but the model starts at {first:g}. "
                 "Shift the times so that none comes before."
             )
         if event.at is None:

@@ -184,10 +184,10 @@ def _planned_times(model: Model) -> Planned:
 
 def _renamed(frame: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     found = {name: match(name, frame.columns) for name in columns}
-    for name in (name for name in columns if found[name] is None):
+    if missing := [name for name in columns if found[name] is None]:
         raise InputError(
-            f"There is no column {name!r} in {frame.attrs['source']}. "
-            f"{suggest(name, frame.columns)}"
+            f"There is no column {missing[0]!r} in {frame.attrs['source']}. "
+            f"{suggest(missing[0], frame.columns)}"
         )
     return frame.rename(columns={found[name]: columns[name] for name in columns})
 

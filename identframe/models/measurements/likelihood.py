@@ -214,10 +214,10 @@ def _noise_by_row(model: Model) -> list[Noise]:
         return list(model.data["noise"])
     outputs = model.observations["output"]
     by_output = noise_by_output(model.noise, outputs.unique())
-    if isinstance(model.noise, Mapping):
-        for output in by_output.keys() - model.noise.keys():
-            raise ModelError(
-                f"noise= has no entry for the output {output!r} (it names "
-                f"{', '.join(map(repr, model.noise))}). Add one."
-            )
+    named = model.noise if isinstance(model.noise, Mapping) else by_output
+    if missing := sorted(by_output.keys() - named.keys()):
+        raise ModelError(
+            f"noise= has no entry for the output {missing[0]!r} (it names "
+            f"{', '.join(map(repr, named))}). Add one."
+        )
     return [by_output[output] for output in outputs]

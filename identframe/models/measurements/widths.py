@@ -174,8 +174,8 @@ def _expression(
         if isinstance(value, Real | sympy.Expr)
     }
     width = resolve(parse(noise.sd, names, what), values).xreplace(meanings)
-    for name in width.free_symbols - {*own.values(), *map(symbol, model.parameters)}:
-        raise ModelError(f"{what} uses {name.name!r}, which is not a number.")
+    if others := width.free_symbols - {*own.values(), *map(symbol, model.parameters)}:
+        raise ModelError(f"{what} uses {min(map(str, others))!r}, which is not a number.")
     if width.is_number and not width > 0:
         raise ModelError(f"{what} is {width} in {condition!r}, but must be positive.")
     return width

@@ -68,9 +68,9 @@ class FunctionModel(Declared):
             raise ModelError("The first argument of FunctionModel must be a function.")
         for name, overrides in conditions.items():
             changed = by_name(overrides, f"The condition {name!r}")
-            for taken in changed.keys() & self.parameters.keys():
+            if taken := sorted(changed.keys() & self.parameters.keys()):
                 raise ModelError(
-                    f"The condition {name!r} sets the parameter {taken!r}. Conditions "
+                    f"The condition {name!r} sets the parameter {taken[0]!r}. Conditions "
                     "share the parameters: make it a constant."
                 )
         self._set(keywords=self._checked_keywords())
@@ -124,6 +124,14 @@ class FunctionModel(Declared):
         y, _, failure = merge(blocks, layout, (len(theta), len(self.observations)))
         slopes = self._differences.jacobian(theta, y) if jacobian else None
         return finished(y, slopes, failure)
+
+    def known_layout(self) -> Layout | None:
+        if self.jax:
+            self._compiled  # noqa: B018 (tracing shows it)
+        return vars(self).get("_layout")
+
+    def remember_layout(self, layout: Layout) -> None:
+        self._set(_layout=layout)
 
     def attempts(self, theta: np.ndarray) -> list[Block]:
         """Call the function at each row and nowhere else, whatever shapes come back."""
@@ -182,10 +190,8 @@ class FunctionModel(Declared):
 
     def _settled(self, blocks: list[Block]) -> Layout:
         """The layout, which takes one run that succeeds."""
-        if self.jax:
-            self._compiled  # noqa: B018
-        if "_layout" in vars(self):
-            return vars(self)["_layout"]
+        if layout := self.known_layout():
+            return layout
         lower, upper = np.array([p.range for p in self.parameters.values()]).T
         others = np.random.default_rng(0).uniform(lower, upper, (SHAPE_TRIES, len(lower)))
         points = [self.nominal, *others]
@@ -196,7 +202,7 @@ class FunctionModel(Declared):
                     "parameters' ranges."
                 )
             blocks = blocks + self.attempts(points.pop(0)[None])
-        self._set(_layout=typical.layout)
+        self.remember_layout(typical.layout)
         return typical.layout
 
     def _run_traced(self, theta: np.ndarray, jacobian: bool) -> Runs:
@@ -221,7 +227,7 @@ class FunctionModel(Declared):
 
         def readings(values: Any) -> Any:
             layout, y = self._call(list(values), jnp)
-            self._set(_layout=layout)
+            self.remember_layout(layout)
             return y
 
         def derivatives(values: Any) -> Any:

@@ -92,7 +92,7 @@ class View(Declared):
         found = self.observations.merge(
             offered.drop_duplicates(COLUMNS), "left", on=COLUMNS
         )
-        for row in found[found["row"].isna()].itertuples():
+        if row := next(found[found["row"].isna()].itertuples(), None):
             raise ModelError(
                 f"The data read {row.output!r} at time {row.time:g}, which the model "
                 "does not return. Have it return that reading, and list it in times=."

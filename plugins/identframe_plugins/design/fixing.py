@@ -118,8 +118,8 @@ class Fixing:
         """The places among `names` of the parameters to keep, and of those to fix."""
         keep, fix = set(np.ravel(self.keep).tolist()), set(np.ravel(self.fix).tolist())
         check_known(keep | fix, names, "{!r} is no parameter of interest.")
-        for name in keep & fix:
-            raise idf.InputError(f"{name!r} is in both keep and fix. Choose one.")
+        if both := sorted(keep & fix):
+            raise idf.InputError(f"{both[0]!r} is in both keep and fix. Choose one.")
         least, most = max(len(keep), 1), len(names) - len(fix)
         if not most:
             raise idf.InputError("That fixes every parameter. Leave at least one free.")

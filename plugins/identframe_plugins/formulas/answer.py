@@ -39,10 +39,10 @@ class Answer(NamedTuple):
 # Most of what a search tries overflows or is undefined somewhere, and is passed over.
 @np.errstate(all="ignore")
 def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
+    """Identities if they are complete; else approximations; and beside them a rough set."""
     if not evidence.dimension:
         return Answer([], True, [], [])
     target = evidence.practical_target()
-    points = target.points
     # Where fast steps leave a clear gap, an approximation is the likely answer. The
     # identities behind it can be long, and get a thorough search only if it fails.
     has_fast_steps = evidence.rank > evidence.dimension and target.has_gap
@@ -57,20 +57,33 @@ def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
         # Identities come first, unless the approximation has as much of its own answer.
         if len(exact) / evidence.rank > len(formulas) / evidence.dimension:
             formulas = exact
+    is_identity = complete and formulas == exact
+    rough = _rough(evidence, target, formulas, sufficient, is_identity, hints, clock)
+    return Answer(formulas, complete, exact, rough)
 
+
+def _rough(
+    evidence: Evidence,
+    target: Target,
+    formulas: list[sp.Expr],
+    sufficient: list[sp.Expr],
+    is_identity: bool,
+    hints: Hints,
+    clock: Clock,
+) -> list[sp.Expr]:
+    """A simpler set than `formulas` that carries nearly all the sensitivity, or none."""
+    points = target.points
     # Noise hides what tells a formula from its imitations, so they get less room.
     budget = ROUGH_ERROR if evidence.is_sharp else COMPLETE_ANGLE
     starts = [sufficient or hints.parameters]
-    if len(hints.parameters) <= FEW_PARAMETERS and not (complete and formulas == exact):
+    if len(hints.parameters) <= FEW_PARAMETERS and not is_identity:
         starts.append(hints.parameters)
     rough = rough_set(target, starts, budget, hints, clock)
     if not rough and any(f.args and f not in formulas for f in sufficient):
         # In a sloppy model, it takes more formulas than there are directions.
         rough = polish(sufficient, points, hints)
     is_news = len(formulas) != evidence.dimension or _is_simpler(rough, formulas, points)
-    if not is_news or evidence.tested.missed(rough) > budget:
-        rough = []
-    return Answer(formulas, complete, exact, rough)
+    return [] if not is_news or evidence.tested.missed(rough) > budget else rough
 
 
 def _identities(

@@ -25,7 +25,8 @@ def load_sbml(path: Path, options: dict[str, Any]) -> idf.Model:
     chosen, constants = options.pop("parameters", None), options.pop("constants", {})
     valued = [*constants, *(chosen if isinstance(chosen, Mapping) else ())]
     known = list(stated.symbols)
-    for name in stated.add(map(str, valued)) - words([options, constants.values()]):
+    if unused := stated.add(map(str, valued)) - words([options, constants.values()]):
+        name = min(unused)
         raise idf.InputError(
             f"Neither the model nor an output uses {name!r}. {suggest(name, known)}"
         )

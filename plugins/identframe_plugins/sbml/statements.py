@@ -40,8 +40,8 @@ class Statements:
         model = document.getModel()
         self._reader = MathReader(model)
         ids = Counter(element.getId() for element in _quantities(model))
-        for name in (name for name, count in ids.items() if count > 1):
-            raise idf.ModelError(f"The id {name!r} is used twice. Rename one.")
+        if twice := [name for name, count in ids.items() if count > 1]:
+            raise idf.ModelError(f"The id {twice[0]!r} is used twice. Rename one.")
         self._taken = {*ids, TIME.name}
         self.symbols = {
             name: self.new_symbol(name) if name == TIME.name else idf.symbol(name)

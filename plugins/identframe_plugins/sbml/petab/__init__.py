@@ -14,9 +14,9 @@ from identframe_plugins.sbml.petab.tables import read_problem
 
 
 def load_petab(path: Path, options: dict[str, Any]) -> idf.Model:
-    for name in options.keys() & {"outputs", "times"}:
+    if given := sorted(options.keys() & {"outputs", "times"}):
         raise idf.InputError(
-            f"A PEtab problem has its own {name}. Leave the option out, "
+            f"A PEtab problem has its own {given[0]}. Leave the option out, "
             "or load the problem's SBML file instead."
         )
     try:

@@ -116,10 +116,10 @@ class Assembly:
             ]
         )
         unused = sorted(new - used)
-        for name in (name for name in unused if name not in problem.parameters):
+        if strays := [name for name in unused if name not in problem.parameters]:
             raise idf.ModelError(
-                f"A condition sets {name!r}, which neither the model nor an "
-                f"observable uses. {suggest(name, known)}"
+                f"A condition sets {strays[0]!r}, which neither the model nor an "
+                f"observable uses. {suggest(strays[0], known)}"
             )
         if unused:  # not an error, since a parameter table may serve several problems
             warnings.warn(
@@ -156,9 +156,9 @@ class Assembly:
             }
             for time, values in experiment.items()
         }
-        for symbol in self.parameters.keys() & set().union(*changes.values()):
+        if both := self.parameters.keys() & set().union(*changes.values()):
             raise idf.ModelError(
-                f"{symbol} is both estimated and set by a condition. "
+                f"{min(map(str, both))} is both estimated and set by a condition. "
                 "Remove it from one of the two tables."
             )
         rest = changes.pop(-math.inf, None)
