@@ -1,5 +1,6 @@
 """The other tools, each in an environment of its own, since their versions clash."""
 
+import fcntl
 import os
 import pickle
 import subprocess
@@ -29,17 +30,21 @@ class Peers:
         With `stored`, its latest answer for the same `case` serves, if there is one.
         """
         answer = self.folder / "answers" / f"{function}-{case}".replace(":", "-")
-        if not (self.stored and answer.exists()):
-            programs = self._environment(function.split(":")[0])
-            result = elsewhere(
-                f"peers.{function}",
-                *arguments,
-                python=programs / "python",
-                PATH=f"{programs}{os.pathsep}{os.environ['PATH']}",
-                AMICI_MODELS_ROOT=str(self.folder / "models"),
-            )
-            answer.parent.mkdir(exist_ok=True)
-            answer.write_bytes(pickle.dumps(result))
+        name = function.split(":")[0]
+        answer.parent.mkdir(parents=True, exist_ok=True)
+        with (self.folder / f"{name}.lock").open("w") as lock:
+            # Sections that run side by side would else build one model in one folder.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (self.stored and answer.exists()):
+                programs = self._environment(name)
+                result = elsewhere(
+                    f"peers.{function}",
+                    *arguments,
+                    python=programs / "python",
+                    PATH=f"{programs}{os.pathsep}{os.environ['PATH']}",
+                    AMICI_MODELS_ROOT=str(self.folder / "models"),
+                )
+                answer.write_bytes(pickle.dumps(result))
         return pickle.loads(answer.read_bytes())
 
     def _environment(self, name):
