@@ -81,6 +81,9 @@ def test_a_cell_that_is_no_number_is_named(read, cell):
         ("time,y\n", "no rows"),
         (BODY, "no header"),
         ("time,y\n1,2\n2,1,234.5\n", "row 3 has more cells"),
+        ("time,y,,z\n1,2,3,4\n", "row 2 has more cells"),
+        ("time,y,\n1,2,3\n", "row 2 has more cells"),
+        (f"time,y\n{BODY}\ntime,y,z\n1,2,3\n", "another table above row 6"),
         ('time,y,note\n1,2,"sic\n2,3,\n3,4,\n4,5,\n', "quote opens in row 2"),
     ],
 )

@@ -10,7 +10,9 @@ import re
 import unicodedata
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Collection
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", *WORKBOOKS)
 MAX_BYTES = 256 * 2**20
 # How far down the header may lie, and how many lines decide the separator.
 HEAD_ROWS = 200
+FEWEST_ROWS = 3  # of several values each, to be a table rather than an instrument's notes
 _SUMMARY = re.compile(
     r"((grand|sub) ?)?(totals?|sum|mean|average|avg|median|min|max|std?|sd|stdev):?"
 )
@@ -199,23 +202,37 @@ def _frame(rows: Rows, name: str, expect: set[str]) -> pd.DataFrame:
     header = rows[top]
     if _count_values(header) == len(_filled(header)):
         raise InputError(f"{name} has no header. Add a first row that names the columns.")
+    if sum(_count_values(rows[line]) > 1 for line in rows if line < top) >= FEWEST_ROWS:
+        raise InputError(f"{name} has another table above row {top}. Keep only one.")
     body = _body({line: row for line, row in rows.items() if line > top}, name, expect)
 
-    width = max(position for position, cell in enumerate(header) if cell != "") + 1
+    names = list(map(_column_name, header))
+    named = [place for place, label in enumerate(names) if label]
+    # A merged heading leaves such a column. One that stands apart holds side notes.
+    nameless = [slice(place + 1, place + 2) for place in named if place + 1 not in named]
+    width = max(named, default=0) + 1
     for line, row in body.items():
-        if len(row) > len(header) and _count_values(row[width:]):
+        strays = [row[width:]] if len(row) > len(header) else []
+        if any(map(_count_values, strays + [row[place] for place in nameless])):
             raise InputError(
-                f"In {name}, row {line} has more cells than the header in row {top}. "
-                "Name every column, and quote any cell that holds the separator."
+                f"In {name}, row {line} has more cells than the header in row {top} has "
+                "names. Name every column, repeating a name for replicates, and quote "
+                "any cell that holds the separator."
             )
         row[width:] = [""] * (width - len(row))  # which cuts or pads it
-    table = pd.DataFrame(
-        list(body.values()),
-        pd.Index(list(body), name="row"),
-        list(map(_column_name, header[:width])),
-        dtype=object,
-    )
+    for line in {top - 1, top + 1} & (rows.keys() - body.keys()):
+        names = _told_apart(names, rows[line])
+    index = pd.Index(list(body), name="row")
+    table = pd.DataFrame(list(body.values()), index, names[:width], dtype=object)
     return table.loc[:, [label != "" or c.ne("").any() for label, c in table.items()]]
+
+
+def _told_apart(names: list[str], row: list[Any]) -> list[str]:
+    """Where a name repeats, add what a second row of the header says: ``y (SD)``."""
+    cells = [*map(_column_name, row), *[""] * len(names)]
+    pairs = list(zip(names, accumulate(cells, lambda a, b: b or a), strict=False))
+    kinds = Counter(name for name, _ in set(pairs))
+    return [f"{a} ({b})" if a and b and kinds[a] > 1 else a for a, b in pairs]
 
 
 def _body(rows: Rows, name: str, expect: set[str]) -> Rows:

@@ -87,7 +87,9 @@ def test_a_time_beside_a_constant_that_differs_only_by_case(file):
     assert model.evaluate().tolist() == [596, 930]
 
 
-@pytest.mark.parametrize("header", ["Y2,Y1,Y3", "OD rep 1,OD rep 2,OD rep 3"])
+@pytest.mark.parametrize(
+    "header", ["Y2,Y1,Y3", "OD rep 1,OD rep 2,OD rep 3", "y,y,y|,mouse 1,mouse 2,mouse 3"]
+)
 def test_numbered_columns_are_replicates(file, header):
     found = rows(LINE.with_data(file(f"time,{header}|1,2,3,4")))
     assert found == [("y", 1, 2), ("y", 1, 3), ("y", 1, 4)]
@@ -113,6 +115,13 @@ def test_dates_beside_an_output_that_is_read_once_are_not_its_times(file):
 def test_a_misspelt_column_is_not_dropped_in_silence(file):
     with pytest.warns(IdentframeWarning, match="'zz'"):
         PAIR.with_data(file("time,y,zz|1,2,3"))
+    with pytest.warns(IdentframeWarning, match="'dose'"):
+        DOSED.with_data(file("time,condition,dose,value|1,low,7,3"))
+
+
+@pytest.mark.parametrize("flag", ["MDV", "EVID"])
+def test_a_dosing_record_is_no_reading(file, flag):
+    assert rows(LINE.with_data(file(f"TIME,DV,{flag}|0,0,1|1,2,0"))) == [("y", 1, 2)]
 
 
 @pytest.mark.parametrize("text", ["time,condition,y|1,LOW,2|1,high,7", "t,low,high|1,2,7"])
@@ -195,6 +204,11 @@ def test_a_simulator_is_read_at_its_own_times(file):
         (LINE, "time,y|1,|2,", {}, "Every reading"),
         (LINE, "date,month,y|2024-01-31,1,3", {}, "'date' or 'month'"),
         (LINE, "day,hour,y|1,2,3", {}, "'day' or 'hour'"),
+        (LINE, "day,time,y|1,8,3|2,8,4", {}, "'time' or 'day'"),
+        (LINE, "time,y (mean),y (SD)|1,2,3", {}, "not look like replicates"),
+        (LINE, "time,y,y|,mean,SD|1,2,3", {}, "not look like replicates"),
+        (PAIR, ",WT,,KO,|time,y,z,y,z|1,2,3,4,5", {}, r"'y \(WT\)' and 'y \(KO\)'"),
+        (LINE, "time,dose 0,dose 0.1,dose 0.2|1,2,3,4", {}, "No readings"),
         (LINE, "time,y|1,0", {"noise": "lognormal"}, "row 2.*lognormal"),
         (LINE, "time,y|1,2.5", {"noise": "poisson"}, "whole counts"),
         (LINE, "time,y,condition|1,2,a|1,3,b", {}, "no conditions"),

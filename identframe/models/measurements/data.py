@@ -99,7 +99,7 @@ def with_data(
     elif layout.values[0].output is None:
         data["output"] = next(iter(planned))
     if layout.values[0].condition is None:
-        if layout.constants and not model.conditions:
+        if layout.constants:
             model, data["condition"] = _declare_conditions(model, layout.constants, rows)
         else:
             data["condition"] = _conditions(model, by_role.get("condition"))
@@ -125,6 +125,8 @@ def _readings(
     if "censored" in layout.roles:
         flags = cells.flagged_sides(layout.roles["censored"], censored)[:, None]
         sides = np.where(sides == 0, flags, sides)
+    if "skipped" in layout.roles:
+        values[numbers(layout.roles["skipped"]) > 0] = np.nan
     rows, places = filled = np.nonzero(~np.isnan(values))
     return pd.DataFrame(
         {

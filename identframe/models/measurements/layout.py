@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from identframe.errors import IdentframeWarning, InputError, listing, suggest
-from identframe.tables import holds_dates, is_number, match
+from identframe.tables import fold, holds_dates, is_number, match
 
 _UNITS = "day days hour hours h hr min minute minutes s sec second seconds"
 # The names that each column goes by. Those of an earlier tier win.
@@ -24,6 +24,7 @@ ROLES = {
     "value": ["value measurement", "values reading observation dv"],
     "condition": ["condition simulationConditionId", "experiment", "treatment group"],
     "censored": ["censored censoring cens blq bql"],
+    "skipped": ["mdv", "evid"],  # NONMEM's, which are 0 in a row that holds a reading
 }
 # The names that tell a header from other rows, such as one of units.
 HEADINGS = [
@@ -34,9 +35,10 @@ HEADINGS = [
     for name in tier.split()
 ]
 
-# pandas tells repeated names apart as y, y.1, y.2.
-_REPLICATE = re.compile(r"(\.\d+|[ _-]?rep(licate)?[ _.]?\d+)$", re.IGNORECASE)
-_NUMBERED = re.compile(r"(.*?)[ _:-]?(\d+)")
+_REPLICATE = re.compile(r"[ _(-]*rep(licate)?[ _.]?\d+\)?$", re.IGNORECASE)
+# pandas tells repeated names apart as y, y.1, y.2. But dose 0.1 is no second dose 0.
+_REPEATED = re.compile(r"(.*[^\d\s=_]\d*)\.\d+")
+_NUMBERED = re.compile(r"(.*?)[ _:-]?(\d+)[)\]]?")
 
 
 class Values(NamedTuple):
@@ -53,7 +55,7 @@ class Layout(NamedTuple):
     Attributes
     ----------
     roles
-        Those of time, output, condition, censoring and sd, where there are any.
+        Those of `ROLES`, and of sd, where there are any.
     values
         Those of readings.
     constants
@@ -79,7 +81,7 @@ def find_layout(
     for role in ROLES:
         if role not in roles and role != "value":
             roles |= columns.take_usual(role)
-    settings = dict(columns.take_meaning(constants))
+    settings = {} if conditions else dict(columns.take_meaning(constants))
     if needs_time and "time" not in roles:
         roles |= columns.take_dates()
 
@@ -96,10 +98,11 @@ def find_layout(
             f"measured output ({listing(outputs)}), or the columns output and value. "
             "For other names give columns={'the name in the table': 'the output'}."
         )
-    if (values[0].output or values[0].condition) and (left := columns.numeric()):
+    _check_replicates(values, columns)
+    if left := [columns.free[place] for place in columns.numeric()]:
         warnings.warn(
-            f"These columns of {columns.source} are not used, since no output has "
-            f"their name: {listing(repr(column.name) for column in left)}.",
+            f"These columns of {columns.source} are not used: "
+            f"{listing(repr(column.name) for column in left)}.",
             IdentframeWarning,
             stacklevel=4,
         )
@@ -113,19 +116,31 @@ def _values(
     is_long: bool,
 ) -> list[Values]:
     """The columns of readings, by the first rule that finds any."""
-    long = [Values(columns.free[place]) for place in columns.usual("value")]
-    if long and is_long:
-        return long
-    if wide := columns.take_meaning(outputs):
+    places = columns.usual("value")
+    if not (places and is_long) and (wide := columns.take_meaning(outputs)):
         return [Values(column, output=name) for name, column in wide]
-    if long:
-        return long
-    if by_condition := columns.take_meaning(conditions):
+    if not places and (by_condition := columns.take_meaning(conditions)):
         return [Values(column, condition=name) for name, column in by_condition]
     # What is measured needs no matching name if nothing else could be meant.
-    left = columns.numeric()
-    alone = len({_stem(column.name) for column in left}) == 1
-    return [Values(column) for column in left] if alone else []
+    left = [place for place in columns.numeric() if not columns.meanings[place]]
+    if not places and len({columns.stems[columns.labels[place]] for place in left}) == 1:
+        places = left
+    return [Values(columns.free.pop(place)) for place in places]
+
+
+def _check_replicates(values: list[Values], columns: "_Columns") -> None:
+    """Refuse to pool columns such as ``y (mean)`` and ``y (SD)``."""
+    firsts: dict[tuple[str | None, str | None], tuple[str, str]] = {}
+    for column, output, condition in values:
+        label = str(column.name)
+        stem = fold(columns.series.get(label, columns.stems[label]))
+        other, its_stem = firsts.setdefault((output, condition), (label, stem))
+        if stem != its_stem:
+            raise InputError(
+                f"In {columns.source}, {other!r} and {label!r} do not look like "
+                "replicates. If they are, give them one name. If not, name a column of "
+                "errors with sd=, or give each condition its own rows."
+            )
 
 
 class _Columns:
@@ -135,6 +150,8 @@ class _Columns:
     ----------
     free
         Those not yet taken, by position, since names may repeat.
+    stems, series
+        Each label less its mark of a replicate, and less its number in a full run.
     meanings
         For each position, the model's name that it stands for, or None.
     """
@@ -143,11 +160,12 @@ class _Columns:
         self.source, self.labels = table.attrs["source"], list(table.columns)
         self.free = {place: column for place, (_, column) in enumerate(table.items())}
         self.known = known
-        series = _numbered_series(self.labels)
+        self.stems = {label: _stem(label, self.labels) for label in self.labels}
+        self.series = _numbered_series(self.labels)
         self.meanings = [
             match(label, known)
-            or match(_stem(label), known)
-            or (match(series[label], known) if label in series else None)
+            or match(self.stems[label], known)
+            or match(self.series.get(label, label), known)
             for label in self.labels
         ]
 
@@ -169,13 +187,17 @@ class _Columns:
         return []
 
     def take_usual(self, role: str) -> dict[str, pd.Series]:
-        if len(places := self.usual(role)) > 1:
+        if not (places := self.usual(role)):
+            return {}
+        column, rivals = self.free.pop(places[0]), places[1:]
+        if role == "time" and not rivals:  # an hour may be that of the day beside it
+            rivals = [p for p in self.usual(role) if _varies_within(self.free[p], column)]
+        if rivals:
             raise InputError(
-                f"In {self.source}, the {role} could be in column "
-                f"{' or '.join(repr(self.labels[place]) for place in places)}. Say "
-                f"which with {role}=, or remove the other."
+                f"In {self.source}, the {role} could be in column {column.name!r} or "
+                f"{self.labels[rivals[0]]!r}. Say which with {role}=, or remove the other."
             )
-        return {role: self.free.pop(places[0])} if places else {}
+        return {role: column}
 
     def take_dates(self) -> dict[str, pd.Series]:
         """The one column of dates, as the time, whatever it is called."""
@@ -186,25 +208,30 @@ class _Columns:
         places = [place for place in self.free if self.meanings[place] in names]
         return [(str(self.meanings[place]), self.free.pop(place)) for place in places]
 
-    def numeric(self) -> list[pd.Series]:
-        """The free columns that have a name and hold any number."""
+    def numeric(self) -> list[int]:
+        """The positions of the free columns that have a name and hold any number."""
         return [
-            column
-            for column in self.free.values()
+            place
+            for place, column in self.free.items()
             if column.name != "" and any(map(is_number, column.dropna()))
         ]
 
     def _is_called(self, place: int, names: list[str]) -> bool:
         label = self.labels[place]
         if self.meanings[place] is None:
-            return match(_stem(label), names) is not None
+            return match(self.stems[label], names) is not None
         # A name of the model's own wins, unless only the other is exact: t beside T.
         closest = match(label, [*self.known, *names])
         return closest in names and closest not in self.known
 
 
-def _stem(label: object) -> str:
-    return _REPLICATE.sub("", str(label))
+def _stem(label: str, labels: list[str]) -> str:
+    repeated = _REPEATED.fullmatch(label)
+    return repeated[1] if repeated and repeated[1] in labels else _REPLICATE.sub("", label)
+
+
+def _varies_within(column: pd.Series, groups: pd.Series) -> bool:
+    return column.groupby(groups.to_numpy()).nunique().max() > 1
 
 
 def _numbered_series(labels: list[str]) -> dict[str, str]:
