@@ -24,9 +24,10 @@ FAILED = """fail failed failure error err crash crashed timeout killed aborted d
 # Columns that tell of a run, not of the model. A run time may well depend on the
 # parameters, and as an output it would add a dimension.
 BOOKKEEPING = """id index run runs runid run_id run_no run_number sample sample_id row
-    case job job_id trial iteration replicate seed runtime run_time elapsed walltime
-    wall_time cpu_time timestamp exit_code returncode unnamed:_0""".split()
-STATUS = ("status", "ok", "success", "converged")
+    case job job_id trial iteration rep replicate seed runtime run_time elapsed walltime
+    wall_time cpu_time timestamp unnamed:_0""".split()
+# Columns in which 0 is a failure, and those in which it is a success.
+SUCCESS, FAILURE = ("ok", "success", "converged"), ("failed", "exit_code", "returncode")
 WIDE_RANGE = 20  # over a narrower range than this factor, the two scales hardly differ
 FEWEST_FOR_COUNTER = 10  # rows; a shorter run of 1, 2, 3 may be a parameter's levels
 SPARSEST = 4  # times of all the runs together, for each that a run has
@@ -62,12 +63,18 @@ def load_runs(
     declared = parameters if isinstance(parameters, Mapping) else {}
     parameters, outputs = _names(parameters), _names(outputs)
     table = idf.read_table(source, expect=parameters + outputs, **reading)
-    theta, results, time, status = _roles(table, parameters, outputs)
+    theta, results, time, statuses = _roles(table, parameters, outputs)
 
     marks = [*FAILED, *([missing] if np.isscalar(missing) else missing)]
     y = np.column_stack([tables.numbers(column, marks) for _, column in results])
-    if status is not None:
+    for status in statuses:
         y[_has_failed(status)] = np.nan
+    for status in statuses:
+        # Some programs write 1 for success and others for failure.
+        if (rest := status[np.isfinite(y).all(axis=1)]).nunique() > 1:
+            odd = (rest == rest.value_counts().idxmin()).argmax()
+            remedy = "Write 'failed' where one did, or remove the column."
+            tables.refuse(rest, odd, f"does not say whether the run failed. {remedy}")
     readings = pd.DataFrame({"output": [label for label, _ in results], "time": np.nan})
     if time is not None:
         theta, y, readings = _by_run(theta, _complete(time), y, readings["output"])
@@ -92,8 +99,8 @@ def load_runs(
 
 def _roles(
     table: pd.DataFrame, parameters: list[str], outputs: list[str]
-) -> tuple[pd.DataFrame, Columns, pd.Series | None, pd.Series | None]:
-    """The parameters' values, and the columns of the outputs, the time and the status."""
+) -> tuple[pd.DataFrame, Columns, pd.Series | None, list[pd.Series]]:
+    """The parameters' values, and the columns of the outputs, the time and any status."""
     if not parameters and not outputs:
         raise idf.InputError(
             f"Say which columns of {table.attrs['source']} are the parameters, with "
@@ -106,13 +113,31 @@ def _roles(
     if twice := [label for label, count in taken.items() if count > 1]:
         raise idf.InputError(f"The column {twice[0]!r} is named twice. Name it once.")
     rest = [(label, column) for label, column in table.items() if label not in taken]
-    status, time = _take(rest, STATUS), _take(rest, ("time", "t"))
+    statuses = [_take(rest, [name]) for name in ("status", *SUCCESS, *FAILURE)]
+    time = _take(rest, ("time", "t"))
     inputs = inputs or _numeric(rest, "parameters")
     theta = pd.DataFrame({label: _complete(column) for label, column in inputs})
     # With one row for each run, a time is just another output.
     if time is not None and not theta.duplicated().any():
         rest, time = [*rest, (time.name, time)], None
-    return theta, results or _numeric(rest, "outputs"), time, status
+    _check_repeats(theta, time, rest)
+    results = results or _numeric(rest, "outputs")
+    return theta, results, time, [each for each in statuses if each is not None]
+
+
+def _check_repeats(theta: pd.DataFrame, time: pd.Series | None, rest: Columns) -> None:
+    """Refuse rows that are parts of one run, such as its days, and would pass for runs."""
+    keys = [*theta.to_numpy().T, *([] if time is None else [time.to_numpy()])]
+    repeats = theta.groupby(keys).size().max()
+    for label, column in rest if repeats > 1 else ():
+        if 1 < column.nunique() <= repeats and not tables.match(label, BOOKKEEPING):
+            shares = theta.groupby([*keys, column.to_numpy()]).size()
+            if shares.min() == shares.max() < repeats:
+                raise idf.InputError(
+                    f"Rows with the same parameters differ in {label!r}. Call that column "
+                    "'time' or 'replicate' if it is one, or name it as a parameter. "
+                    "Otherwise give each of its values its own columns of outputs."
+                )
 
 
 def _names(given: Any) -> list[str]:
@@ -161,8 +186,8 @@ def _numeric(columns: Columns, role: str) -> Columns:
     kept, labelling = [], []
     for label, column in columns:
         if not any(map(tables.is_number, column)):
-            if label and column.isna().all():
-                _warn(f"The column {label!r} is empty, and left out.")
+            if label and (column.isna().all() or str(column.iloc[0])[:1].isdigit()):
+                _warn(f"The column {label!r} holds no plain numbers, and is left out.")
         elif not label or tables.match(label, BOOKKEEPING) or _is_counter(column):
             labelling.append(repr(label))
         else:
@@ -179,7 +204,8 @@ def _numeric(columns: Columns, role: str) -> Columns:
 
 def _is_counter(column: pd.Series) -> bool:
     is_long = column.dtype == float and len(column) >= FEWEST_FOR_COUNTER
-    return is_long and bool(np.all(np.diff(column) == 1))
+    steps = np.diff(np.sort(column)) if is_long else [0]
+    return bool(np.min(steps) == 1 == np.median(steps))  # in any order, and with gaps
 
 
 def _complete(column: pd.Series) -> np.ndarray:
@@ -193,9 +219,10 @@ def _complete(column: pd.Series) -> np.ndarray:
 
 def _has_failed(status: pd.Series) -> pd.Series:
     """The rows that a column of status disowns, whatever outputs they show."""
-    # A status of 0 is success, but a success of 0 is not.
-    words = FAILED if tables.match(status.name, ["status"]) else ["false", "no", "0"]
-    return status.isin([cell for cell in status.unique() if tables.match(cell, words)])
+    cells, no = status.map(tables.fold), ["false", "f", "no", "n"]
+    if tables.match(status.name, FAILURE):
+        return ~cells.isin([*no, "0", "nan", ""])
+    return cells.isin([*FAILED, *no, *["0"] * bool(tables.match(status.name, SUCCESS))])
 
 
 def _by_run(

@@ -57,6 +57,38 @@ def test_rows_without_results_are_failed_runs():
     assert np.isfinite(samples["theta"]).all()
 
 
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [("ok", "Y", "N"), ("converged", 1, 0), ("failed", False, True), ("exit_code", 0, 9)],
+)
+def test_any_column_of_status_fails_a_run(name, good, bad):
+    table = RUNS.assign(status="done", **{name: [good, bad] + [good] * 10})
+    samples = idf.load(table, parameters="a,b")
+    assert np.flatnonzero(~samples["ok"]).tolist() == [1]
+    assert samples["output"].values.tolist() == ["y1", "y2"]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (RUNS.assign(status=[0] * 11 + [1]), "row 11, column 'status': 1.0 does not say"),
+        (pd.concat([RUNS.assign(day=1), RUNS.assign(day=2)]), "differ in 'day'"),
+        (pd.concat([RUNS.assign(of="A"), RUNS.assign(of="B")]), "differ in 'of'"),
+        (pd.concat({"in": RUNS}, axis=1), "no column 'a'"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused(table, message):
+    with pytest.raises(idf.InputError, match=message):
+        idf.load(table, parameters="a,b")
+
+
+def test_runs_may_be_repeated_and_numbered_in_any_order():
+    table = pd.concat([RUNS.assign(rep=1), RUNS.assign(rep=2, y1=RUNS["y1"] + 1)])
+    with pytest.warns(idf.IdentframeWarning, match="'rep', 'sim'"):
+        samples = idf.load(table.assign(sim=[30, *range(23)]), parameters="a,b")
+    assert samples["y"].shape == (24, 2)
+
+
 def test_a_row_for_each_run_and_time():
     long = pd.concat([RUNS[["a", "b"]].assign(time=t, y=RUNS[f"y{t}"]) for t in (2, 1)])
     samples = idf.load(long, parameters="a,b")
