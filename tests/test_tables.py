@@ -80,6 +80,7 @@ def test_a_cell_that_is_no_number_is_named(read, cell):
         ("", "no rows of numbers"),
         ("time,y\n", "no rows"),
         (BODY, "no header"),
+        ("time y z\n1 2 3\n2   4\n", "row 3 has fewer cells"),
         ("time,y\n1,2\n2,1,234.5\n", "row 3 has more cells"),
         ("time,y,,z\n1,2,3,4\n", "row 2 has more cells"),
         ("time,y,\n1,2,3\n", "row 2 has more cells"),
@@ -124,6 +125,14 @@ def test_the_order_of_day_and_month_is_not_guessed():
     assert tables.dates(column, dayfirst=True).diff()[1].days == 29
     with pytest.raises(idf.InputError, match="not a date"):
         tables.dates(pd.Series(["13/01/2024", "01/13/2024"], name="date"))
+
+
+@pytest.mark.parametrize("cells", [["24/03/01", "24/03/02"], [240131], [1704067200]])
+def test_what_only_resembles_a_date_is_refused(cells):
+    column = pd.Series(cells, name="date")
+    assert tables.holds_dates(column, numbers_too=True)
+    with pytest.raises(idf.InputError, match="Write"):
+        tables.dates(column)
 
 
 def test_a_workbook_with_notes_and_an_offset_table(tmp_path):

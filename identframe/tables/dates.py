@@ -16,7 +16,7 @@ _DATE = re.compile(f"{_YEAR_LAST}|{_YEAR_FIRST}|{_MONTH_NAMED}", re.IGNORECASE)
 _NAMES = dict(enumerate(_MONTHS.split("|"), 1))
 # Spreadsheets count days from the end of 1899; these are the years 1927 to 2119.
 _SERIALS = (10_000, 80_000)
-_COMPACT = (1900_01_01, 2199_12_31)
+_COMPACT = 1000_00_00  # pandas would read a shorter 240131 as a day in 2401
 
 
 def dates(column: pd.Series, dayfirst: bool | None = None) -> pd.Series:
@@ -25,7 +25,7 @@ def dates(column: pd.Series, dayfirst: bool | None = None) -> pd.Series:
         days = pd.Series(numbers(column))
         if days.max() <= _SERIALS[1]:
             return pd.to_datetime(days, unit="D", origin="1899-12-30", utc=True)
-        texts, layout = list(map("{:.0f}".format, days)), "%Y%m%d"
+        texts, layout = [f"{day:.0f}" if day > _COMPACT else "" for day in days], "%Y%m%d"
     else:
         texts = [plain(cell) if is_date(cell) else "" for cell in column]
         texts, layout = _with_months_named(column, texts, dayfirst), "mixed"
@@ -42,8 +42,7 @@ def holds_dates(column: pd.Series, numbers_too: bool = False) -> bool:
     With `numbers_too`, spreadsheet serial numbers and 20240131 count as well.
     """
     if pd.api.types.is_numeric_dtype(column):
-        within = (column.dropna().between(*span).all() for span in (_SERIALS, _COMPACT))
-        return numbers_too and any(within)
+        return numbers_too and bool(column.min() >= _SERIALS[0])
     filled = [cell for cell in column if not is_blank(cell)]
     return 2 * sum(map(is_date, filled)) > len(filled)
 
@@ -59,6 +58,9 @@ def _with_months_named(
     """Dates such as 1/2/24 in a spelling that pandas cannot read in another order."""
     found = {i: m for i, text in enumerate(texts) if (m := re.match(_YEAR_LAST, text))}
     if dayfirst is None:
+        short = {i: m for i, m in found.items() if len(m[4]) == 2}
+        if len({m[4] for m in short.values()}) > len({m[1] for m in short.values()}):
+            refuse(column, min(short), "may start with its year. Write all four digits.")
         dayfirst = any(int(m[1]) > 12 or m[2] == "." for m in found.values())
         if not dayfirst and all(int(m[3]) <= 12 for m in found.values()):
             for position in (i for i, m in found.items() if int(m[1]) != int(m[3])):

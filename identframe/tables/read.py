@@ -89,7 +89,7 @@ def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.rename_axis("date")
     levels = [n for n in frame.index.names if n not in (None, "row", *frame.columns)]
     table = frame.reset_index(levels) if levels else frame
-    table = table.rename(columns=lambda name: _tidy(str(name)))
+    table = table.set_axis([_tidy(str(name)) for name in table.columns], axis=1)
     table.attrs = {"source": "the table", **frame.attrs}
     return table
 
@@ -118,7 +118,7 @@ def _from_file(
             f"There are no rows of numbers in {name}. If it does hold some, save it "
             "again as CSV in UTF-8, or give its encoding, as in encoding='utf-16'."
         )
-    table = _frame(rows, name, expect)
+    table = _frame(rows, name, expect, spaced=separator == " ")
     table.attrs = {"source": name, "separator": separator}
     return table
 
@@ -189,7 +189,7 @@ def _workbook_rows(path: Path, sheet: str | None, expect: set[str]) -> tuple[str
     return best[0], sheets[best[0]]
 
 
-def _frame(rows: Rows, name: str, expect: set[str]) -> pd.DataFrame:
+def _frame(rows: Rows, name: str, expect: set[str], spaced: bool) -> pd.DataFrame:
     """The table under the row that looks most like a header."""
 
     def merit(line: int) -> tuple[int, bool, int]:
@@ -218,6 +218,11 @@ def _frame(rows: Rows, name: str, expect: set[str]) -> pd.DataFrame:
                 f"In {name}, row {line} has more cells than the header in row {top} has "
                 "names. Name every column, repeating a name for replicates, and quote "
                 "any cell that holds the separator."
+            )
+        if spaced and len(row) < width:
+            raise InputError(
+                f"In {name}, row {line} has fewer cells than the header, and spaces do "
+                "not show which are empty. Write NA in gaps, and names without spaces."
             )
         row[width:] = [""] * (width - len(row))  # which cuts or pads it
     for line in {top - 1, top + 1} & (rows.keys() - body.keys()):

@@ -212,6 +212,7 @@ def test_a_simulator_is_read_at_its_own_times(file):
         (LINE, "time,y|1,0", {"noise": "lognormal"}, "row 2.*lognormal"),
         (LINE, "time,y|1,2.5", {"noise": "poisson"}, "whole counts"),
         (LINE, "time,y,condition|1,2,a|1,3,b", {}, "no conditions"),
+        (LINE, "time,conc|1,2", {"columns": {"cnc": "y"}}, "no column 'cnc'.*'conc'"),
         (LINE, "time,y|1,2", {"tme": "x"}, "Did you mean 'time'"),
         (LINE, "date,y|2024-01-01,2", {"start": "2024-02-01"}, "before start"),
         (PAIR, "time,output,value|1,y,2|2,zz,3", {}, "row 3.*Did you mean 'z'"),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from identframe.errors import InputError, ModelError, check_known, listing, suggest
+from identframe.errors import InputError, ModelError, check_known, listing
 from identframe.models.base import Model
 from identframe.models.features import Increment
 from identframe.models.measurements import cells
@@ -24,7 +24,6 @@ from identframe.tables import match, numbers, read_table, refuse
 
 # An estimated width starts at this share of the readings' spread.
 STARTING_WIDTH = 0.3
-READING_OPTIONS = ("sheet", "decimal", "encoding")
 
 # Each output, with the times at which the model reads it, if it has any.
 Planned = dict[str, Any]
@@ -75,9 +74,8 @@ def with_data(
     **reading
         ``sheet``, ``decimal`` and ``encoding``, as for `read_table`.
     """
-    for option in reading.keys() - set(READING_OPTIONS):
-        hint = suggest(option, [*(with_data.__kwdefaults__ or ()), *READING_OPTIONS])
-        raise InputError(f"with_data has no option {option!r}. {hint}")
+    options = [*(with_data.__kwdefaults__ or ()), "sheet", "decimal", "encoding"]
+    check_known(reading, options, "with_data has no option {!r}.")
     planned, columns = _planned_times(model), columns or {}
     roles = {"time": time, "output": output, "value": value, "condition": condition}
     named = {role: name for role, name in (roles | {"sd": sd}).items() if name}
@@ -185,13 +183,10 @@ def _planned_times(model: Model) -> Planned:
 
 
 def _renamed(frame: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
-    found = {name: match(name, frame.columns) for name in columns}
-    if missing := [name for name in columns if found[name] is None]:
-        raise InputError(
-            f"There is no column {missing[0]!r} in {frame.attrs['source']}. "
-            f"{suggest(missing[0], frame.columns)}"
-        )
-    return frame.rename(columns={found[name]: columns[name] for name in columns})
+    renames = {match(old, frame.columns) or old: new for old, new in columns.items()}
+    source = frame.attrs["source"]
+    check_known(renames, frame.columns, f"There is no column {{!r}} in {source}.")
+    return frame.rename(columns=renames)
 
 
 def _conditions(model: Model, column: pd.Series | None) -> Any:

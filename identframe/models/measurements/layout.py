@@ -99,13 +99,9 @@ def find_layout(
             "For other names give columns={'the name in the table': 'the output'}."
         )
     _check_replicates(values, columns)
-    if left := [columns.free[place] for place in columns.numeric()]:
-        warnings.warn(
-            f"These columns of {columns.source} are not used: "
-            f"{listing(repr(column.name) for column in left)}.",
-            IdentframeWarning,
-            stacklevel=4,
-        )
+    if left := listing(repr(columns.labels[place]) for place in columns.numeric()):
+        message = f"These columns of {columns.source} are not used: {left}."
+        warnings.warn(message, IdentframeWarning, stacklevel=4)
     return Layout(roles, values, settings)
 
 
