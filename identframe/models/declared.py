@@ -141,6 +141,8 @@ def checked_times(given: Times, outputs: Iterable[str] | None = None) -> Any:
 
 def time_list(given: Any, what: str) -> np.ndarray:
     try:
+        if np.asarray(given).dtype.kind in "mM":  # dates, which would count microseconds
+            raise TypeError
         (length,) = np.shape(times := np.atleast_1d(np.array(given, float)))
     except (ValueError, TypeError):
         raise ModelError(f"{what} must be a list of numbers, such as [1, 2, 5].") from None

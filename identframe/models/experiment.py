@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,11 @@ class Condition:
         def read(given: Assignments) -> dict[str, sp.Expr]:
             return _assignments(given, f"The condition {name!r}", targets, scope)
 
+        if not all(isinstance(time, Real) for time in (self.start, *self.changes)):
+            raise ModelError(
+                f"The times of the condition {name!r} must be numbers, as in "
+                "changes={5: {'u': 0}}. For one that a parameter sets, use a switch."
+            )
         if any(not self.start <= time < np.inf for time in self.changes):
             raise ModelError(f"The condition {name!r} has a change before its start.")
         rest = self.preequilibrate
@@ -112,6 +118,8 @@ class Event:
                 raise ModelError(f"when={self.when!r} is no comparison, such as 'x > c'.")
         else:
             times = np.atleast_1d(np.array(self.at, object))
+            if pd.isna(times).any():
+                raise ModelError("An event's list of times holds NaN. Remove it.")
             at = [scope.read(time, "An event's time") for time in times]
             if moving := {s.name for time in at for s in time.free_symbols} - {*fixed}:
                 raise ModelError(

@@ -112,6 +112,9 @@ def _completed(given: Parameter) -> dict[str, Any]:
     value = given.value
     if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
         raise ValueError(f"{value!r} is no finite number. Give a value or (lower, upper)")
+    if given.prior is not None and not hasattr(given.prior, "logpdf"):
+        raise ValueError("its prior has no logpdf. Give one like scipy.stats.norm(0, 1)")
+    value = None if value is None else float(value)
     explored, bounds = _pair(given.range, "range"), _pair(given.bounds, "bounds")
     lower, upper = explored or _default_range(value, bounds)
     if not math.isfinite(upper - lower):
@@ -137,7 +140,7 @@ def _completed(given: Parameter) -> dict[str, Any]:
             f"its bounds ({least:g}, {most:g}). Widen the bounds"
         )
     return {
-        "value": float(value),
+        "value": value,
         "range": (lower, upper),
         "bounds": (least, most),
         "scale": scale,

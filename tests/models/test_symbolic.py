@@ -142,6 +142,7 @@ def test_a_malformed_reaction_is_quoted(line):
     ("declared", "value", "span", "bounds", "scale"),
     [
         (2, 2, (1, 4), (2e-6, 2e6), "log"),
+        (sp.Integer(2), 2, (1, 4), (2e-6, 2e6), "log"),
         (-2, -2, (-4, -1), (-2e6, -2e-6), "linear"),
         ((1, 100), 10, (1, 100), (1, 100), "log"),
         ((0, 1), 0.5, (0, 1), (0, 1), "linear"),
@@ -185,6 +186,10 @@ def test_what_a_parameter_leaves_out_follows(declared, value, span, bounds, scal
         ({"times": []}, "empty"),
         ({"times": [1, 3, 2]}, "2 comes after 3"),
         ({"times": [-1, 1]}, "time -1"),
+        ({"times": np.array([1, 2], "m8[h]")}, "list of numbers"),
+        ({"events": [idf.Event(at=[np.nan], set={"x": 0})]}, "holds NaN"),
+        ({"conditions": {"c": idf.Condition(changes={"k": {}})}}, "must be numbers"),
+        ({"parameters": {"k": idf.Parameter(1, prior=(0, 1))}}, "'k'.*no logpdf"),
         ({"times": {"z": [1]}}, "'z', which is not an output"),
         ({"conditions": {"c": {"k": 2}}}, "sets 'k', which cannot be set"),
         ({"constants": {"a": "b", "b": "a"}}, "depend on each other"),
