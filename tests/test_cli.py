@@ -44,6 +44,7 @@ def test_a_saved_result_is_not_replaced_by_its_own_analysis(run, tmp_path):
     done = run("analyze", str(saved))
     assert done.exit_code == 2
     assert "--out" in done.stderr
+    assert run("report", str(saved), "--out", str(saved)).exit_code == 2
     assert saved.read_bytes() == before
 
 
@@ -81,6 +82,12 @@ def test_an_error_names_the_flag_that_mends_it(run, tmp_path):
     arguments += ["--columns", "Left=y"]
     assert "--marks" in run(*arguments).stderr
     assert run(*arguments, "--marks", "BLQ=<0.05").exit_code == 0
+
+
+def test_a_column_may_hold_the_widths(run, tmp_path):
+    (tmp_path / "data.csv").write_text("time,y,Err\n1,0.1353,0.01\n2,0.0183,0.02\n")
+    arguments = "analyze decay.py --data data.csv --columns Err=sd --methods fit --json"
+    assert list(json.loads(run(*arguments.split()).stdout)["estimates"]) == ["a", "b"]
 
 
 def test_check_reads_data_as_analyze_does(run, tmp_path):

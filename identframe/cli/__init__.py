@@ -143,7 +143,7 @@ def _show(result: Any, words: str, as_json: bool) -> None:
 def report(
     file: Annotated[Path, Argument(help="A saved result.nc.")],
     out: Annotated[
-        Path | None, Option(help="The page; by default report.html beside FILE.")
+        Path | None, Option(help="An .html file or a folder; by default FILE's folder.")
     ] = None,
 ) -> None:
     """Write the report of a saved result."""
@@ -151,7 +151,7 @@ def report(
 
     with working():
         page = out or file.parent
-        page = page / "report.html" if page.is_dir() else page
+        page = page if page.suffix.lower() in (".html", ".htm") else page / "report.html"
         open_result(file).idf.report(page)
     tell(f"Wrote {page}")
 

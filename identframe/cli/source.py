@@ -56,9 +56,11 @@ def load_source(
     reading = _given(
         sheet=sheet, decimal=decimal, encoding=encoding, missing=items(missing)
     )
+    meanings = _pairs(columns, "--columns")
     layout = _given(
         censored=_pairs(marks, "--marks") or censored or None,
-        columns=_pairs(columns, "--columns"),
+        columns={k: v for k, v in meanings.items() if v != "sd"} or None,
+        sd=next((k for k, v in meanings.items() if v == "sd"), None),
         time=time,
         start=start,
         unit=unit,
@@ -113,12 +115,12 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _pairs(text: str | None, flag: str) -> dict[str, str] | None:
+def _pairs(text: str | None, flag: str) -> dict[str, str]:
     """A mapping from `a=b,c=d`."""
     parted = [item.partition("=") for item in items(text) or ()]
     if not all(left and right for left, _, right in parted):
         raise idf.InputError(f"{flag} is {text!r}. Write pairs, as in a=b,c=d.")
-    return {left.strip(): right.strip() for left, _, right in parted} or None
+    return {left.strip(): right.strip() for left, _, right in parted}
 
 
 def _outputs(text: str | None) -> Any:
