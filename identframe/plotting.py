@@ -32,8 +32,13 @@ def figure(
 
 
 def label(text: object) -> str:
-    """A user's text, which matplotlib will not take for mathematics."""
-    return str(text).replace("$", r"\$")
+    """A user's text, which matplotlib will neither set as mathematics nor hide.
+
+    >>> label("_rate_of_phosphorylation_of_ERK_by_MEK_in_cytosol")
+    ' _rate_of_phosp…MEK_in_cytosol'
+    """
+    short = re.sub(r"(\w{14})\w{3,}(\w{14})", r"\1…\2", str(text))
+    return re.sub("^_", " _", short).replace("$", r"\$")  # a legend skips _name
 
 
 def png(figure: "Figure", dpi: int = DOTS_PER_INCH) -> bytes:

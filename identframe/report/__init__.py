@@ -30,13 +30,12 @@ LONGEST_OPTION = 200
 def write_report(result: Result, path: str | Path) -> None:
     """Write the verdict and its evidence as a page that needs no other file."""
     samples = record.explored(result)
-    declared = samples[DECLARED]
     page = _render(
         "page",
         **_answer(result),
         sections=sections.of_methods(result),
         failures=None if samples["ok"].all() else sections.of_failures(samples),
-        parameters=_parameters(declared.to_dataframe()),
+        parameters=_parameters(samples[DECLARED].to_dataframe()),
         readings=_readings(samples),
         command=record.read(result).get("command"),
         calls=_calls(result),
