@@ -11,7 +11,7 @@ import unicodedata
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -234,8 +234,9 @@ def _frame(rows: Rows, name: str, expect: set[str], spaced: bool) -> pd.DataFram
 
 def _told_apart(names: list[str], row: list[Any]) -> list[str]:
     """Where a name repeats, add what a second row of the header says: ``y (SD)``."""
-    cells = [*map(_column_name, row), *[""] * len(names)]
-    pairs = list(zip(names, accumulate(cells, lambda a, b: b or a), strict=False))
+    cells = list(map(_column_name, row + [""] * len(names)))
+    spread: Iterator[str] = accumulate(cells, lambda left, cell: cell or left)  # if merged
+    pairs = list(zip(names, spread, strict=False))
     kinds = Counter(name for name, _ in set(pairs))
     return [f"{a} ({b})" if a and b and kinds[a] > 1 else a for a, b in pairs]
 
