@@ -74,6 +74,11 @@ def test_a_cell_that_is_no_number_is_named(read, cell):
     assert cell in str(error.value)
 
 
+def test_a_first_row_with_units_in_its_cells_is_not_dropped(read):
+    with pytest.raises(idf.InputError, match="'5 mg'"):
+        tables.numbers(read("time,y\n30 min,5 mg\n60,4\n90,3\n")["y"])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

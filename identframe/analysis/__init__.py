@@ -89,6 +89,7 @@ def analyze(
         "caveats": runner.caveats,
         "notes": agreement.explain(runner.results, runner.brief) + runner.notes,
         "arguments": {"methods": [m.name for m in named] or None, "n": n, "seed": seed},
+        "instances": [m.name for m in named if not isinstance(m.plugin, type)],
     }
     root = xr.Dataset(attrs=record.attributes(about))
     return xr.DataTree.from_dict({"/": root, **runner.results})

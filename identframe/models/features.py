@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import sympy as sp
@@ -67,3 +67,7 @@ class Period(Feature):
     """
 
     maxima: int = 8
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.maxima, Integral) and self.maxima > 0):
+            raise ModelError("A Period needs a whole number of maxima, as maxima=8.")

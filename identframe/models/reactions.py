@@ -10,7 +10,8 @@ import sympy as sp
 from identframe.errors import IdentframeWarning, ModelError
 from identframe.symbolic.text import parse
 
-_ARROW = re.compile(r"<->|<=>|-->|->|=>|→|⇌")
+_BOTH_WAYS = re.compile("<->|<=>|⇌")
+_ARROW = re.compile(f"{_BOTH_WAYS.pattern}|-->|->|=>|→")
 _TERM = re.compile(r"(?:([0-9]{1,6}(?:\.[0-9]{1,12})?)\s*\*?\s*)?([^\W\d]\w*)")
 _NOTHING = ("", "0", "∅")
 
@@ -35,6 +36,11 @@ def rates_from_reactions(
     still = {*held} - {*formulas}
     for line, changes, law in read:
         flux = parse(law, names, f"The reaction {line[:200]!r}")
+        if _BOTH_WAYS.search(line) and _is_one_way(flux, formulas):
+            raise ModelError(
+                f"The reaction {line[:200]!r} has an arrow both ways, but its law runs "
+                "only one. Give the net rate, as in 'A <-> B; kf*A - kr*B', or write ->."
+            )
         used = [name for name, amount in changes if amount < 0 and name not in held]
         if used and all(symbol.name in still for symbol in flux.free_symbols):
             warnings.warn(
@@ -50,6 +56,12 @@ def rates_from_reactions(
     for name, rate in extra.items():
         terms.setdefault(name, []).append(parse(rate, names, f"The rate of {name!r}"))
     return {name: sp.Add(*parts) for name, parts in terms.items()}
+
+
+def _is_one_way(flux: sp.Expr, formulas: Collection[str]) -> bool:
+    """Whether a law is a mere product, as of mass action, which keeps its sign."""
+    is_plain = not any(symbol.name in formulas for symbol in flux.free_symbols)
+    return flux.is_Mul and is_plain and not flux.has(sp.Add, sp.Function)
 
 
 def _split(line: str) -> tuple[list[tuple[str, sp.Expr]], str]:

@@ -115,7 +115,10 @@ def _calls(result: Result) -> list[str]:
     has_model = record.read(samples)["model"]["kind"] != "table"
     source = "model" if has_model else "samples"
     calls = [f"# {source}: as described above, from your script or idf.load"]
-    if arguments := record.read(result).get("arguments"):
+    about = record.read(result)
+    if arguments := about.get("arguments"):
+        for name in about["instances"]:
+            calls.append(f"# In place of {name!r}, an instance with the options below")
         return [*calls, f"result = idf.analyze({source}, {_keywords(arguments)})"]
     exact_jacobians = "jacobian" in samples and "surrogate" not in samples
     for step in record.steps(result):

@@ -30,6 +30,7 @@ MAX_BYTES = 256 * 2**20
 # How far down the header may lie, and how many lines decide the separator.
 HEAD_ROWS = 200
 FEWEST_ROWS = 3  # of several values each, to be a table rather than an instrument's notes
+_AMOUNT = re.compile(r"[\d.,]+ ?[^\W\d]\S*")  # as in "30 min", which is no unit
 _SUMMARY = re.compile(
     r"((grand|sub) ?)?(totals?|sum|mean|average|avg|median|min|max|std?|sd|stdev):?"
 )
@@ -245,7 +246,8 @@ def _body(rows: Rows, name: str, expect: set[str]) -> Rows:
     """The rows below the header, less comments, units, footnotes and totals."""
 
     def is_remark(row: list[Any]) -> bool:
-        return not _count_values(row) and not _matches(row, expect)
+        amounts = sum(bool(_AMOUNT.fullmatch(str(cell))) for cell in row)
+        return amounts < 2 and not _count_values(row) and not _matches(row, expect)
 
     rows = {
         line: row

@@ -34,3 +34,5 @@ def test_a_bare_rate_constant_is_not_taken_for_mass_action_in_silence():
         idf.ODEModel.from_reactions(["A + B -> C; kf", "-> A; kr"], *rest)
     with pytest.raises(idf.ModelError, match="one net rate"):
         idf.ODEModel.from_reactions(["A + B <-> C; kf, kr"], *rest)
+    with pytest.raises(idf.ModelError, match="runs only one"):
+        idf.ODEModel.from_reactions(["A + B <-> C; kf*A*B"], *rest)

@@ -126,9 +126,7 @@ class FunctionModel(Declared):
         return finished(y, slopes, failure)
 
     def known_layout(self) -> Layout | None:
-        if self.jax:
-            self._compiled  # noqa: B018 (tracing shows it)
-        return vars(self).get("_layout")
+        return super().known_layout() if self.jax else vars(self).get("_layout")
 
     def remember_layout(self, layout: Layout) -> None:
         self._set(_layout=layout)
@@ -190,7 +188,9 @@ class FunctionModel(Declared):
 
     def _settled(self, blocks: list[Block]) -> Layout:
         """The layout, which takes one run that succeeds."""
-        if layout := self.known_layout():
+        if self.jax:
+            self._compiled  # noqa: B018 (tracing shows it)
+        if layout := vars(self).get("_layout"):
             return layout
         lower, upper = np.array([p.range for p in self.parameters.values()]).T
         others = np.random.default_rng(0).uniform(lower, upper, (SHAPE_TRIES, len(lower)))
