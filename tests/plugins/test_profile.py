@@ -326,3 +326,9 @@ def test_a_jump_far_beyond_the_ranges_is_no_crossing():
     result = idf.profile(one_reading("a > 1000", {"a": 1}, 0, 0.1), starts=1)
     assert pieces(result, "a") == [(None, None, "open", "failed")]
     assert result["reached"].values[0, 0, 1] == pytest.approx(1000, rel=0.01)
+
+
+@pytest.mark.parametrize(("output", "sd"), [("a**b", 0.01), ("1 - (1 - a)*b", 1e-6)])
+def test_a_valley_that_leaves_for_infinity_ends_there(output, sd):
+    result = idf.profile(one_reading(output, {"a": 0.51, "b": 1.9}, 0.28, sd), starts=1)
+    assert pieces(result, "a") == [near(None, 1, "open", "threshold", rel=1e-3)]

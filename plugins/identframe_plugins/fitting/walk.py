@@ -161,7 +161,8 @@ class Walker:
             # Only a finished fit can be said to lie outside.
             if not point or not (point.optimum.converged or point.z < self.z_limit):
                 failures += 1
-                if abs(step) < EDGE * way or failures == MOST_FAILURES:
+                moved = np.abs(guess - here.optimum.x).max()
+                if moved < EDGE * way or failures == MOST_FAILURES:
                     break
                 step /= 3
                 continue
@@ -208,10 +209,11 @@ class Walker:
         if (jumped and at_bound) or self._has_run_off(crossing, binding):
             path[1:] = [p for p in path[1:] if not self._has_run_off(p, binding)]
             return End(inside.position, OPEN)
-        # Near the ranges a jump is the model's own, as at a change point. Far out it is
-        # more likely that of a fit or a solver that has lost its way.
-        if jumped and self._strayed(inside.optimum.x).any():
-            return End(inside.position, FAILED)
+        # A jump is the model's own near the ranges, as at a change point, and where the
+        # valley leaves for infinity. Any other may be a fit's that has lost its way.
+        if jumped and (strayed := self._strayed(inside.optimum.x)).any():
+            leaves = np.abs(inside.tangent[strayed]).max() * JUMP * way > DISTINCT
+            return End(inside.position, THRESHOLD if leaves else FAILED)
         names = ", ".join(np.array(self.coordinates.names)[binding])
         path.append(crossing)
         position = crossing.position
