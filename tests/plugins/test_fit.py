@@ -40,6 +40,24 @@ def test_a_fit_far_outside_the_noise_is_called_poor():
     assert "poor" not in idf.fit(line(noise=1)).idf.summary()
 
 
+def test_many_readings_show_a_noise_that_is_understated_by_half():
+    values = 10 + np.resize([-2, 2], 30)
+    model = idf.AlgebraicModel({"y": "a"}, {"a": 10})
+    for count, noise, poor in (30, 1, True), (2, 1, False), (30, 1.5, False):
+        fit = idf.fit(model.with_data(pd.DataFrame({"y": values[:count]}), noise=noise))
+        assert ("The fit is poor" in fit.idf.summary()) == poor
+    laplace = model.with_data(pd.DataFrame({"y": values}), noise=idf.Noise(0.1, "laplace"))
+    assert idf.fit(laplace, starts=1)["scatter"] == pytest.approx(20 / 2**0.5)
+
+
+def test_a_noise_that_no_reading_is_left_for_is_named():
+    model = idf.AlgebraicModel({"u": "a*b*t", "v": "c*a"}, dict.fromkeys("abc", 1.0))
+    data = pd.DataFrame({"time": [1, 2], "u": [2.1, 3.9], "v": [3, None]})
+    fit = idf.fit(model.with_data(data))
+    assert fit["spare_readings"].values[3:] == pytest.approx([1, 0], abs=0.01)
+    assert "every reading behind sd_v, which" in fit.idf.summary()
+
+
 def test_other_readings_need_the_data_dropped():
     for change in {"times": [20]}, {"outputs": {"y": "a*t", "z": "b"}}:
         with pytest.raises(idf.ModelError, match="data=None"):

@@ -332,3 +332,16 @@ def test_a_jump_far_beyond_the_ranges_is_no_crossing():
 def test_a_valley_that_leaves_for_infinity_ends_there(output, sd):
     result = idf.profile(one_reading(output, {"a": 0.51, "b": 1.9}, 0.28, sd), starts=1)
     assert pieces(result, "a") == [near(None, 1, "open", "threshold", rel=1e-3)]
+
+
+@pytest.mark.parametrize("count", [5, 50])
+def test_the_coverage_under_an_estimated_noise_is_that_of_students_t(count):
+    times = np.arange(count)
+    values = 5 + times + np.random.default_rng(0).normal(size=count)
+    model = idf.AlgebraicModel({"y": "a*t + b"}, {"a": (-9, 9), "b": (-9, 19)})
+    result = idf.profile(model.with_data(pd.DataFrame({"time": times, "y": values})))
+    line = stats.linregress(times, values)
+    reach = (pieces(result, "a")[0][1] - line.slope) / line.stderr
+    coverage = 1 - 2 * stats.t.sf(reach, count - 2)
+    assert result["coverage"] == pytest.approx(coverage, rel=1e-4)
+    assert ("may hold the truth only" in result.idf.summary()) == (count == 5)

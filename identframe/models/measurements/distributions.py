@@ -59,6 +59,10 @@ class Continuous:
         """The square roots of the expected information."""
         return self._by_mean, (1 if self.laplace else 2**0.5) / self.sd
 
+    def residuals(self) -> np.ndarray:
+        """How far each reading lies from its prediction, in standard deviations."""
+        return self.z / 2**0.5 if self.laplace else self.z
+
     def log_tail(self, side: np.ndarray) -> np.ndarray:
         """The log-probability of a reading below (-1) or above (+1) the value."""
         from scipy.special import log_ndtr
@@ -104,6 +108,9 @@ class Poisson:
 
     def weights(self) -> Pair:
         return 1 / np.sqrt(self.mean), 0 * self.sd
+
+    def residuals(self) -> np.ndarray:
+        return (self.value - self.mean) * self.weights()[0]
 
     def log_tail(self, side: np.ndarray) -> np.ndarray:
         # The least count on the upper side of a limit that is itself excluded.
@@ -202,6 +209,10 @@ class Censored:
         odds_against = np.expm1(-self.log_density())
         return self.scores() / np.sqrt(np.where(odds_against, odds_against, 1))
 
+    def residuals(self) -> np.ndarray:
+        # As far out as a whole reading would lie, were it this unlikely.
+        return self.side * np.sqrt(-2 * self.log_density())
+
 
 LOG_BASES = {
     "lognormal": np.e,
@@ -209,9 +220,10 @@ LOG_BASES = {
     "loglaplace": np.e,
     "log10laplace": 10,
 }
+LAPLACE = ("laplace", "loglaplace", "log10laplace")
 COUNTS = {"poisson": Poisson, "negative binomial": NegativeBinomial}
 # Each is called with the values, the predictions and the widths.
 DISTRIBUTIONS = {
-    name: partial(Continuous, laplace="laplace" in name, log_base=LOG_BASES.get(name))
+    name: partial(Continuous, laplace=name in LAPLACE, log_base=LOG_BASES.get(name))
     for name in ("normal", "laplace", *LOG_BASES)
 } | COUNTS

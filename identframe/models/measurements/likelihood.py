@@ -8,7 +8,7 @@ import numpy as np
 
 from identframe.errors import ModelError
 from identframe.models.base import Model, Theta
-from identframe.models.measurements.distributions import DISTRIBUTIONS, Censored
+from identframe.models.measurements.distributions import DISTRIBUTIONS, LAPLACE, Censored
 from identframe.models.measurements.noise import Noise, noise_by_output
 from identframe.models.measurements.widths import Widths
 
@@ -53,6 +53,10 @@ class Likelihood:
         Whether the model states the noise of every reading.
     censored
         ``(M,)``: -1 where a reading is only known to lie below its value, +1 above.
+    kinked
+        The rows whose likelihood has a kink where the prediction meets the reading.
+    varying
+        The rows whose width depends on a parameter, in the order of a `Score`'s root.
     """
 
     def __init__(self, model: Model) -> None:
@@ -62,7 +66,10 @@ class Likelihood:
         self.censored = np.zeros(len(self.noises), int)
         if model.data is not None and "censored" in model.data:
             self.censored = model.data["censored"].to_numpy(int)
+        laplace = [noise.distribution in LAPLACE for noise in self.noises]
+        self.kinked = np.flatnonzero(laplace & (self.censored == 0))
         self._widths = Widths(model, self.noises)
+        self.varying = self._widths.varying
 
         # The rows of each distribution, with the censored ones apart.
         self._groups: dict[tuple[str, bool], Any] = {}
@@ -96,7 +103,7 @@ class Likelihood:
         y, rng = self._model.run(points).y, np.random.default_rng(seed)
         sd, _ = self._widths(points, y)
         valid = np.isfinite(y) & (sd >= 0)
-        for rows, distribution in self.distributions(*np.where(valid, [y, sd], 1)):
+        for rows, distribution in self._distributions(*np.where(valid, [y, sd], 1)):
             y[:, rows] = distribution.draw(rng)
         return np.where(valid, y, np.nan).reshape(*shape, y.shape[1])
 
@@ -104,7 +111,7 @@ class Likelihood:
     def terms(self, theta: np.ndarray, y: np.ndarray) -> np.ndarray:
         """``(N, M)``: each reading's share of the log-likelihood, for finished runs."""
         sd, _ = self._widths(theta, y)
-        return self._terms(self.distributions(y, sd), y, sd)[0]
+        return self._terms(self._distributions(y, sd), y, sd)[0]
 
     @np.errstate(all="ignore")
     def score_runs(
@@ -116,7 +123,7 @@ class Likelihood:
     ) -> Score:
         """`score` for finished runs. Without `information`, the root has no rows."""
         sd, sd_slopes = self._widths(theta, y, jacobian)
-        groups = self.distributions(y, sd)
+        groups = self._distributions(y, sd)
         terms, certain = self._terms(groups, y, sd)
         scores = _gathered(groups, "scores", (2, *y.shape))
         if self._model.data is None:
@@ -124,7 +131,7 @@ class Likelihood:
         # A reading that cannot scatter, or cannot move, says nothing.
         np.copyto(scores, 0, where=certain)
         by_mean, by_sd = scores[:, :, None]
-        gradient = by_mean @ jacobian + by_sd.take(self._widths.varying, -1) @ sd_slopes
+        gradient = by_mean @ jacobian + by_sd.take(self.varying, -1) @ sd_slopes
         root = jacobian[:, :0]
         if information:
             weights = _gathered(groups, "weights", scores.shape)
@@ -133,20 +140,13 @@ class Likelihood:
         return Score(terms.sum(axis=1), gradient[:, 0], root, y, sd)
 
     @np.errstate(all="ignore")
-    def residuals(self, theta: np.ndarray) -> np.ndarray:
-        """``(N, M)``: how far each reading lies from its prediction, in its own noise.
+    def residuals(self, score: Score) -> np.ndarray:
+        """``(N, M)``: in standard deviations, or 0 for a reading that cannot scatter."""
+        groups = self._distributions(score.y, score.sd)
+        residuals = _gathered(groups, "residuals", score.y.shape)
+        return np.nan_to_num(residuals, posinf=0, neginf=0)
 
-        These are Pearson's, but under Laplace noise only their signs. A reading that
-        cannot scatter has 0.
-        """
-        y = self._model.run(theta).y
-        groups = self.distributions(y, self._widths(theta, y)[0])
-        scores, weights = (
-            _gathered(groups, name, (2, *y.shape))[0] for name in ("scores", "weights")
-        )
-        return np.nan_to_num(scores / weights, posinf=0, neginf=0)
-
-    def distributions(self, y: np.ndarray, sd: np.ndarray) -> Groups:
+    def _distributions(self, y: np.ndarray, sd: np.ndarray) -> Groups:
         """Each group of rows, with their distribution at these predictions and widths."""
         groups = []
         for (name, censored), rows in self._groups.items():
@@ -174,12 +174,11 @@ class Likelihood:
     def _root(
         self, weights: np.ndarray, jacobian: np.ndarray, sd_slopes: np.ndarray
     ) -> np.ndarray:
-        varying = self._widths.varying
         of_means = weights[0, ..., None] * jacobian
-        of_widths = weights[1][:, varying, None] * sd_slopes
+        of_widths = weights[1][:, self.varying, None] * sd_slopes
         # A censored reading is one yes-or-no answer, so it is one row.
-        if (joined := self.censored[varying] != 0).any():
-            of_means[:, varying[joined]] += of_widths[:, joined]
+        if (joined := self.censored[self.varying] != 0).any():
+            of_means[:, self.varying[joined]] += of_widths[:, joined]
             of_widths[:, joined] = 0
         return np.concatenate([of_means, of_widths], axis=1)
 
@@ -197,7 +196,7 @@ class Likelihood:
     def _nominal_pull(self) -> tuple[np.ndarray, np.ndarray]:
         y = self.values[None]
         sd, _ = self._widths(self._model.nominal[None], y)
-        scores = _gathered(self.distributions(y, sd), "scores", (2, *y.shape))
+        scores = _gathered(self._distributions(y, sd), "scores", (2, *y.shape))
         return np.nan_to_num(-scores[1] * sd), sd
 
 

@@ -43,7 +43,6 @@ class Misfit:
         self.tally = Counter[str]()
         priors = (p.prior for p in model.parameters.values())
         self.priors = {j: prior for j, prior in enumerate(priors) if prior is not None}
-        self._kinked = any("laplace" in n.distribution for n in self.likelihood.noises)
 
     def minimise(self, tasks: list[Task], deadline: float) -> list[Optimum]:
         """The optimum of each task that there is time to begin."""
@@ -67,12 +66,10 @@ class Misfit:
         self.tally.update(evaluations=len(x))
         slopes = self.coordinates.slopes(x)
         root = score.root * slopes[:, None]
-        # |z| lies under the parabola z²/(2|z₀|), whose curvature respects the kink.
-        if self._kinked:
-            for rows, each in self.likelihood.distributions(score.y, score.sd):
-                if getattr(each, "laplace", False):
-                    sizes = np.abs(each.z).clip(min=KINK)
-                    root[:, : y.shape[1]][:, rows] /= np.sqrt(sizes)[..., None]
+        if len(kinked := self.likelihood.kinked):
+            # In Laplace's widths, |z| lies under a parabola of curvature 1/|z₀|.
+            z = 2**0.5 * self.likelihood.residuals(score)[:, kinked, None]
+            root[:, kinked] /= np.sqrt(np.abs(z).clip(min=KINK))
         local = Local(-score.log_likelihood, -score.gradient * slopes, root.mT @ root)
         diagonal = np.einsum("nii->ni", local.hessian)
         diagonal *= 1 + max(self.model.accuracy**2, LEAST_STEADYING)

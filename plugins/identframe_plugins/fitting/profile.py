@@ -91,8 +91,10 @@ class Profile(Fit):
             except BetterOptimum as better:
                 task = Task(better.args[0], TIGHT, self.iterations)
                 optima = misfit.minimise([task], deadline) + optima
-        return _assembled(misfit, optima, walkers, pieces).assign(
+        result = _assembled(misfit, optima, walkers, pieces)
+        return result.assign(
             threshold=threshold,
+            coverage=self._coverage(result),
             restarts=restarts,
             held=(("quantity", "parameter"), held),
         )
@@ -107,6 +109,18 @@ class Profile(Fit):
             )
         return float(chdtri(self.degrees_of_freedom, 1 - self.level))
 
+    def _coverage(self, result: xr.Dataset) -> float:
+        """How often the intervals hold the truth, by the least known estimated noise.
+
+        For a linear model with normal noise, the rise in χ² is a function of Fisher's F.
+        """
+        from scipy.special import betainc
+
+        readings, spare = result["noise_readings"].values, result["spare_readings"].values
+        explained = -np.expm1(-self._threshold() / readings)
+        shares = betainc(self.degrees_of_freedom / 2, spare.clip(1e-9) / 2, explained)
+        return np.fmin.reduce(shares, initial=self.level)
+
     def summary(self, result: xr.Dataset) -> str:
         return "\n".join(intervals.lines(result, self.level))
 
@@ -115,6 +129,7 @@ class Profile(Fit):
         return facts | {
             "estimates": facts["estimates"] | intervals.estimates(result),
             "level": self.level,
+            "coverage": result["coverage"],
             "threshold": result["threshold"],
             "restarts": result["restarts"],
             "constant": intervals.constants(result),
