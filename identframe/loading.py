@@ -39,7 +39,7 @@ def load(source: Any, **options: Any) -> Any:
         if not isinstance(model, Model):  # a function, which may take some options
             own = options.keys() & inspect.signature(model).parameters
             model = model(**{name: options.pop(name) for name in own})
-        return _adapted(model, source, options)
+        return adapted(model, source, options)
 
     unknown_name = False
     if isinstance(source, str | Path):
@@ -50,7 +50,7 @@ def load(source: Any, **options: Any) -> Any:
             if path.suffix and "://" not in str(source):
                 raise InputError(f"There is no file {str(source)!r}. Check the path.")
         elif path.suffix.lower() == ".py":
-            return _adapted(_run_script(path), path.stem, options)
+            return adapted(_run_script(path), path.stem, options)
         elif path.suffix.lower() == ".nc":
             from identframe.results.files import open_result
 
@@ -79,7 +79,7 @@ def _exists(path: Path) -> bool:
         raise InputError(f"Cannot open {name!r}: {error.strerror}.") from None
 
 
-def _adapted(model: Model, name: str, options: dict[str, Any]) -> Model:
+def adapted(model: Model, name: str, options: dict[str, Any]) -> Model:
     """The model with the options applied, and named after its source if it has no name."""
     if model.name == Model.name:
         model = copy.copy(model)

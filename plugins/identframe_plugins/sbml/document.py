@@ -23,14 +23,21 @@ SERIOUS_ERRORS = (
     libsbml.NotSchemaConformant,
     libsbml.UnrecognizedElement,
     libsbml.BadMathML,
+    libsbml.OneSubElementPerReaction,
 )
+# XML itself needs no declaration.
+HARMLESS_ERRORS = (libsbml.MissingXMLEncoding, libsbml.BadXMLDecl)
 # libsbml reads by recursion, and at some depth ends the whole process.
 MAX_DEPTH = 1_000
 
 
 def open_sbml(path: Path) -> libsbml.SBMLDocument:
     """The file's document, which holds a supported model of Level 2 or 3."""
-    _check_depth(path)
+    if _is_too_deep(path):
+        raise idf.ModelError(
+            f"{path.name} is nested more than {MAX_DEPTH} deep. Name the inner parts of "
+            "its formulas with assignment rules."
+        )
     document, name = libsbml.readSBMLFromFile(str(path)), path.name
     if packages := _packages(document):
         raise idf.ModelError(
@@ -38,9 +45,9 @@ def open_sbml(path: Path) -> libsbml.SBMLDocument:
             "is supported. Export a flattened model without it."
         )
     for error in map(document.getError, range(document.getNumErrors())):
-        serious = error.getCategory() in SERIOUS_CATEGORIES
-        serious |= error.getErrorId() in SERIOUS_ERRORS
-        if error.isFatal() or (error.isError() and serious):
+        code = error.getErrorId()
+        serious = error.getCategory() in SERIOUS_CATEGORIES or code in SERIOUS_ERRORS
+        if error.isFatal() or (error.isError() and serious and code not in HARMLESS_ERRORS):
             raise idf.ModelError(
                 f"{name} is not valid SBML. Line {error.getLine()}: "
                 f"{error.getShortMessage()}. Export the model again."
@@ -57,18 +64,17 @@ def open_sbml(path: Path) -> libsbml.SBMLDocument:
     return document
 
 
-def _check_depth(path: Path) -> None:
+def _is_too_deep(path: Path) -> bool:
     depth = 0
-    # What is not XML is left for libsbml, which words it for SBML.
-    with contextlib.suppress(ElementTree.ParseError), path.open("rb") as file:
+    # Faulty XML and unknown encodings are left for libsbml, which words them for SBML.
+    faults = ElementTree.ParseError, LookupError, ValueError
+    with contextlib.suppress(*faults), path.open("rb") as file:
         for event, element in ElementTree.iterparse(file, ("start", "end")):
             depth += 1 if event == "start" else -1
             element.clear()
             if depth > MAX_DEPTH:
-                raise idf.ModelError(
-                    f"{path.name} is nested more than {MAX_DEPTH} deep. Name the inner "
-                    "parts of its formulas with assignment rules."
-                )
+                break
+    return depth > MAX_DEPTH
 
 
 def _packages(document: libsbml.SBMLDocument) -> list[str]:

@@ -13,6 +13,8 @@ from identframe_plugins.sbml.statements import Statements
 from identframe_plugins.sbml.substitution import sources
 
 FIRST_OF_ALL = sp.Float(1e300)
+# `time == 5` stays true for this share of the time, so that no step can miss it.
+MOMENT = 1e-9
 
 
 def with_values_noted(stated: Statements) -> Iterator[idf.Event]:
@@ -34,19 +36,16 @@ def with_values_noted(stated: Statements) -> Iterator[idf.Event]:
         yield dataclasses.replace(event, set=notes, values_at_trigger=False)
 
 
-def watchable(when: sp.Basic, states: Collection[sp.Symbol], at_start: bool) -> sp.Basic:
+def watchable(when: sp.Basic, states: Collection[sp.Symbol]) -> sp.Basic:
     """A trigger with those equalities rewritten that a solver can be sure to notice."""
-    if isinstance(when, sp.Eq) and TIME in when.args:
-        moment = when.lhs + when.rhs - TIME
-        if not moment.has(TIME, *states):
-            # A moment that has passed at the start must not count as reached.
-            return sp.And(sp.Ge(TIME, moment), moment >= 0 if at_start else True)
-    lasting = {
-        test: sp.And(test.lhs >= test.rhs, test.lhs <= test.rhs)
-        for test in when.atoms(sp.Eq)
-        if test.has(TIME, *states) and _is_stepwise(test.lhs - test.rhs, states)
-    }
-    return when.xreplace(lasting)
+    spans = {}
+    for test in when.atoms(sp.Eq):
+        gap = test.lhs - test.rhs
+        if test.has(TIME, *states) and _is_stepwise(gap, states):
+            spans[test] = sp.And(gap >= 0, gap <= 0)
+        elif (speed := gap.coeff(TIME)) != 0:
+            spans[test] = sp.And(gap / speed >= 0, gap / speed <= MOMENT * abs(TIME))
+    return when.xreplace(spans)
 
 
 def _is_stepwise(value: sp.Expr, states: Collection[sp.Symbol]) -> bool:

@@ -6,10 +6,15 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import sympy as sp
+
 import identframe as idf
 from identframe.errors import check_known, listing, suggest
+from identframe.models.symbolic import _named_outputs
+from identframe_plugins.sbml.mathml import TIME
 from identframe_plugins.sbml.network import Network
 from identframe_plugins.sbml.statements import Statements, words
+from identframe_plugins.sbml.substitution import sources
 
 FIELDS = ("times", "name", "noise", "derived", "events", "rtol", "atol", "max_steps")
 OPTIONS = ("outputs", "parameters", "constants", "conditions", *FIELDS)
@@ -46,7 +51,8 @@ def load_sbml(path: Path, options: dict[str, Any]) -> idf.Model:
         _outputs(network, options.pop("outputs")),
         _parameters(network, chosen),
         conditions,
-        **{"name": path.stem} | options,
+        name=options.pop("name", path.stem),
+        **options,
     )
 
 
@@ -73,37 +79,46 @@ def _condition(stated: Statements, given: Any, what: str) -> idf.Condition:
 
 def _outputs(network: Network, given: Any) -> dict[str, Any]:
     """Each is an expression in ids, or a feature such as `Peak` that holds one."""
-    if not isinstance(given, Mapping):
-        items = given if isinstance(given, list | tuple) else [given]
-        given = {str(getattr(item, "expression", item)): item for item in items}
 
     def read(name: str, output: Any) -> Any:
         if hasattr(output, "expression"):
             return dataclasses.replace(output, expression=read(name, output.expression))
         return network.meaning(network.stated.parse(output, f"The output {name!r}"))
 
-    return {name: read(name, output) for name, output in given.items()}
+    return {name: read(name, output) for name, output in _named_outputs(given).items()}
 
 
 def _default_parameters(network: Network, held: Collection[Any]) -> list[str]:
     """The constant parameters given as numbers or, if there are none, other numbers."""
     stated = network.stated
-    numbers = {
-        symbol: value
-        for symbol, value in stated.starts.items()
-        if symbol not in held and value.is_Number and value.is_finite
-    }
+    starts = stated.starts.items()
+    numbers = {s: x for s, x in starts if s not in held and x.is_number and x.is_real}
     own = [s for s in stated.parameters if s in numbers and s not in network.moving]
-    if zeros := [symbol.name for symbol in own if numbers[symbol] == 0]:
-        warnings.warn(
-            f"Held at 0, which suggests no range to explore: {listing(zeros)}. To vary "
-            f"one, give its range, as in parameters={{{zeros[0]!r}: (0, 1), ...}}.",
-            idf.IdentframeWarning,
-            stacklevel=2,
-        )
+    zeros = {symbol for symbol, value in numbers.items() if value == 0}
+    switches = _switches(network) - zeros
+    for symbols, reason in (
+        (zeros, "at 0, which suggests no range to explore"),
+        (switches, "as switches, which the least change would flip"),
+    ):
+        if names := [symbol.name for symbol in own if symbol in symbols]:
+            warnings.warn(
+                f"Held {reason}: {listing(names)}. To vary one, give its range, as in "
+                f"parameters={{{names[0]!r}: (0, 1), ...}}.",
+                idf.IdentframeWarning,
+                stacklevel=2,
+            )
     ids = {symbol: name for name, symbol in stated.symbols.items()}
-    chosen = [ids[symbol] for symbol in own if numbers[symbol]]
-    return chosen or [ids[symbol] for symbol, value in numbers.items() if value]
+    free = numbers.keys() - zeros - switches
+    return [ids[s] for s in own if s in free] or [ids[s] for s in numbers if s in free]
+
+
+def _switches(network: Network) -> set[sp.Symbol]:
+    """The constants of each test that is just on its edge, as `mode == 1` is at 1."""
+    tests = sp.Tuple(*network.dynamics, *network.starts.values()).atoms(sp.Rel)
+    # A product that is 0 stays so.
+    tests = [t for t in tests if 0 not in t.args and not t.has(TIME, *network.states)]
+    ties = (test for test in tests if network.value(test.lhs - test.rhs) == 0)
+    return sources(ties, network.starts)
 
 
 def _parameters(network: Network, given: Any) -> dict[str, Any]:

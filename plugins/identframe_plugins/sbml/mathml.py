@@ -82,7 +82,10 @@ class MathReader:
         if function.getBody() is None or function.getNumArguments() != len(arguments):
             raise ValueError(f"{name!r} is not defined for {len(arguments)} arguments.")
         scope = {function.getArgument(i).getName(): x for i, x in enumerate(arguments)}
-        return bounded(self._build(function.getBody(), scope))
+        if (body := self._build(function.getBody(), scope)) is sp.nan:
+            # How some programs export random draws and derivatives.
+            raise ValueError(f"{name!r} gives NaN. Write its formula out.")
+        return bounded(body)
 
 
 def number(value: float) -> sp.Expr:

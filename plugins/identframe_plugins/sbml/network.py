@@ -81,15 +81,23 @@ class Network:
         outputs: Mapping[str, Any],
         parameters: Mapping[str, Any],
         conditions: Mapping[str, idf.Condition],
+        read: Mapping[str, Collection[sp.Expr]] | None = None,
         **fields: Any,
     ) -> idf.Model:
-        """The model. `outputs` have been through `meaning`; `conditions` are on ids."""
+        """The model. `outputs` have been through `meaning`; `conditions` are on ids.
+
+        `read` has the formulas that each condition's readings need: by default all outputs.
+        """
         usual = self.opening({})
         conditions = {k: self._condition(c, usual) for k, c in conditions.items()}
-        used = self.dynamics + [getattr(o, "expression", o) for o in outputs.values()]
         given = {s: value for s, value in usual.items() if s.name not in parameters}
-        for condition in conditions.values() or [idf.Condition()]:
-            _check_defined(used, {**given, **(condition.preequilibrate or condition.set)})
+        every = [getattr(output, "expression", output) for output in outputs.values()]
+        for name, condition in conditions.items() or [("", idf.Condition())]:
+            values = {**given, **condition.set}
+            if condition.preequilibrate is not None:
+                _check_defined(self.dynamics, {**given, **condition.preequilibrate})
+                values = {s: value for s, value in values.items() if s not in self._ids}
+            _check_defined([*self.dynamics, *(read[name] if read else every)], values)
         fields.update(
             outputs=outputs,
             # A model without a single number to vary can still be run.
@@ -118,10 +126,10 @@ class Network:
         self.starts |= {start: self.starts[symbol], symbol: start}
         return start
 
-    def value(self, symbol: sp.Symbol) -> float:
+    def value(self, quantity: sp.Expr) -> float:
         """A quantity's number at the start, or NaN if it has none."""
-        value = self._at_start(self.starts, 0)(symbol)
-        return float(value) if value.is_number and value.is_extended_real else math.nan
+        value = _real(self._at_start(self.starts, 0)(quantity))
+        return float(value) if value.is_number else math.nan
 
     def opening(self, overrides: Any, time: float = 0) -> Formulas:
         """Every state and constant at the start, in terms of the constants.
@@ -133,7 +141,7 @@ class Network:
             # In x = 2*x, the second means the file's value.
             starts[symbol] = value.xreplace({symbol: starts[symbol]})
         resolve = self._at_start({s: starts[s] for s in (*self.moving, *self._ids)}, time)
-        return {s: resolve(starts[s]) for s in (*self.states, *self.constants)}
+        return {s: _real(resolve(starts[s])) for s in (*self.states, *self.constants)}
 
     def _at_start(self, starts: Formulas, time: float) -> Substitution:
         """Writes out the rules, the time and these first values."""
@@ -183,7 +191,7 @@ class Network:
     def _event(self, event: idf.Event) -> idf.Event:
         return dataclasses.replace(
             event,
-            when=watchable(self.meaning(event.when), self.states, event.at_start),
+            when=watchable(self.meaning(event.when), self.states),
             set=self._jump(event.set, dilute=True),
             priority=event.priority and self.meaning(event.priority),
         )
@@ -202,6 +210,11 @@ class Network:
             set=self._jump(given.set, dilute=False) if rests else first(given.set),
             changes={t: self._jump(v, dilute=False) for t, v in given.changes.items()},
         )
+
+
+def _real(value: sp.Expr) -> sp.Expr:
+    """NaN in place of 1/0 and the like, which do no harm unless they are used."""
+    return sp.nan if value.is_number and not value.is_extended_real else value
 
 
 def _check_defined(used: list[sp.Expr], values: Formulas) -> None:

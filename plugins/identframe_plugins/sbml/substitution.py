@@ -40,12 +40,13 @@ class Substitution:
     def _formula(self, formula: sp.Basic) -> sp.Basic:
         parts = tuple(map(self, formula.args))
         try:
-            return formula if parts == formula.args else bounded(formula.func(*parts))
-        except TypeError:  # sympy's answer to a comparison with NaN
+            built = formula if parts == formula.args else formula.func(*parts)
+        except (TypeError, ValueError):  # sympy's answers to a comparison with NaN
             raise idf.ModelError(
                 f"{str(formula)[:200]} compares something that has no real value. "
                 "Check the values that it depends on."
             ) from None
+        return built if built is formula else bounded(built)
 
     def _name(self, name: sp.Expr) -> sp.Expr:
         if name in self._path:

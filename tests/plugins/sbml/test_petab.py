@@ -125,6 +125,28 @@ def test_an_empty_cell_after_rest_keeps_a_species_that_nothing_moves(load):
     assert_allclose(model.evaluate(), [8, 1])
 
 
+def test_a_condition_needs_only_the_values_that_it_reads(load):
+    model = load(
+        observable=observable("gain*S") + observable(observableId="z"),
+        condition=[{"conditionId": "a", "gain": 2}, {"conditionId": "b", "feed": 10}],
+        measurement=[
+            reading(0, preequilibrationConditionId="b"),
+            reading(0, "b", observableId="z"),
+        ],
+    )
+    assert_allclose(model.evaluate(), [10, 3], RTOL)
+
+
+def test_na_is_an_id_in_the_header_and_empty_in_a_cell(load):
+    model = load(
+        SOURCE | {"species": {"S": 3, "NA": 1}},
+        observable=observable("S + NA"),
+        condition=[{"conditionId": "a", "NA": 5, "S": "NA"}],
+        measurement=[reading(0)],
+    )
+    assert_allclose(model.evaluate(), [8])
+
+
 def test_time_and_a_parameter_named_t_stay_apart(load):
     model = load(
         parameter=[parameter("t", 5)],
@@ -218,6 +240,13 @@ def test_a_mapping_reaches_a_local_parameter(tmp_path):
     mapping = [{"petabEntityId": "k", "modelEntityId": "R.q"}]
     model = second_format(tmp_path, made, mapping=mapping)
     assert_allclose(model.jacobian(), [[-3 * math.exp(-2)]], RTOL)
+    with pytest.raises(idf.ModelError, match=r"Did you mean 'R\.q'"):
+        second_format(tmp_path, made, mapping=[mapping[0] | {"modelEntityId": "R.qq"}])
+
+
+def test_format_2_does_not_drop_the_conditions_of_format_1(tmp_path):
+    with pytest.raises(idf.InputError, match="in place of simulationConditionId"):
+        second_format(tmp_path, SOURCE, measurement=[reading()])
 
 
 @pytest.mark.parametrize(
@@ -296,6 +325,14 @@ def test_naming_parameters_fixes_the_others(load):
         ({"parameter": [parameter("k", 1), parameter("k", 2)]}, "k"),
         ({"parameter": [parameter("k", 2, estimate=2)]}, "no value of estimate '2'"),
         ({"parameter": [parameter("k", 2, objectivePriorParameters="3;4")]}, "weight"),
+        ({"parameter": [parameter("k", 300, lowerBound=200)]}, "above its upper bound"),
+        (
+            {
+                "observable": observable(noise="sd"),
+                "parameter": [parameter("k", 2), parameter("sd", None, estimate=0)],
+            },
+            "no value for sd",
+        ),
         ({"observable": observable("2*y")}, "depend on each other: y -> y"),
         ({"observable": observable(noiseDistribution="cauchy")}, "cauchy"),
         ({"measurement": [reading(time=-1)]}, "-1"),

@@ -128,7 +128,7 @@ def test_a_concentration_from_the_trigger_fills_the_volume_of_the_assignment(loa
 
 def test_triggers_at_the_start_and_on_equalities(load):
     made = {
-        "parameters": dict.fromkeys("abcde", 0) | {"k": 1, "phase": None},
+        "parameters": dict.fromkeys("abcdef", 0) | {"k": 1, "phase": None},
         "rules": {"phase": "piecewise(1, time > k/2, 0)"},
         "events": [
             ("time >= 0", {"a": "1"}),
@@ -136,9 +136,22 @@ def test_triggers_at_the_start_and_on_equalities(load):
             ("time == k/4", {"c": "time"}),
             ("phase == 1", {"d": "time"}),
             ("time == -k", {"e": "1"}, {"initialValue": False}),
+            ("time == 0", {"f": "f + 1"}, {"initialValue": False}),
         ],
     }
-    assert_allclose(load(made, list("abcde")).evaluate(), [0, 1, 0.25, 0.5, 0], RTOL)
+    assert_allclose(load(made, list("abcdef")).evaluate(), [0, 1, 0.25, 0.5, 0, 1], RTOL)
+
+
+@pytest.mark.parametrize(
+    "trigger", ["time == k || time == 2*k", "rem(60*time, 60*k) == 0", "time == k*(n + 1)"]
+)
+def test_a_trigger_may_wait_for_several_moments(load, trigger):
+    made = {
+        "parameters": {"k": 0.7, "n": 0, "last": 0},
+        "events": [(trigger, {"n": "n + 1", "last": "time"})],
+    }
+    model = load(made, ["n", "last"], [2])
+    assert_allclose([model.evaluate(), model.jacobian()[:, 0]], [[2, 1.4], [0, 2]], RTOL)
 
 
 def test_conversion_factors_and_local_parameters(load):
@@ -189,6 +202,33 @@ def test_a_parameter_at_zero_is_held_with_a_warning(load):
     with pytest.warns(idf.IdentframeWarning, match="Held at 0.*leak"):
         model = load(DECAY | {"parameters": {"k": 2, "leak": 0}})
     assert list(model.parameters) == ["k"]
+
+
+def test_a_switch_is_held_and_a_number_written_as_a_formula_is_not(load):
+    made = DECAY | {
+        "parameters": {"k": None, "mode": 1, "first_mode": None, "level": 3},
+        "initial": {"k": "ln(2)/5", "first_mode": "mode"},
+        "reactions": {"R": ({"S": -1}, "piecewise(k*S, first_mode == 1 && level > 2, 0)")},
+    }
+    with pytest.warns(idf.IdentframeWarning, match="Held as switches.*: mode"):
+        assert list(load(made).parameters) == ["k", "level"]
+
+
+def test_a_feature_does_not_replace_the_output_that_it_reads(load):
+    assert_allclose(load(DECAY, ["S", idf.Peak("S")]).evaluate(), [3 / math.e**2, 3], RTOL)
+
+
+def test_an_undefined_value_matters_only_where_it_is_used(load):
+    made = DECAY | {"parameters": {"k": 2, "ratio": None}, "initial": {"ratio": "1/(S-3)"}}
+    assert_allclose(load(made).evaluate(), [3 * math.exp(-2)], RTOL)
+    with pytest.raises(idf.ModelError, match="no value for ratio"):
+        load(made, ["ratio"])
+
+
+def test_a_file_needs_no_xml_declaration(tmp_path):
+    path = save(document(**DECAY), tmp_path)
+    path.write_text(path.read_text().partition("\n")[2])
+    assert list(idf.load(path, outputs=["S"], times=[1]).parameters) == ["k"]
 
 
 def _with(change, **made):
@@ -245,6 +285,9 @@ REFUSED = {
     "boundary condition": DECAY | {"rates": {"S": "1"}},
     "and also a second one or an assignment rule": DECAY
     | {"rules": {"k": "1"}, "initial": {"k": "2"}},
+    "'f' gives NaN": DECAY | {"functions": {"f": "lambda(x, NaN)"}, "rules": {"k": "f(S)"}},
+    "has no real value": DECAY
+    | {"parameters": {"k": 2, "z": 0}, "rules": {"z": "0", "k": "max(S, 1/z)"}},
     "calls itself": DECAY | {"functions": {"f": "lambda(x, f(x))"}, "rules": {"k": "f(S)"}},
     "over 200,000 terms": DECAY | {"functions": _doubling(9), "rules": {"k": "g(S)"}},
 }
@@ -276,6 +319,8 @@ def test_a_wrong_option_is_named(load, options, message):
     [
         (lambda text: text[:400], "not valid SBML"),
         (lambda text: "", "not valid SBML"),
+        (lambda text: text.replace("UTF-8", "Shift_JIS"), "holds no SBML"),
+        (lambda text: text.replace("</kineticLaw>", "</kineticLaw><kineticLaw/>"), "valid"),
         (lambda text: "<html/>", "not valid SBML"),
         (lambda text: text.replace("<times/>", "<product/>"), "not valid SBML"),
         (lambda text: text.replace("listOfReactions", "reactions"), "not valid SBML"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import identframe as idf
-from identframe.errors import check_known
+from identframe.loading import adapted
 from identframe_plugins.sbml.petab.assembly import Assembly
 from identframe_plugins.sbml.petab.tables import read_problem
 
@@ -27,9 +27,4 @@ def load_petab(path: Path, options: dict[str, Any]) -> idf.Model:
             f"{path.name} cannot be read as a PEtab problem, so check it with "
             f"petablint: {' '.join(reason.split())[:400]}"
         ) from error
-    model = Assembly(problem).model(path.stem)
-    if isinstance(options.get("parameters"), list | tuple):
-        chosen = options.pop("parameters")
-        check_known(chosen, model.parameters, "The problem does not estimate {!r}.")
-        model = model.fix(*(name for name in model.parameters if name not in chosen))
-    return model.replace(**options) if options else model
+    return adapted(Assembly(problem).model(), path.stem, options)

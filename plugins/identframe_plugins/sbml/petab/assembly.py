@@ -49,17 +49,19 @@ class Assembly:
         }
         self.outputs: dict[str, sp.Expr] = {}
 
-    def model(self, name: str) -> idf.Model:
+    def model(self) -> idf.Model:
         rows, by_observable = self.problem.measurements, defaultdict(list)
         for row in rows:
             by_observable[row.observable].append(row)
         labels = {k: self._add_outputs(k, own) for k, own in by_observable.items()}
         noise = functools.cache(self._noise)
         data = []
+        read: dict[str, set[sp.Expr]] = defaultdict(set)
         for row in rows:
             output = labels[row.observable][row.overrides]
             width = noise(row.observable, output, row.overrides, row.noise_overrides)
             data.append((output, row.experiment, row.time, row.value, width))
+            read[row.experiment] |= {self.outputs[output], sp.S(width.sd)}
 
         nuisance = self._only_in({n.sd for *_, n in data if isinstance(n.sd, sp.Expr)})
         parameters = {
@@ -70,7 +72,7 @@ class Assembly:
             data, columns=["output", "condition", "time", "value", "noise"]
         )
         model = self.network.model(
-            self.outputs, parameters, self.conditions, name=name, data=table
+            self.outputs, parameters, self.conditions, read, data=table
         )
         model.likelihood  # noqa: B018  (raises now if the noise is impossible)
         return model
@@ -100,8 +102,8 @@ class Assembly:
         """Add the ids that the tables bring. A misspelt one must not pass for new."""
         problem, stated = self.problem, self.stated
         for alias, name in problem.aliases.items():
-            if name in stated.symbols:
-                stated.symbols[alias] = stated.symbols[name]
+            if name not in ("", alias):  # other rows only annotate
+                stated.symbols[alias] = stated.symbol(name, "The mapping table")
         changes = [c for each in problem.experiments.values() for c in each.values()]
         known = list(stated.symbols)
         new = stated.add([*problem.parameters, *(name for c in changes for name in c)])

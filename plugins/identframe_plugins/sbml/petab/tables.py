@@ -34,6 +34,7 @@ KEY_COLUMNS = {
     "experiment": "conditionId",
     "mapping": "petabEntityId",
 }
+EMPTY = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "None", "null", "NULL"}
 NO_EXPERIMENT = "default"
 LOG_BASES = {"lin": None, "log": math.e, "log10": 10.0}
 ESTIMATED = {"1": 1, "1.0": 1, "true": 1, "0": 0, "0.0": 0, "false": 0}
@@ -105,16 +106,18 @@ def _read_files(path: Path) -> tuple[int, str, Path, Tables]:
     if version == 1:
         models = [("", file) for part in config["problems"] for file in part["sbml_files"]]
         config = config["problems"][0] | {"parameter_files": config["parameter_file"]}
-    else:
+    elif version == 2:
         models = [
             (name, file["language"] == "sbml" and file["location"])
             for name, file in config["model_files"].items()
         ]
+    else:
+        raise ValueError(f"its format is {version}, and only 1 and 2 are supported")
     if len(models) != 1 or not models[0][1]:
         raise ValueError("only problems with exactly one SBML model are supported")
     tables = {}
     for kind, column in KEY_COLUMNS.items():
-        files = config.get(f"{kind}_files", [])
+        files = config.get(f"{kind}_files") or []
         files = [files] if isinstance(files, str) else files
         tables[kind] = [row for f in files for row in _rows(path.parent / f, column)]
     model_id, file = models[0]
@@ -153,6 +156,9 @@ def _experiments_2(tables: Tables) -> tuple[list[str], dict[str, Experiment]]:
         if "conditionId" in row:
             new = _look_up(changes, row["conditionId"], "condition")
             period |= _unique([*period.items(), *new], "simultaneous change of")
+    columns = set().union(*tables["measurement"])
+    if "simulationConditionId" in columns and "experimentId" not in columns:
+        raise ValueError("format 2 has experimentId in place of simulationConditionId")
     plain = NO_EXPERIMENT
     while plain in experiments:
         plain += "_"
@@ -215,6 +221,8 @@ def _parameter(name: str, row: Row, version: int) -> idf.Parameter | float:
     lower, upper = bounds = float(row["lowerBound"]), float(row["upperBound"])
     if lower == upper:
         return lower
+    if lower > upper:
+        raise ValueError(f"the lower bound of {name} is above its upper bound")
     if version == 1:
         base = _look_up(LOG_BASES, row.get("parameterScale", "lin"), "parameter scale")
         kind = row.get("objectivePriorType", "parameterScaleUniform")
@@ -249,7 +257,7 @@ def _parameter(name: str, row: Row, version: int) -> idf.Parameter | float:
 def _rows(path: Path, column: str) -> list[Row]:
     """Each row's cells that are not empty, by column. This column must be there."""
     # Read as a row, the header keeps a repeated name and sets the width of the rest.
-    table = pd.read_csv(path, sep="\t", header=None, dtype=str).fillna("")
+    table = pd.read_csv(path, sep="\t", header=None, dtype=str, na_filter=False)
     header, *lines = ([cell.strip() for cell in line] for line in table.values)
     if column not in header:
         raise ValueError(
@@ -257,7 +265,8 @@ def _rows(path: Path, column: str) -> list[Row]:
             "columns, with tabs between them."
         )
     _unique(((name, i) for i, name in enumerate(header) if name), f"column of {path.name}")
-    rows = ({k: v for k, v in zip(header, line, strict=True) if v} for line in lines)
+    cells = (zip(header, line, strict=True) for line in lines)
+    rows = ({k: v for k, v in row if v not in EMPTY} for row in cells)
     return [row for row in rows if row]
 
 
