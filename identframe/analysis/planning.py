@@ -30,9 +30,9 @@ MOST_JACOBIAN_BYTES = 2**29
 # Differences are taken at the first of these numbers of samples that is cheap. There
 # are only two, so that the time a run happens to take seldom changes a result.
 DIFFERENCED_SAMPLES, CHEAP_SECONDS = (128, 32), 120.0
-# Where noise calls for longer steps than this (at about five digits), a surrogate sees
-# more directions than differences do.
-LONGEST_GOOD_STEP = 0.05
+# Where noise blurs a longer step than this (at about five digits), a surrogate sees more
+# directions than differences do.
+MOST_BLUR = 4e-5
 # A surrogate is given at least the first of these, and the second if a budget allows.
 FEWEST_RUNS, BUDGETED_RUNS = 128, 2048
 # Where the weak directions run on to within this factor of the solver's error, a null
@@ -120,7 +120,7 @@ def _differences_or_surrogate(
         why = f"take {_duration(seconds * runs[min(counts)])} of the simulator's time"
     else:
         study.differences.spare = study.left - runs[cheap[0]]
-        if study.differences.floor.step <= LONGEST_GOOD_STEP:
+        if study.differences.floor.blur <= MOST_BLUR:
             _announce(study, seconds, runs[cheap[0]])
             return cheap[0], True
         why = "be lost in the noise or rounding of the outputs"

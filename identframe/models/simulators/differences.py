@@ -18,6 +18,8 @@ FLOOR_RUNS = LINE_POINTS * len(LINE_LENGTHS)
 MOST_FAILED_LINES = 20
 # A line is long enough once the noise is this share of the change along it.
 CLEAR = 0.01
+# A parabola's second derivative, over its deviation from a straight line of length 1.
+PARABOLA = 27.0
 SHORTEST_STEP, LONGEST_STEP = 1e-5, 0.2
 SECOND_STEP = 1.7  # relative to the first, for measuring the error
 # A slope takes the first two of these multiples of the step that are within the bounds
@@ -27,10 +29,14 @@ CHUNK_ENTRIES = 2**22
 
 
 class Floor(NamedTuple):
-    """Each reading's noise and size, and the step that balances noise and curvature."""
+    """Each reading's noise and size, and the step that balances noise and curvature.
+
+    Over a step of `blur`, most readings move by more than their noise.
+    """
 
     noise: np.ndarray
     size: np.ndarray
+    blur: float
     step: float
 
 
@@ -64,7 +70,7 @@ class Differences:
     @property
     def accuracy(self) -> float:
         """The largest noise, as a share of the largest reading."""
-        noise, size, _ = self.floor
+        noise, size, *_ = self.floor
         return max(EPSILON, float(noise.max() / max(size.max(), TINY)))
 
     def jacobian(self, theta: np.ndarray, y: np.ndarray, stretch: float = 1) -> np.ndarray:
@@ -85,7 +91,7 @@ class Differences:
         change = np.abs(self.jacobian(theta, y, SECOND_STEP) - slopes)
         change = np.where(np.isnan(change), np.nan_to_num(change).max(0), change)
         # Rounded outputs can give both steps the same wrong answer.
-        noise, size, _ = self.floor
+        noise, size, *_ = self.floor
         floor = noise * np.abs(y) / np.maximum(size, np.abs(y)).clip(TINY)
         floor += EPSILON * np.abs(y)
         rounding = floor[:, :, None] / self._steps(theta)[:, None]
@@ -157,10 +163,11 @@ class Differences:
         rng = np.random.default_rng(0)
         along = np.sort(rng.uniform(0, 1, LINE_POINTS))
         start, lengths = self.nominal, list(LINE_LENGTHS)
-        measured = Floor(np.zeros(1), np.ones(1), SHORTEST_STEP)
+        measured = Floor(np.zeros(1), np.ones(1), 0.0, SHORTEST_STEP)
         for _ in range(MOST_FAILED_LINES + len(lengths)):
             inward = np.where(start > (self.lower + self.upper) / 2, -1, 1)
-            direction = inward * rng.uniform(0.2, 1, len(start)) * self._units(start)
+            shares = rng.uniform(0.2, 1, len(start))
+            direction = inward * shares * self._units(start)
             room = np.min((self.upper - self.lower) / 2 / np.abs(direction))
             length = min(lengths[0], room)
             y = self.evaluate(start + length * along[:, None] * direction)
@@ -170,14 +177,18 @@ class Differences:
                     break
                 start = np.asarray(rng.uniform(self.lower, self.upper))
                 continue
-            y = y[good]
-            noise = residual(2 * along[good] - 1, y, LINE_DEGREE)
-            rise = np.ptp(y, axis=0)
+            y, x = y[good], 2 * along[good] - 1
+            noise, rise = residual(x, y, LINE_DEGREE), np.ptp(y, axis=0)
             # For each reading that moves, the step over which it moves by its noise.
             blur = noise[rise > 0] * length / rise[rise > 0]
-            step = np.cbrt(3 * np.quantile(blur, 0.75)) if len(blur) else LONGEST_STEP
+            # One whose slope changes within less than a unit needs a shorter step.
+            bend = (residual(x, y, 1) - 2 * noise)[rise > 0] / rise[rise > 0]
+            sharpness = PARABOLA * bend / length / np.linalg.norm(shares)
+            cubes = 3 * blur / sharpness.clip(1) ** 2
+            step = np.cbrt(np.median(cubes)) if len(blur) else LONGEST_STEP
             step = np.clip(step, SHORTEST_STEP, LONGEST_STEP)
-            measured = Floor(noise, np.abs(y).max(0), float(step))
+            most = float(np.quantile(blur, 0.75)) if len(blur) else math.inf
+            measured = Floor(noise, np.abs(y).max(0), most, float(step))
             lengths.pop(0)
             if not lengths or (len(blur) and np.median(blur) < CLEAR * length):
                 break
