@@ -7,6 +7,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.results import record
+from identframe_plugins.dmaps import DiffusionMaps
 
 PRODUCT = idf.AlgebraicModel(["exp(-a*b*t)"], {"a": 1, "b": 1}, [0.5, 1, 2])
 
@@ -137,6 +138,13 @@ def test_a_disagreement_is_explained():
     summary = idf.analyze(model, ["sfim", "active"]).idf.summary()
     assert summary.startswith("1 of 2 ")
     assert "active counts 2: it counts straight directions" in summary
+
+
+def test_a_lower_bound_is_not_trusted_over_a_higher_count():
+    a, b = theta = np.random.default_rng(0).uniform(1, 2, (2, 300))
+    runs = idf.from_runs(theta.T, np.column_stack([a * b, np.exp(-a * b)]))
+    summary = idf.analyze(runs, ["sfim", DiffusionMaps(dimension=2)]).idf.summary()
+    assert "dmaps counts 2: it may be right" in summary
 
 
 def test_runs_that_tell_nothing_yet_are_still_returned():

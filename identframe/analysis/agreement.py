@@ -36,6 +36,8 @@ def _why(found: int, result: xr.Dataset, sfim: xr.Dataset) -> str:
         return "it also counts what the nuisance parameters do"
     if (sfim["local_dimension"] >= found).any():
         return "so does sfim, in part of the ranges"
+    if "surrogate" in sfim or sfim["coarse"]:
+        return "it may be right, as sfim's count is only a lower bound"
     if found <= sfim["rank"]:
         return "it also counts directions that sfim calls weak"
     return "jumps, folds or noise in the outputs can look like directions; trust sfim"

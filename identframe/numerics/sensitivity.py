@@ -179,7 +179,9 @@ def null_analysis(samples: xr.Dataset, scaling: Scaling | None = None) -> NullAn
     scaling = scaling or Scaling(samples)
     interest, effect = scaling.interest, _has_effect(scaling)
     row_factors, column_factors = _balance(_rms(scaling.errors))
-    balancing = np.outer(row_factors, column_factors * effect)
+    # A surrogate's count may rest on a column that is not clear on its own.
+    is_surrogate = "resolved_dimension" in samples
+    balancing = np.outer(row_factors, column_factors * (effect | is_surrogate))
     matrices = scaling.whole(scaling.probes) * balancing
     error = np.maximum(
         np.linalg.matrix_norm(scaling.errors * balancing),
@@ -192,7 +194,7 @@ def null_analysis(samples: xr.Dataset, scaling: Scaling | None = None) -> NullAn
     values, directions = singular_directions(remaining)
 
     ranks = (values > 1).sum(axis=1)
-    if "resolved_dimension" in samples:
+    if is_surrogate:
         # A surrogate knows how its errors go together, so its own test is sharper.
         taken = np.median((np.linalg.svdvals(nuisances) > 1).sum(axis=1))
         ranks[:] = np.clip(samples["resolved_dimension"] - taken, 0, interest.sum())

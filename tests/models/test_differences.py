@@ -90,3 +90,20 @@ def test_scattered_failures_beside_a_run_do_not_cost_its_derivatives():
     assert (samples["ok"] == idf.sample(model, n=32)["ok"]).all()
     good = samples.isel(sample=samples["ok"].values)
     np.testing.assert_allclose(good["jacobian"][:, 0], 2 * good["theta"], rtol=1e-8)
+
+
+def test_steps_shorten_where_rounded_outputs_bend_sharply():
+    model = idf.FunctionModel(lambda a: np.float32(np.exp(-60 * a * TIMES / 8)), {"a": 1})
+    slopes = -60 * TIMES / 8 * np.exp(-60 * TIMES / 8)
+    np.testing.assert_allclose(model.jacobian().ravel(), slopes, rtol=1e-3)
+
+
+def test_slopes_lost_in_their_error_make_the_count_a_lower_bound():
+    def wavy(a, b, c, d):
+        return np.round([a * b, a * b + 1, np.sin(300 * c) * d], 2)
+
+    samples = idf.sample(idf.FunctionModel(wavy, PARAMETERS), n=16, jacobian=True)
+    summary = idf.reduce(samples, "sfim").idf.summary()
+    assert "This is a lower bound" in summary
+    for claim in ("unchanged", "No effect", "Only in combination", "caps the count"):
+        assert claim not in summary

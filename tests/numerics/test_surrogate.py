@@ -115,3 +115,19 @@ def test_outputs_too_wavy_to_follow_are_not_called_constant():
     runs = idf.sample(model, "sobol", n=512)
     with pytest.raises(idf.InputError, match="too few"):
         idf.reduce(idf.from_runs(runs["theta"].values, runs["y"].values), "sfim")
+
+
+def test_what_the_runs_cannot_resolve_is_not_called_combined_or_weak():
+    a, b, c, d = theta = 2 ** np.random.default_rng(0).uniform(-1, 1, (4, 200))
+    y = np.column_stack([a + b, 1 / (a + b), np.sin(40 * a * c * d)])
+    summary = idf.reduce(idf.from_runs(theta.T, y, list("abcd")), "sfim").idf.summary()
+    assert "Not resolved alone: a, b. Effect not resolved: c, d." in summary
+    assert "This is a lower bound" in summary
+
+
+def test_a_faint_parameter_does_not_lend_its_direction_to_the_others():
+    theta, y = runs(lambda p: p[:, :1] * p[:, 1:2] * p[:, 2:] ** [0, 0.1], 100, 3)
+    samples = with_gradients(idf.from_runs(theta, y)).assign(surrogate=True)
+    # The count rests on all the columns together, and the last is not clear alone.
+    samples["jacobian_error"][..., 2] = samples["jacobian"][:, 1, 2].max().item() / 5
+    assert "identifiable" not in idf.reduce(samples, "sfim")["verdict"].values[:2]

@@ -75,8 +75,8 @@ class SFIM(linear.LinearReducer):
     def plot(self, result: xr.Dataset, kind: str | None = None) -> "Figure":
         if kind == "loadings":
             return linear.loadings(result)
-        # Runs alone never show that a direction is null.
-        rank = None if "surrogate" in result else int(result["rank"])
+        # Runs alone never show that a direction is null, nor do coarse Jacobians.
+        rank = None if "surrogate" in result or result["coarse"] else int(result["rank"])
         return linear.ladder(result, rank, float(result["resolution"]))
 
 

@@ -26,6 +26,9 @@ NULL_SHARE, MOST_EXCUSED = 0.01, 0.1
 INFLUENCE_QUANTILE = 0.9
 # However large the error, a parameter with more influence is not weak.
 MOST_WEAK = 0.1
+# A reading plainly varies if it does so by this many times the model's accuracy, or by
+# the second share of the largest reading.
+VARIES, PLAIN_SHARE = 100.0, 0.1
 # A range is narrow if the widest is this many times wider, relative to their values.
 NARROW = 3.0
 # A range drowns the rest if it gives its parameter this many times any other's influence.
@@ -81,7 +84,9 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
     needed |= is_coarse and rank == dimension
     # With no direction left, influence is a share of mere error.
     is_faint = influence < min(cut, MOST_WEAK) if dimension else ~null.effect
-    verdicts = _verdicts(samples, scaling, null.effect, needed & ~in_null, is_faint)
+    blurred = _blurred(samples, scaling)
+    hides, is_alone = is_coarse or blurred > 0, needed & ~in_null
+    verdicts = _verdicts(samples, scaling, null.effect, is_alone, is_faint, hides)
 
     # Would better balanced ranges have determined more?
     factors = _range_factors(samples, influence)
@@ -94,6 +99,8 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
             "rank": rank,
             "rank_margin": null.margin,
             "resolution": cut,
+            "coarse": hides,
+            "blurred": blurred,
             "spectrum": ("mode", spectrum),
             "marginal": ("mode", marginal),
             "directions": (("parameter", "mode"), directions),
@@ -131,12 +138,22 @@ def _commonest(counts: np.ndarray) -> int:
     return int(len(tally) - 1 - tally[::-1].argmax())
 
 
+def _blurred(samples: xr.Dataset, scaling: Scaling) -> int:
+    """How many readings plainly vary, but were set aside for the error of their slopes."""
+    y, aside = samples["y"].values, ~scaling.used
+    share = min(VARIES * float(samples.get("accuracy", np.finfo(float).eps)), PLAIN_SHARE)
+    has_slope = samples["jacobian"].values[:, aside].any(axis=(0, 2))
+    varies = np.ptp(y[:, aside], axis=0) > share * np.abs(y).max()
+    return int(np.sum(varies & (has_slope | ("surrogate" in samples))))
+
+
 def _verdicts(
     samples: xr.Dataset,
     scaling: Scaling,
     has_effect: np.ndarray,
     is_alone: np.ndarray,
     is_faint: np.ndarray,
+    error_hides: bool,
 ) -> np.ndarray:
     """For each parameter of interest, the first verdict that applies.
 
@@ -145,20 +162,24 @@ def _verdicts(
     stepwise
         It has no slope, but a large change moves the readings in jumps.
     no effect
-        Its column of the Jacobian cannot be told from the error anywhere.
+        Its column of the Jacobian cannot be told from the error anywhere, or is just
+        zero if that error is large.
     identifiable
         Fixing it would lower the count, and no null direction moves it.
     weak
         Its column is under the resolution.
     combined
-        It matters, but other parameters can make up for it.
+        It matters, but others can make up for it, as far as the error lets one see.
     """
     jumps = np.broadcast_to(samples.get("stepwise", False), len(scaling.interest))
+    is_idle = ~has_effect
+    if error_hides:
+        is_idle &= ~samples["jacobian"].values.any(axis=(0, 1))[scaling.interest]
     rules = {
         "stationary": samples.sizes["sample"] == 1 and not scaling.used.any(),
         "stepwise": ~has_effect & jumps[scaling.interest],
         # Runs alone never show that there is no effect.
-        "no effect": ~has_effect & ("surrogate" not in samples),
+        "no effect": is_idle & ("surrogate" not in samples),
         "identifiable": has_effect & is_alone,
         "weak": is_faint,
     }

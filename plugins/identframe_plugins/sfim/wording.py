@@ -54,12 +54,14 @@ def _parameters(result: xr.Dataset) -> Iterator[str]:
     combined, in_null = verdicts == "combined", result["in_null"].values
     # Beside exact combinations, or alone, a parameter is only too faint to be set apart.
     apart = (combined & in_null).sum() > 1 or combined.sum() == 1
-    faint = combined & ~in_null & apart
+    # A large error may hide the very effect that would set a parameter apart.
+    coarse = bool(result["coarse"])
+    faint = combined & (~in_null & apart | coarse)
     groups = {
         "Identifiable (locally)": verdicts == "identifiable",
         "Only in combination": combined & ~faint,
         "Not resolved alone": faint,
-        "Weak effect": verdicts == "weak",
+        "Effect not resolved" if coarse else "Weak effect": verdicts == "weak",
         "No effect": verdicts == "no effect",
         "Nuisance, left out": verdicts == "nuisance",
         "Only in jumps": verdicts == "stepwise",
@@ -80,10 +82,13 @@ def _unresolved(result: xr.Dataset) -> Iterator[str]:
     """The directions that do not matter, and why."""
     determined, weak, null = counts(result).values()
     faint = f"under {percent(result['resolution'])} of the strongest"
-    if not (readings := int(result["used"].sum())):
+    readings, blurred = int(result["used"].sum()), int(result["blurred"])
+    if not readings + blurred:
         yield "No output changes measurably anywhere in the ranges."
         return
-    if "surrogate" in result and weak + null:
+    if blurred and weak + null:
+        yield f"This is a lower bound: error hides the slopes of {blurred} of the readings."
+    elif ("surrogate" in result or result["coarse"]) and weak + null:
         yield f"This is a lower bound: the runs cannot resolve effects {faint}."
     else:
         if weak:
@@ -93,9 +98,7 @@ def _unresolved(result: xr.Dataset) -> Iterator[str]:
             yield f"{some} the outputs unchanged, to the solver's accuracy."
         if weak and null and result["rank_margin"] < DOUBTFUL_MARGIN:
             yield "No gap parts the two, so null may be merely very weak."
-    # A reading that a surrogate cannot follow may well be informative.
-    all_known = "surrogate" not in result or result["used"].all()
-    if null and determined + weak == readings and all_known:
+    if null and determined + weak == readings and not blurred:
         only = "is only 1 informative reading"
         only = only if readings == 1 else f"are only {readings} informative readings"
         yield f"There {only}, which caps the count."
