@@ -47,7 +47,13 @@ def test_many_readings_show_a_noise_that_is_understated_by_half():
         fit = idf.fit(model.with_data(pd.DataFrame({"y": values[:count]}), noise=noise))
         assert ("The fit is poor" in fit.idf.summary()) == poor
     laplace = model.with_data(pd.DataFrame({"y": values}), noise=idf.Noise(0.1, "laplace"))
-    assert idf.fit(laplace, starts=1)["scatter"] == pytest.approx(20 / 2**0.5)
+    assert idf.fit(laplace, starts=1)["scatter"] == pytest.approx(20)
+
+
+def test_one_count_in_an_empty_tail_is_no_poor_fit():
+    model = idf.AlgebraicModel({"y": "a*exp(-t)"}, {"a": 100}, noise="poisson")
+    data = pd.DataFrame({"time": range(11), "y": [100, 37, 14, 5, 2, 1, 0, 0, 0, 0, 1]})
+    assert "poor" not in idf.fit(model.with_data(data), starts=1).idf.summary()
 
 
 def test_a_noise_that_no_reading_is_left_for_is_named():

@@ -59,10 +59,6 @@ class Continuous:
         """The square roots of the expected information."""
         return self._by_mean, (1 if self.laplace else 2**0.5) / self.sd
 
-    def residuals(self) -> np.ndarray:
-        """How far each reading lies from its prediction, in standard deviations."""
-        return self.z / 2**0.5 if self.laplace else self.z
-
     def log_tail(self, side: np.ndarray) -> np.ndarray:
         """The log-probability of a reading below (-1) or above (+1) the value."""
         from scipy.special import log_ndtr
@@ -108,9 +104,6 @@ class Poisson:
 
     def weights(self) -> Pair:
         return 1 / np.sqrt(self.mean), 0 * self.sd
-
-    def residuals(self) -> np.ndarray:
-        return (self.value - self.mean) * self.weights()[0]
 
     def log_tail(self, side: np.ndarray) -> np.ndarray:
         # The least count on the upper side of a limit that is itself excluded.
@@ -208,10 +201,6 @@ class Censored:
         # For a yes or no, it is the derivative of its chance p over sqrt(p(1-p)).
         odds_against = np.expm1(-self.log_density())
         return self.scores() / np.sqrt(np.where(odds_against, odds_against, 1))
-
-    def residuals(self) -> np.ndarray:
-        # As far out as a whole reading would lie, were it this unlikely.
-        return self.side * np.sqrt(-2 * self.log_density())
 
 
 LOG_BASES = {

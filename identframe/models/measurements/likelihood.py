@@ -140,11 +140,18 @@ class Likelihood:
         return Score(terms.sum(axis=1), gradient[:, 0], root, y, sd)
 
     @np.errstate(all="ignore")
-    def residuals(self, score: Score) -> np.ndarray:
-        """``(N, M)``: in standard deviations, or 0 for a reading that cannot scatter."""
-        groups = self._distributions(score.y, score.sd)
-        residuals = _gathered(groups, "residuals", score.y.shape)
-        return np.nan_to_num(residuals, posinf=0, neginf=0)
+    def deviances(self, score: Score) -> np.ndarray:
+        """``(N, M)``: twice what each reading would gain if it were predicted exactly.
+
+        For a residual of z widths that is z², or 2|z| under Laplace noise. A reading
+        that cannot scatter has 0.
+        """
+        exact, actual = (
+            _gathered(self._distributions(y, score.sd), "log_density", score.y.shape)
+            for y in (self.values[None], score.y)
+        )
+        gains = np.where(self.censored, 0, exact) - actual
+        return 2 * np.nan_to_num(gains, posinf=0).clip(min=0)
 
     def _distributions(self, y: np.ndarray, sd: np.ndarray) -> Groups:
         """Each group of rows, with their distribution at these predictions and widths."""

@@ -1,8 +1,8 @@
 """Maximum-likelihood fits, and profile likelihoods around them. In reading order:
 
-fit, multistart, objective, signs
-    The sampler `fit`, its descents from many starts, what they minimise, and offsets
-    that must change their sign.
+fit, multistart, objective, signs, noise
+    The sampler `fit`, its descents from many starts, what they minimise, offsets that
+    must change their sign, and whether the noise bears the fit out.
 profile, quantities, walk
     The sampler `profile`, what can be profiled, and how one profile is traced.
 intervals, plots

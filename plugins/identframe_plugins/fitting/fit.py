@@ -15,7 +15,7 @@ import identframe as idf
 from identframe.errors import listing
 from identframe.numerics.descent import Optimum
 from identframe.numerics.threads import one_blas_thread
-from identframe_plugins.fitting import plots, signs
+from identframe_plugins.fitting import noise, plots, signs
 from identframe_plugins.fitting.multistart import (
     ENOUGH_AGREED,
     agreeing,
@@ -31,11 +31,6 @@ if TYPE_CHECKING:
 SCATTERED = 0.05
 # Only fits this close to the best are compared so: looser ones differ by their error.
 TIED = 1e-4
-# A fit is poor if its root mean square residual is over the noise by this share, and
-# by more than chance explains: this much over the root of the number of readings.
-POOR_FIT, CHANCE = 0.5, 2.5
-# A direction uses up a reading if the data hold it to within this, in coordinates.
-LOOSEST = 10.0
 MOST_LISTED = 6
 MAX_STARTS = 100_000
 
@@ -162,8 +157,6 @@ def described(
     theta, log_prior = coordinates.theta(x), misfit.log_prior(x).sum(1)
     values = np.array([optimum.value for optimum in samples])
     log_likelihood = np.where(np.isinf(values), np.nan, -values) - log_prior
-    score = misfit.likelihood.score(theta[0])
-    readings, spare = _behind_noise(misfit, score.root[0] * coordinates.slopes(x[0]))
     tied = [optimum.x for optimum in optima if optimum.value < best.value + TIED]
     derived = [
         coordinates.formula(formula, x[:1], model.constants)[0][0]
@@ -178,10 +171,7 @@ def described(
             "best_derived": ("derived", np.array(derived, float)),
             "best_log_likelihood": log_likelihood[0],
             "best_converged": best.converged,
-            "scatter": np.sqrt(np.mean(misfit.likelihood.residuals(score) ** 2)),
-            "noise_readings": ("parameter", readings),
-            "spare_readings": ("parameter", spare),
-            "noise_unknown": ("parameter", spare < 0.5),
+            **noise.checks(misfit, x[0]),
             "on_bound": ("parameter", np.equal(best.x, misfit.box).any(0)),
             "held_to_sign": ("parameter", signs.pulls(model, theta[0]) > 1),
             "scattered": ("parameter", np.ptp(tied, axis=0) > SCATTERED),
@@ -197,22 +187,6 @@ def described(
     )
 
 
-def _behind_noise(misfit: Misfit, root: np.ndarray) -> np.ndarray:
-    """How many readings each parameter of the noise rests on, and how many are spare.
-
-    A fit uses up a share of each reading, its leverage. NaN for other parameters.
-    """
-    likelihood = misfit.likelihood
-    of_means, of_widths = np.split(root, [len(likelihood.noises)])
-    axes, sizes, _ = np.linalg.svd(of_means, full_matrices=False)
-    spare = 1 - axes**2 @ (sizes**2 / (sizes**2 + LOOSEST**-2))
-    own = of_widths.any(0) & ~of_means[likelihood.censored == 0].any(0)
-    own[list(misfit.priors)] = False
-    behind = of_widths != 0
-    counts = behind.sum(0), spare[likelihood.varying] @ behind
-    return np.where(own & (misfit.model.data is not None), counts, np.nan)
-
-
 def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> Iterator[str]:
     """How good the best fit is, and how far to trust that it is the best.
 
@@ -226,8 +200,7 @@ def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> Iterator[
     starts, agreed = int(result["starts"]), int(result["agreed"])
     reached = f"reached by {agreed} of {starts} starts" if starts > 1 else "from 1 start"
     yield f"Log-likelihood {float(result['best_log_likelihood']):.3f}, {reached}."
-    excess = max(POOR_FIT, CHANCE / result["observed"].size ** 0.5)
-    if result["has_noise"] and result["scatter"] > 1 + excess:
+    if result["poor"]:
         yield (
             f"The fit is poor: it misses the data by {float(result['scatter']):.3g} times "
             "their noise. Trust no estimate until the model or the noise is mended."

@@ -67,9 +67,9 @@ class Misfit:
         slopes = self.coordinates.slopes(x)
         root = score.root * slopes[:, None]
         if len(kinked := self.likelihood.kinked):
-            # In Laplace's widths, |z| lies under a parabola of curvature 1/|z₀|.
-            z = 2**0.5 * self.likelihood.residuals(score)[:, kinked, None]
-            root[:, kinked] /= np.sqrt(np.abs(z).clip(min=KINK))
+            # |z| lies under the parabola z²/(2|z₀|), whose curvature respects the kink.
+            sizes = self.likelihood.deviances(score)[:, kinked, None] / 2
+            root[:, kinked] /= np.sqrt(sizes.clip(min=KINK))
         local = Local(-score.log_likelihood, -score.gradient * slopes, root.mT @ root)
         diagonal = np.einsum("nii->ni", local.hessian)
         diagonal *= 1 + max(self.model.accuracy**2, LEAST_STEADYING)
