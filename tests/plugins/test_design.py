@@ -34,6 +34,16 @@ def test_measuring_the_second_compartment_makes_everything_identifiable():
     assert not table.query("kind == 'time'")["directions"].any()
 
 
+def test_a_parameter_that_a_null_direction_still_moves_is_not_promised():
+    # With z known, the large U and the small R are still read only as U - R.
+    values = {"Q": 50, "k": 0.9, "U": 3.2, "R": 0.05, "a": 0.05, "b": 0.5}
+    rates = {"z": "-1/Q", "v": "a - b*v"}
+    times = [0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 24]
+    model = idf.ODEModel(rates, {"z": 1}, {"V": "U + k*z - v - R"}, values, times)
+    table = interpreted(model, "design", outputs=["z"], times=(), conditions=()).idf.table()
+    assert table["identifies"].tolist() == ["Q, k"]
+
+
 def test_a_second_dose_is_proposed_and_a_repeat_gains_nothing():
     table = interpreted(saturating(), "design").idf.table()
     assert table["directions"].to_dict() == {
