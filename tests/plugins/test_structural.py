@@ -39,6 +39,20 @@ def test_the_formulas_found_are_proven_and_only_this_method_says_so():
     assert "proven" not in result["formulas"].idf.summary().lower()
 
 
+@pytest.mark.parametrize(
+    ("rate", "start", "output", "verdicts"),
+    [
+        ("k*x - b*x*log(a*x)", 2, "x", {"k": NO, "b": YES, "a": NO}),
+        ("-a*b*x**k", 2, "x", {"k": YES, "b": NO, "a": NO}),
+        ("a - k*x", 0, "log10(b*x)", {"k": YES, "b": NO, "a": NO}),
+    ],
+)
+def test_logarithms_and_powers_of_states_are_decided(rate, start, output, verdicts):
+    values = {"k": 1.5, "b": 0.5, "a": 0.7}
+    model = idf.ODEModel({"x": rate}, {"x": start}, {"y": output}, values, [1, 2, 3])
+    assert facts(model)["verdicts"] == verdicts
+
+
 @pytest.mark.parametrize(("start", "verdict"), [(1, YES), (0, NO)])
 def test_the_real_initial_values_decide(start, verdict):
     rates = {"x": "-a*x + b*w", "w": "-c*w"}

@@ -54,16 +54,20 @@ class Translation:
             "trafo": [],
             "events": [],
         }
+        # A state that always starts positive may stand in a logarithm or under a root.
+        above_zero = self.states
         for index, part in enumerate(readings.values()):
             condition, constants = conditions[index], phases[index]
             known = self._at_start(condition, constants[0])
             start = {s: _resolved(s, known) for s in (*rates, *differing)}
+            above_zero = [s for s in above_zero if self._written(start[s]).is_positive]
             idle = {} if rates else {"idle": "0"}
             self.arguments["trafo"].append(self._texts(start) | idle)
             self.arguments["observables"].append(self._outputs(part["output"], known))
             for time, values in self._jumps(condition, constants, ends[index]):
                 self.arguments["events"] += self._events(time, values, index)
         self.arguments["positive"] = [self.names[name] for name in positive]
+        self.arguments["positive"] += map(self._text, above_zero)
         timed = any("time" in str(each) for each in self.arguments["observables"])
         self.is_static = not rates and not timed
 
@@ -116,7 +120,7 @@ class Translation:
             (changing if max(map(len, seen)) > 1 else differing).append(symbol)
             self._renamed[symbol] = idf.symbol(f"c{i}")
         for symbol, value in same.items():
-            self._renamed[symbol] = _exact(value).xreplace(self._renamed)
+            self._renamed[symbol] = self._written(value)
         for name, (level, slope) in self._lines.items():
             line = (level + slope * TIME).xreplace(self._renamed)
             self._renamed[idf.symbol(name)] = line
@@ -136,7 +140,7 @@ class Translation:
             if isinstance(output, idf.Increment):
                 output = output.expression - _resolved(output.expression, start)
             if name in set(names):
-                outputs[f"y{i}"] = self._text(output)
+                outputs[f"y{i}"] = self._text(_unwrapped(output))
         return outputs
 
     def _jumps(
@@ -177,9 +181,11 @@ class Translation:
     def _texts(self, values: Values) -> dict[str, str]:
         return {self._text(symbol): self._text(v) for symbol, v in values.items()}
 
+    def _written(self, expression: sp.Expr) -> sp.Expr:
+        return _exact(expression).xreplace(self._renamed)
+
     def _text(self, expression: sp.Expr) -> str:
-        written = _exact(expression).xreplace(self._renamed)
-        written = written.replace(
+        written = self._written(expression).replace(
             sp.Heaviside, lambda gap, *_: sp.Piecewise((1, gap > 0), (0, True))
         )
         if written.has(sp.Min, sp.Max, sp.Abs, sp.sign):
@@ -205,6 +211,13 @@ class _Printer(StrPrinter):
 
     def _print_Exp1(self, _: sp.Expr) -> str:
         return "exp(1)"
+
+
+def _unwrapped(output: sp.Expr) -> sp.Expr:
+    """What is read, without the scale that it is read on: 2*log(x) tells what x tells."""
+    inner = [part for part in output.args if part.free_symbols]
+    is_scale = len(inner) == 1 and isinstance(output, sp.Add | sp.Mul | sp.Pow | sp.log)
+    return _unwrapped(inner[0]) if is_scale else output
 
 
 def _overridden(values: Values, overrides: Mapping[str, sp.Expr]) -> Values:
