@@ -70,6 +70,19 @@ def test_units_move_only_the_border(unit, order):
     assert found["V"]["where"] == f"where K < {dose:.3g}"
 
 
+@pytest.mark.parametrize(
+    ("reading", "expected"),
+    [
+        ("90*a*b/(90 + a*b)", {"a*b": "where a*b < 90", "90": "where a*b > 90"}),
+        ("Min(a, 3*b)", {"a": "where a/b < 3", "3*b": "where a/b > 3"}),
+        ("a**2/(a**2 + b**2)", {"1": "where a/b > 1", "a**2/b**2": "where a/b < 1"}),
+    ],
+)
+def test_the_laws_of_one_reading_meet_where_they_are_equal(reading, expected):
+    found = regimes(idf.AlgebraicModel({"y": reading}, {"a": WIDE, "b": (0.1, 10)}))
+    assert {law: row["where"] for law, row in found.items()} == expected
+
+
 def test_too_few_runs_are_refused():
     with pytest.raises(idf.InputError, match="at least 64 runs"):
         interpreted(idf.load("pellet"), "regimes", n=16)

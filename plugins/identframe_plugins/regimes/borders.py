@@ -68,8 +68,10 @@ def _where_laws_meet(
     ratio, powers = other.law[0] / own.law[0], own.law[1:] - other.law[1:]
     if ratio <= 0 or not powers.any() or powers[~positive].any():
         return None
-    sign = np.sign(powers[powers != 0][0])
-    powers, level = sign * powers, ratio**sign
+    # In whole powers, the first of them positive.
+    sixths = np.round(6 * powers).astype(int)
+    unit = np.gcd.reduce(sixths) * np.sign(sixths[sixths != 0][0])
+    powers, level = sixths // unit, ratio ** (6 / unit)
     beyond = logs @ powers > np.log(level)
     above = beyond[own.members].mean() > 0.5
     return _Border(tuple(powers), level, above, beyond == above)

@@ -14,7 +14,7 @@ import xarray as xr
 import identframe as idf
 from identframe.numerics import views
 from identframe.numerics.arrays import quantiles
-from identframe.numerics.formulas import angles, leaks
+from identframe.numerics.formulas import angles, leaks, unit_rows
 from identframe.numerics.sensitivity import Scaling
 from identframe.numerics.subspaces import singular_directions
 
@@ -55,6 +55,9 @@ class Part(NamedTuple):
 
 def find_parts(samples: xr.Dataset, sides: tuple[str, str], fewest: float) -> list[Part]:
     """Groups of at least `fewest` runs, largest first. Only limits have formulas yet."""
+    laws = _laws(samples, fewest)
+    if len(laws) > 1 and sum(law.members.mean() for law in laws) >= COVERED:
+        return sorted(laws, key=lambda part: -part.members.sum())
     scaling = Scaling(samples, *sides)
     names = samples["parameter"].values[scaling.interest].tolist()
     theta = samples["theta"].values[:, scaling.interest]
@@ -204,6 +207,19 @@ def _rounded(rows: np.ndarray) -> np.ndarray:
     first = (whole != 0).argmax(axis=1)
     whole *= np.sign(whole[np.arange(len(whole)), first])[:, None]
     return whole[np.argsort(first, kind="stable")]
+
+
+def _laws(samples: xr.Dataset, fewest: float) -> list[Part]:
+    """The power laws of a lone reading, which may differ where the direction does not."""
+    y, theta = samples["y"].values, samples["theta"].values
+    if y.shape[1] > 1:
+        return []
+    # A law is a product of powers, of the parameters and the reading, that stays fixed.
+    normals = unit_rows(np.hstack([samples["jacobian"].values[:, 0] * theta, -y]))
+    ones = np.ones_like(normals)
+    groups = _limits(y[:, 0] != 0, normals[:, None], ones, ones, fewest)
+    parts = (Part(held, int(powers[0, :-1].any()), [], "none") for held, powers in groups)
+    return [law for part in parts if (law := _as_law(part, samples)).kind == "law"]
 
 
 def _as_law(part: Part, samples: xr.Dataset) -> Part:
