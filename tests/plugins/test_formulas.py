@@ -61,7 +61,6 @@ def around_one(formulas):
         ("two_compartment", ["p10 + p12", "p20 + p21", "p12*p21"]),
         ("enzyme", ["kf*kcat/(kr + kcat)"]),
         ("product", ["p1*p2"]),
-        ("siwr", ["betaI", "betaW", "xi", "k"]),
     ],
 )
 def test_built_in_models_give_the_papers_formulas(name, expected):
@@ -91,6 +90,36 @@ def test_a_hill_curve_far_from_saturation_is_roughly_a_power_law():
     model = idf.AlgebraicModel(outputs, values, np.geomspace(1, 60, 8))
     rough = find(model).idf.to_dict()["rough"]
     assert set(rough["formulas"]) == {"E0", "n", "Em/EC**n"}
+
+
+def test_fewer_formulas_are_a_rough_answer_even_in_as_many_symbols():
+    values = {"Vm": 30, "Km": 100}
+    model = idf.ODEModel({"S": "-Vm*S/(Km + S)"}, {"S": 3}, ["S"], values, [1, 2, 4, 8, 24])
+    facts = find(model).idf.to_dict()
+    assert (facts["formulas"], facts["rough"]["formulas"]) == (["Vm", "Km"], ["Vm/Km"])
+
+
+def test_slow_water_leaves_every_parameter_but_roughly_hides_one():
+    facts = find(idf.load("siwr")).idf.to_dict()
+    assert (facts["formulas"], facts["complete"]) == (["betaI", "betaW", "xi", "k"], True)
+    assert facts["rough"]["formulas"] == ["betaI", "k", "betaW*xi"]
+
+
+def test_no_formula_is_just_the_reading_in_one_condition():
+    model = idf.AlgebraicModel(
+        {"y": "Bmax*L/(Kd*(1 + x/Ki) + L)"},
+        {"Bmax": 100, "Kd": 2, "Ki": 5},
+        constants={"x": 1, "L": 1.5},
+        conditions={f"x{x}": {"x": x} for x in (0, 1, 3, 10, 30)},
+    )
+    assert texts(find(model)) == ["Bmax*Ki/Kd", "Bmax/(Kd + L)"]
+
+
+def test_reversible_kinetics_show_the_equilibrium_constant():
+    rate = "-(Vf*S/Ks - Vr*(10 - S)/Kp)/(1 + S/Ks + (10 - S)/Kp)"
+    values = {"Vf": 4, "Vr": 1, "Ks": 2, "Kp": 9}
+    model = idf.ODEModel({"S": rate}, {"S": 10}, ["S"], values, [*TIMES, 8, 24])
+    assert "Vf*Kp/(Vr*Ks)" in texts(find(model))
 
 
 def test_fast_water_shows_the_summed_rate_in_the_rough_answer():

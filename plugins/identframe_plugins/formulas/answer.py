@@ -14,7 +14,7 @@ from identframe.numerics.clock import Clock
 from identframe.numerics.formulas import COMPLETE_ANGLE, Points, leaks
 
 from .evidence import Evidence
-from .forms import cost, total_cost
+from .forms import cost, length
 from .hints import Hints
 from .search import READABLE, Effort, rough_set, search
 from .sets import functions_of, polish, with_derived
@@ -141,4 +141,4 @@ def _approximations(
 def _is_simpler(rough: list[sp.Expr], best: list[sp.Expr], points: Points) -> bool:
     """Whether `rough` is shorter because it leaves something out, and not just in form."""
     same = {*functions_of(rough, best, points), *rough}
-    return total_cost(rough) < total_cost(best) - 0.5 and not same.issuperset(best)
+    return length(rough) < length(best) - 0.5 and not same.issuperset(best)

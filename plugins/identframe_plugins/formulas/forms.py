@@ -59,6 +59,11 @@ def total_cost(formulas: Sequence[sp.Expr]) -> float:
     return sum(map(cost, formulas))
 
 
+def length(formulas: Sequence[sp.Expr]) -> float:
+    """As a list, where each comma counts too: a/b is shorter than a, b."""
+    return total_cost(formulas) + len(formulas)
+
+
 def content(formulas: Sequence[sp.Expr]) -> float:
     """The cost of their symbols, numbers and functions, however these are arranged."""
     nodes = [node for formula in formulas for node in sp.preorder_traversal(formula)]
@@ -154,6 +159,9 @@ def tidy(formula: sp.Expr, points: Points) -> sp.Expr:
         expanded = [sp.expand_mul(form) for form in dict.fromkeys([joined, formula])]
         forms += [joined, *expanded, *map(sp.factor_terms, expanded)]
         forms.append(sp.Add(*map(sp.together, sp.Add.make_args(formula))))
+        # A share a/(a + b) says what b/a says.
+        whole, odds = sp.expand_mul(1 / joined).as_coeff_Add()
+        forms += [odds] if whole else []
     return _cheapest(forms, points)
 
 

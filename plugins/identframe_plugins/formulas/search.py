@@ -24,7 +24,7 @@ from identframe.numerics.clock import Clock
 from . import shapes
 from .dictionary import look_up
 from .elimination import Elimination
-from .forms import content, cost, total_cost
+from .forms import content, cost, length
 from .hints import Hints, within
 from .sets import functions_of, independent, polish
 from .splitting import blocks, isolated
@@ -212,7 +212,7 @@ def rough_set(
             for old in filter(part.has, fewest)
         )
         paths += map(elimination.path, itertools.islice(others, MOST_RECASTS))
-    for formulas in sorted(itertools.chain(*paths), key=total_cost):
+    for formulas in sorted(itertools.chain(*paths), key=length):
         if len(formulas) <= practical.rank and target.error(formulas) <= budget:
             return polish(formulas, target.points, hints)
     return []

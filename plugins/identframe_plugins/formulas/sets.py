@@ -146,6 +146,7 @@ def _blends(formula: sp.Expr, other: sp.Expr, points: Points) -> list[sp.Expr]:
         options += [sp.expand_mul(formula * other), sp.expand_mul(formula / other)]
     elif formula.has(sp.Add):
         options += [sp.expand_mul(formula + sign * other) for sign in (1, -1)]
+        options.append(sp.expand_mul(1 / formula - 1 / other))
     return [
         min(bare(option, points), tidy(option, points), key=cost)
         for option in options
