@@ -118,6 +118,13 @@ def test_a_rate_keeps_its_sign_and_the_pull_on_it_is_named():
     assert "The data pull k through 0" in fit.idf.summary()
 
 
+def test_a_width_that_falls_to_zero_is_not_said_to_want_another_sign():
+    model = idf.AlgebraicModel({"y": "m"}, {"m": 5}, noise="negative binomial")
+    fit = idf.fit(model.with_data(pd.DataFrame({"y": [19, 20, 21, 20]})), starts=1)
+    assert fit["best"][1] < 0.01
+    assert "through 0" not in fit.idf.summary()
+
+
 def test_a_fit_does_not_drift_along_a_ridge():
     model = idf.AlgebraicModel(
         {"y": "a*b*t/(c*d + t)"}, dict.fromkeys("abcd", 1.0), noise=0.01

@@ -98,7 +98,7 @@ def test_a_better_optimum_restarts_the_profiles():
     assert idf.fit(model, starts=[-1.0])["best"] < 0
     result = idf.profile(model, starts=[-1.0])
     best = optimize.minimize_scalar(lambda a: -model.log_likelihood([a]), bounds=(0, 3))
-    assert result["restarts"] == 1
+    assert (result["restarts"], result["agreed"]) == (1, 0)
     assert result["best"].item() == pytest.approx(best.x, abs=1e-3)
 
 

@@ -215,7 +215,7 @@ def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> Iterator[
             "That fit ran out of iterations or time, or into failed runs, so it may not "
             "be an optimum."
         )
-    elif agreed == 1 and result["has_data"]:
+    elif agreed <= 1 and result["has_data"]:
         yield "There may be a better optimum: try more starts."
     if (left := int(result["starts_planned"]) - starts) and agreed < ENOUGH_AGREED:
         yield f"Time ran out before {left} more starts."

@@ -96,6 +96,7 @@ class Profile(Fit):
             threshold=threshold,
             coverage=self._coverage(result),
             restarts=restarts,
+            agreed=0 if restarts else result["agreed"],
             held=(("quantity", "parameter"), held),
         )
 

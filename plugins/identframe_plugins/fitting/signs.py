@@ -18,10 +18,12 @@ def pulls(model: idf.Model, theta: np.ndarray) -> np.ndarray:
     if model.data is None or not any(bare):
         return np.zeros(len(bare))
     score = model.likelihood.score(theta)
+    # A width of the noise moves no prediction, and has no other sign to take.
+    moves = score.root[0, np.flatnonzero(model.likelihood.censored == 0)].any(0)
     weights = np.linalg.norm(score.root[0], axis=0)
     with np.errstate(all="ignore"):
         beyond = -np.sign(theta) * (theta * weights + score.gradient[0] / weights)
-    return np.nan_to_num(beyond, posinf=0).clip(min=0) * bare
+    return np.nan_to_num(beyond, posinf=0).clip(min=0) * bare * moves
 
 
 def freed(model: idf.Model, theta: np.ndarray) -> dict[str, idf.Parameter]:
