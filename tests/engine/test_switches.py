@@ -240,3 +240,36 @@ def test_a_switch_on_a_power_is_exact():
     rate = "Piecewise((k, 2**n >= 8), (0, True))"
     model = idf.ODEModel({"x": rate}, {}, ["x"], {"k": 0.5, "n": 3}, [1])
     check(model, 0.5, [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("rate", "value", "slopes"),
+    [
+        ("(t > a) + 2*(t > b) + 4*(t > 2)", 7, [-1, -2]),
+        ("(Mod(t, a) < 1.5) + 2*(Mod(t, b) < 1.5)", 7.5, [-1, -2]),
+    ],
+)
+def test_switches_that_tie_each_have_their_own_derivative(rate, value, slopes):
+    check(one_state(rate, {"a": 2, "b": 2}, [3]), value, slopes)
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_events_that_tie_each_have_their_own_derivative(early, backend):
+    events = [
+        idf.Event(when=f"{x} > {c}", set={x: f"-{x}*t"}, values_at_trigger=early)
+        for x, c in ("xa", "yb")
+    ]
+    rates, parameters = {"x": 1, "y": 1}, {"a": 2, "b": 2}
+    model = idf.ODEModel(rates, {}, ["x + 2*y"], parameters, [3], events=events)
+    check(model, -9, [-5, -10])
+
+
+def test_jumps_do_not_pile_up_because_the_clock_starts_late():
+    model = one_state(
+        "k*(1 + 20*(t - 2020))",
+        {"k": 2.5},
+        [2021],
+        conditions={"c": idf.Condition(start=2020)},
+        events=[idf.Event(when="x > 1", set={"x": 0})],
+    )
+    check(model, 0.5, [11])

@@ -63,7 +63,7 @@ class Attempt:
         # Take it or not, and then cross any switch that it has just reached.
         after = after._replace(peaks=peaks)
         state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
-        if state.switching:
+        if state.switching and system.mode_count:
             state = state._replace(switching=state.switching._replace(cap=review.cap))
             state = when(
                 good & review.crossed, lambda s: switches.cross(system, leg, s), state

@@ -52,14 +52,10 @@ def idle(system: System) -> Switching | None:
     return Switching(modes, [False] * jumps, never, gaps, math.inf, -math.inf, 0.0)
 
 
-def _context(state: State) -> Any:
+def _edges(system: System, leg: Leg, state: State) -> list[Edge]:
     # By the present size, not the peak: a threshold may lie far down a decay.
     sizes = [abs(x) + floor for x, floor in zip(state.x, state.floors, strict=True)]
-    return state.context(sizes)
-
-
-def _edges(system: System, leg: Leg, state: State) -> list[Edge]:
-    edges = system.margins(state.x, leg.coefficients, _context(state))
+    edges = system.margins(state.x, leg.coefficients, state.context(sizes))
     return list(map(Edge._make, edges))
 
 
@@ -105,28 +101,25 @@ def _aim(start: Edge, end: Edge, h: Scalar, past: Scalar) -> Scalar:
     return choose((aim > 0) & (aim < h) & (start.rate <= 0), aim, h / 2)
 
 
+class _Timing(NamedTuple):
+    """Tangents of the times at which things happen. They differ even if the times tie."""
+
+    now: Scalar  # the one to which the state's tangent has followed the flow
+    jumps: Vector  # each jump's
+
+
 def cross(system: System, leg: Leg, state: State) -> State:
     """Flip the switches that a step has just crossed, and make the jumps.
 
     The crossing time moves with the parameter. So the tangent follows the flow to it,
     jumps with the state, and follows the new flow back.
     """
-    d_time = None
+    timing = None
     if state.dx is not None:
-        context = _context(state)
-        _, d_margins = push(
-            lambda x, c: system.margin_values(x, c, context),
-            (state.x, leg.coefficients),
-            (state.dx, leg.d_coefficients),
-        )
-        d_time = 0.0
-        for edge, d_margin in zip(_edges(system, leg, state), d_margins, strict=True):
-            moves = (edge.crossed > 0) & (edge.rate != 0) & (d_time == 0)
-            d_time = choose(moves, finite_or_zero(-d_margin / edge.rate), d_time)
-        state = _follow(system, leg, state, d_time)
-    state = _cascade(system, leg, state, d_time)
-    if d_time is not None:
-        state = _follow(system, leg, state, -d_time)
+        state, timing = _flip_in_turn(system, leg, state)
+    state, timing = _cascade(system, leg, state, timing)
+    if timing:
+        state = _follow(system, leg, state, -timing.now)
 
     assert state.switching
     close = state.t - state.switching.crossed < CROWD_GAP * (abs(state.t) + state.tick)
@@ -135,16 +128,41 @@ def cross(system: System, leg: Leg, state: State) -> State:
     return state.fail(crowd > CROWD, Failure.CHATTER)
 
 
-def refresh(system: System, leg: Leg, state: State) -> State:
-    """Set the modes to the switches' true values."""
+def _flip_in_turn(system: System, leg: Leg, state: State) -> tuple[State, _Timing]:
+    """Follow the flow to each crossed edge's own time, and flip its switch there."""
+    edges = _edges(system, leg, state)
+    _, d_margins = leg.evaluate(system.margin_values, state)
+    d_times = [finite_or_zero(-d / e.rate) for e, d in zip(edges, d_margins, strict=True)]
+
+    def flip_first(carry: Any) -> Any:
+        state, timing, due = carry
+        now, found, later = timing.now, NO, []
+        for flag, d_time in zip(due, d_times, strict=True):
+            now = choose(flag & ~found, d_time, now)
+            later.append(flag & found)
+            found |= flag
+        # A jump takes the time of the flip that makes its condition true.
+        pairs = zip(_truths(system, leg, state), timing.jumps, strict=True)
+        jumps = [choose(true, own, now) for true, own in pairs]
+        state = _follow(system, leg, state, now - timing.now)
+        kept = [choose(flag, 1.0, 0.0) for flag in later]
+        return _refresh(system, leg, state, kept), _Timing(now, jumps), later
+
+    first = state, _Timing(0.0, [0.0] * len(system.targets)), [e.crossed > 0 for e in edges]
+    return lax.while_loop(lambda carry: any_of(carry[2]), flip_first, first)[:2]
+
+
+def _refresh(system: System, leg: Leg, state: State, kept: Vector | None = None) -> State:
+    """Set the modes to the switches' true values, but for those of the edges `kept`."""
     assert state.switching
-    modes = system.modes(state.x, leg.coefficients, state.context())
+    kept = kept or [0.0] * len(system.timed)
+    modes = system.modes(state.x, leg.coefficients, state.context(), kept)
     return state._replace(switching=state.switching._replace(modes=modes))
 
 
 def arm(system: System, leg: Leg, state: State, first: Scalar) -> State:
     """At the start of a phase. A condition that is true from the first has not turned."""
-    state = refresh(system, leg, state)
+    state = _refresh(system, leg, state)
     assert state.switching
     jumps, truths = system.equations.jumps, _truths(system, leg, state)
     held = [False if j.at_start else v for j, v in zip(jumps, truths, strict=True)]
@@ -158,14 +176,13 @@ def arm(system: System, leg: Leg, state: State, first: Scalar) -> State:
 
 def open_leg(system: System, leg: Leg, state: State) -> State:
     """New settings may flip switches and set off jumps, at a time that does not move."""
-    state = refresh(system, leg, state)
+    state = _refresh(system, leg, state)
     assert state.switching
     if not system.targets:
         return state
     pairs = zip(_truths(system, leg, state), state.switching.held, strict=True)
-    d_time = None if state.dx is None else 0.0
     changed = any_of(now ^ before for now, before in pairs)
-    return when(changed, lambda s: _cascade(system, leg, s, d_time), state)
+    return when(changed, lambda s: _cascade(system, leg, s, None)[0], state)
 
 
 def _truths(system: System, leg: Leg, state: State) -> Vector:
@@ -178,37 +195,54 @@ def _follow(system: System, leg: Leg, state: State, d_time: Scalar) -> State:
     """Move the tangent along the flow, by the tangent of a time."""
     assert state.dx is not None
     rates = system.rates(state.x, leg.coefficients, state.context())
-    moved = [d + f * d_time for d, f in zip(state.dx, rates, strict=True)]
-    return state._replace(dx=choose(d_time == 0, state.dx, moved))
+    return state._replace(dx=_moved(state.dx, rates, d_time))
+
+
+def _moved(tangents: Vector, speeds: Vector, d_time: Scalar) -> Vector:
+    moved = [d + speed * d_time for d, speed in zip(tangents, speeds, strict=True)]
+    return choose(d_time == 0, tangents, moved)  # a speed may be infinite
 
 
 class _Queue(NamedTuple):
     state: State
+    timing: _Timing | None
     pending: Vector  # whether each jump is yet to be made
     values: Any  # each jump's new values, and their tangents
     rounds: Scalar
     again: Scalar
 
 
-def _cascade(system: System, leg: Leg, state: State, d_time: Scalar) -> State:
-    """Make jumps one at a time, highest priority first, until none is due."""
+def _new_values(system: System, leg: Leg, state: State, timing: _Timing | None) -> Any:
+    """For each jump, its values and their tangents at its own time."""
+    t, *rest = state.context()
+    point = state.x, leg.coefficients, t
+
+    def function(x: Vector, coefficients: Vector, t: Scalar) -> Any:
+        return system.values(x, coefficients, (t, *rest))
+
+    now = timing.now if timing else 0.0
+    values, tangents = push(function, point, (state.dx, leg.d_coefficients, now))
+    if timing:
+        rates = system.rates(state.x, leg.coefficients, state.context())
+        _, speeds = push(function, point, (rates, [0.0] * len(leg.coefficients), 1.0))
+        tangents = map(_moved, tangents, speeds, [own - now for own in timing.jumps])
+    return list(zip(values, tangents or [None] * len(values), strict=True))
+
+
+def _cascade(system: System, leg: Leg, state: State, timing: _Timing | None) -> Any:
+    """Make jumps one at a time, highest priority first, until none is due.
+
+    Gives the state and the timing, which is None where no time has a tangent.
+    """
     jumps = system.equations.jumps
     if not jumps:
-        return refresh(system, leg, state)
-
-    def new_values(state: State) -> list[Any]:
-        _, *rest = state.context()
-        values, tangents = push(
-            lambda x, c, t: system.values(x, c, (t, *rest)),
-            (state.x, leg.coefficients, state.t),
-            (state.dx, leg.d_coefficients, d_time),
-        )
-        return list(zip(values, tangents or [None] * len(jumps), strict=True))
+        return state if timing else _refresh(system, leg, state), timing
 
     def one_jump(queue: _Queue) -> _Queue:
-        state = refresh(system, leg, queue.state)
+        state, timing = _refresh(system, leg, queue.state), queue.timing
         assert state.switching
-        truths, values = _truths(system, leg, state), new_values(state)
+        truths = _truths(system, leg, state)
+        values = _new_values(system, leg, state, timing)
         priorities = system.priorities(state.x, leg.coefficients, state.context())
         pending, winner, best = [], -1.0, -math.inf
         for i, jump in enumerate(jumps):
@@ -219,18 +253,28 @@ def _cascade(system: System, leg: Leg, state: State, d_time: Scalar) -> State:
             wins = pending[i] & ((winner < 0) | (priorities[i] > best))
             winner, best = choose(wins, (float(i), priorities[i]), (winner, best))
         state = state._replace(switching=state.switching._replace(held=truths))
+        if timing:
+            now = sum(choose(winner == i, own, 0.0) for i, own in enumerate(timing.jumps))
+            now = choose(winner < 0, timing.now, now)
+            state = _follow(system, leg, state, now - timing.now)
+            # Any jump that this one sets off shares its time.
+            pairs = zip(pending, timing.jumps, strict=True)
+            timing = _Timing(now, [choose(waits, own, now) for waits, own in pairs])
         for i in range(len(jumps)):
-            state = _apply(system, i, winner == i, values[i], state)
+            state = _apply(system, leg, i, winner == i, values[i], state)
             pending[i] &= winner != i
         state = state.fail(queue.rounds > MAX_CASCADE, Failure.CHATTER)
         again = (winner >= 0) & (state.failure == 0)
-        return _Queue(state, pending, values, queue.rounds + 1, again)
+        return _Queue(state, timing, pending, values, queue.rounds + 1, again)
 
-    first = _Queue(state, [False] * len(jumps), new_values(state), 0.0, True)
-    return lax.while_loop(lambda queue: queue.again, one_jump, first).state
+    values = _new_values(system, leg, state, None)  # only for their shape
+    first = _Queue(state, timing, [False] * len(jumps), values, 0.0, True)
+    return lax.while_loop(lambda queue: queue.again, one_jump, first)[:2]
 
 
-def _apply(system: System, jump: int, due: Scalar, values: Any, state: State) -> State:
+def _apply(
+    system: System, leg: Leg, jump: int, due: Scalar, values: Any, state: State
+) -> State:
     """Make one jump where it is due, and fail if it comes ever sooner."""
 
     def assign(old: Vector, new: Vector) -> Vector:
@@ -239,7 +283,7 @@ def _apply(system: System, jump: int, due: Scalar, values: Any, state: State) ->
 
     assert state.switching
     fired, gaps = list(state.switching.fired), list(state.switching.gaps)
-    gap, earlier, elapsed = state.t - fired[jump], gaps[jump], abs(state.t)
+    gap, earlier, elapsed = state.t - fired[jump], gaps[jump], state.t - leg.stop.origin
     piling = (gap > 0) & (gap < PILE_RATIO * earlier) & (gap < PILE_GAP * elapsed)
     piling &= earlier < PILE_EARLIER_GAP * elapsed
     fired[jump], gaps[jump] = choose(due, (state.t, gap), (fired[jump], earlier))

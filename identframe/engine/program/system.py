@@ -8,7 +8,7 @@ import sympy as sp
 from identframe.engine.equations import RTOL, TIME, Equations
 from identframe.engine.program.lanes import ROUGH
 from identframe.engine.program.lowering import Lowering, magnitude
-from identframe.symbolic.canonical import ELEMENTARY, Power, Step
+from identframe.symbolic.canonical import ELEMENTARY, Power, Select, Step
 from identframe.symbolic.tracing import to_jax
 
 
@@ -28,8 +28,11 @@ class System:
         The size and the spread of all that an output divides by or takes the log of.
     conditions, values, priorities, targets
         Of each jump. The targets are the numbers of the states that it sets.
-    modes, margins
-        Each switch's true value, and each edge at which a frozen value stops being so.
+    margins
+        Each edge at which a switch's frozen value stops being the true one.
+    modes
+        Each switch's true value. It also takes a flag for each edge, which keeps that
+        edge's switch frozen.
     """
 
     def __init__(self, equations: Equations) -> None:
@@ -73,8 +76,8 @@ class System:
             if state != TIME and rates[self._index[state]] != 0
         }
         by_time = {i: g[TIME] for i, g in enumerate(gradients) if TIME in g}
-        self.rates = self._function(rates, ROUGH)
-        self.slopes = self._function((jacobian, by_time), ROUGH)
+        self.rates = self._function(rates, name=ROUGH)
+        self.slopes = self._function((jacobian, by_time), name=ROUGH)
         self.pattern = list(jacobian)
         # The other states only ever jump.
         self.flowing = [i for i, rate in enumerate(rates) if rate != 0]
@@ -90,12 +93,13 @@ class System:
 
     def _prepare_switches(self, rates: list[sp.Expr]) -> None:
         unfrozen: dict[sp.Symbol, sp.Expr] = {}
-        edges = []
+        edges, flags = [], []
         for switch, mode in self._lower.modes.items():
-            unfrozen[mode] = switch.xreplace(unfrozen)
-            edges += self._edges(switch, mode, rates)
+            edges += (own := self._edges(switch, mode, rates))
+            flags += (kept := [sp.Dummy() for _ in own])
+            unfrozen[mode] = Select(sum(kept), mode, switch.xreplace(unfrozen))
         margins = [margin for _, margin, _, _ in edges]
-        self.modes = self._function(list(unfrozen.values()))
+        self.modes = self._function(list(unfrozen.values()), flags)
         self.mode_count = len(unfrozen)
         self.margins = self._function(edges)
         self.margin_values = self._function(margins)
@@ -128,11 +132,13 @@ class System:
             (Step(switch - mode), mode + 1 - argument, -rate, size),
         ]
 
-    def _function(self, results: Any, name: str = "exact") -> Callable[..., Any]:
+    def _function(
+        self, results: Any, *more: Any, name: str = "exact"
+    ) -> Callable[..., Any]:
         lower = self._lower
         context = TIME, list(lower.modes.values()), list(lower.sizes.values())
         arguments = [list(self._index), list(lower.coefficients.values()), context]
-        return to_jax(arguments, results, name=name)
+        return to_jax([*arguments, *more], results, name=name)
 
 
 def _magnified(outputs: Sequence[sp.Expr]) -> list[sp.Expr]:
