@@ -151,6 +151,24 @@ _RULES: dict[Any, Callable[..., sp.Expr]] = {
 }
 
 
+def exp(argument: sp.Expr) -> sp.Expr:
+    """sympy would split exp(t - 800.0) into two factors that no double holds."""
+    shift, rest = argument.as_coeff_Add()
+    if not (shift.is_Float and argument.is_Add):
+        return sp.exp(argument)
+    return sp.exp(shift - int(shift)) * sp.exp(rest + int(shift))
+
+
+def _rejoined(product: sp.Expr) -> sp.Expr:
+    """Undo that split, where a product was not made from text or was substituted in."""
+    number, factors = product.as_coeff_mul(rational=False)
+    growing, rest = sp.sift(factors, lambda f: isinstance(f, sp.exp), binary=True)
+    if not (growing and number.is_Float) or 1e-30 < abs(number) < 1e30:
+        return product
+    exponent = sp.Add(sp.log(abs(number)), *(factor.exp for factor in growing))
+    return sp.Mul(sp.sign(number), exp(exponent), *rest)
+
+
 def _gamma(x: sp.Expr) -> sp.Expr:
     sign = Select(Step(x), 1, 1 - 2 * (Floor(x) - 2 * Floor(x / 2)))
     return sign * sp.exp(sp.loggamma(x), evaluate=False)
@@ -168,6 +186,8 @@ def canonical(expression: sp.Basic) -> sp.Expr:
         if whole and abs(expression) < 2**53:
             return sp.Integer(expression)
         return expression if expression.is_Number else sp.Float(float(expression))
+    if expression.is_Mul and (joined := _rejoined(expression)) != expression:
+        return canonical(joined)
     arguments = [canonical(argument) for argument in expression.args]
     if isinstance(expression, HYPERBOLIC) and is_hard_to_split(arguments[0]):
         arguments = [_RULES[Real](*arguments)]

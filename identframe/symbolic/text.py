@@ -14,6 +14,7 @@ from sympy.logic.boolalg import Boolean
 from sympy.printing.str import StrPrinter
 
 from identframe.errors import ModelError, suggest
+from identframe.symbolic.canonical import exp
 from identframe.symbolic.real import HYPERBOLIC, Real, is_hard_to_split
 
 Expression: TypeAlias = str | float | sp.Basic
@@ -26,11 +27,12 @@ MAX_EXPONENT = 1_000
 MAX_SWITCHES = 4
 MAX_FACTORIAL = 170  # the last that a double holds
 
-_SYMPY_NAMES = """exp log sqrt cbrt sin cos tan cot sec csc asin acos atan atan2 sinh cosh
+_SYMPY_NAMES = """log sqrt cbrt sin cos tan cot sec csc asin acos atan atan2 sinh cosh
     tanh coth sech csch asinh acosh atanh erf erfc gamma loggamma factorial Abs sign Min
     Max Heaviside Piecewise floor ceiling Mod And Or Not Xor"""
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(sp, name) for name in _SYMPY_NAMES.split()},
+    "exp": exp,
     "ln": sp.log,
     "log10": lambda x: sp.log(x, 10),
     "log2": lambda x: sp.log(x, 2),
@@ -319,6 +321,7 @@ def _finite(value: Any) -> Any:
             raise ValueError("it divides by zero or holds a number beyond 1e308")
         if complex(size).imag:
             raise ValueError("it holds a number that is not real")
-        if size.is_Rational and size.q > 1e308:
+        vanishes = size is not value and size and not complex(size)
+        if vanishes or (size.is_Rational and size.q > 1e308):
             raise ValueError("it holds a number below 1e-308")
     return value

@@ -71,6 +71,7 @@ def test_anything_but_mathematics_is_refused(text):
         "exp(exp(exp(100)))",
         "factorial(10**9)",
         "1e999",
+        "(a/1e9)^40",
         "erfc(gamma(gamma(~ 999 != gamma(gamma(~ 999 != a)))))",
         "a*(" + " + ".join(f"(a > {i})" for i in range(30)) + " > a)",
         "sinh(" * 14 + "a" + ")" * 14,
