@@ -273,3 +273,26 @@ def test_jumps_do_not_pile_up_because_the_clock_starts_late():
         events=[idf.Event(when="x > 1", set={"x": 0})],
     )
     check(model, 0.5, [11])
+
+
+@pytest.mark.parametrize("after", [False, True])
+@pytest.mark.parametrize(("gap", "time"), [(0, 0), (0.1, 0.3), (0.3, 0.9)])
+def test_a_dose_at_a_formula_is_read_as_one_at_a_number(gap, time, after):
+    dose = idf.Event(at="3*gap", set={"x": "x + 1"}, read_after=after)
+    model = one_state("-k*x", {"k": 1}, [time, time + 1], constants={"gap": gap})
+    check(model.replace(events=[dose]), [after, 1 / E], [0, -1 / E])
+
+
+@pytest.mark.parametrize("after", [False, True])
+def test_a_lag_of_zero_has_a_derivative(after):
+    dose = idf.Event(at="lag", set={"x": "x + 1"}, read_after=after)
+    lag = idf.Parameter(0, (0, 1))
+    check(one_state("-x", {"lag": lag}, [1], events=[dose]), 1 / E, [1 / E])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("power", ["{}*(t - 100)/0.1", "{}*z"])
+def test_a_steep_sigmoid_with_decimals_does_not_overflow(power, sign):
+    rate = f"a/(1 + exp({power.format(sign)}))"
+    model = one_state(rate, {"a": 1}, [150], constants={"z": "(t - 100)/0.1"})
+    check(model, 75 + 25 * sign, [75 + 25 * sign])

@@ -73,3 +73,40 @@ def test_a_run_that_starts_on_its_cycle_waits_for_the_derivative():
 def test_a_damped_oscillation_has_no_period():
     runs = hopf("x").run(np.array([[-0.05, 1.5], [-50, 1.5], [0.5, 1.5]]))
     assert runs.failure == dict.fromkeys([0, 1], "no stable cycle was reached")
+
+
+@pytest.mark.parametrize(
+    ("rate", "changes", "steps", "peak"),
+    [
+        ("a", {2: {"x": 0}}, [1, 1], 3),
+        ("-a*x", {2: {"x": "3*a"}}, [1, 1], 3),
+        ("a", {2: {"c": 0}}, [1, 1], 3),
+        ("a", {}, [1, 0], 3),
+        ("-a/4", {}, [1, 6], 3),
+    ],
+)
+def test_a_peak_may_lie_at_a_change_or_a_step_of_an_input(rate, changes, steps, peak):
+    model = idf.ODEModel(
+        {"x": rate},
+        {"x": 1},
+        [idf.Peak("c*u*x")],
+        {"a": 1},
+        [3],
+        constants={"c": 1},
+        inputs={"u": idf.Table([0, 2], steps, "previous")},
+        conditions={"one": idf.Condition(changes=changes)},
+    )
+    assert_allclose(model.evaluate(), [peak], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("speed", "changes"), [("c", {100: {"c": 2}}), ("(1 + (t > 100))", {})]
+)
+def test_the_period_is_that_after_the_last_change(speed, changes):
+    rates = {
+        "x": f"(1 - x^2 - y^2)*x - w*{speed}*y",
+        "y": f"(1 - x^2 - y^2)*y + w*{speed}*x",
+    }
+    options = {"constants": {"c": 1}, "conditions": {"one": idf.Condition(changes=changes)}}
+    model = idf.ODEModel(rates, {"x": 0.5}, [idf.Period("x")], {"w": 1}, **options)
+    check(model, np.pi, [-np.pi])

@@ -11,7 +11,15 @@ from identframe.engine.equations import TIME, Equations, Jump
 from identframe.engine.schedules import Schedule, merged
 from identframe.engine.solver import Solver
 from identframe.errors import ModelError, check_known
-from identframe.models.compiling.timeline import LINE, Choice, Timeline, setting
+from identframe.models.compiling.timeline import (
+    LINE,
+    RESTING,
+    SAME_TIME,
+    START,
+    Choice,
+    Timeline,
+    setting,
+)
 from identframe.models.compiling.trackers import track
 from identframe.models.experiment import Condition, Event
 from identframe.models.features import Period
@@ -55,7 +63,7 @@ class _Plan:
 
         # During pre-equilibration the model's own clock stands still.
         resting = any(c.preequilibrate is not None for c in self.conditions.values())
-        clock = Select(setting("resting"), setting("start"), TIME) if resting else TIME
+        clock = Select(RESTING, START, TIME) if resting else TIME
         declared = {*model.rates, *model.parameters, *model.constants, *model.inputs}
         self.meanings = {} if "t" in declared else {symbol("t"): clock}
         self.clock = clock
@@ -107,18 +115,29 @@ class _Plan:
         else:
             late = [t for t in event.at if not t.is_number]
             conditions = [setting("event", index)] * (len(late) < len(event.at))
-            for gap in (self.clock - self.prepare(t) for t in late):
-                conditions.append(1 - Step(-gap) if event.read_after else Step(gap))
+            conditions += [self._has_come(time, event.read_after) for time in late]
         for condition in conditions:
             yield Jump(
                 condition=condition,
                 values=tuple((symbol(k), self.prepare(v)) for k, v in event.set.items()),
                 priority=self.prepare(event.priority),
-                at_start=event.at_start and event.at is None,
+                at_start=event.at_start or event.at is not None,
                 persistent=event.persistent,
                 values_at_trigger=event.values_at_trigger,
                 may_pile_up=event.may_pile_up,
             )
+
+    def _has_come(self, given: sp.Expr, read_after: bool) -> sp.Expr:
+        """The condition of a jump whose time is a formula. None precedes the start."""
+        time = self.prepare(given)
+        rounding = SAME_TIME * (2 * Step(time) - 1)
+        come = Step(self.clock - time * (1 + rounding))
+        if read_after:
+            sooner = 1 - Step(time * (1 - rounding) - self.clock)
+            # At the very start, only a jump that the clock crosses has a derivative.
+            moves = self.model.expand(given).has(*map(symbol, self.model.parameters))
+            come = Select(Step(time - START) if moves else 1, sooner, come)
+        return come * (1 - Step(START - time)) * (1 - RESTING)
 
     def _trigger(self, event: Event) -> sp.Expr:
         """The condition of an event that has `when`."""
@@ -150,7 +169,7 @@ class _Plan:
             jumps=tuple(j for i, e in enumerate(model.events) for j in self._jumps(i, e)),
             steady=any(head[0] == math.inf for d in timelines for head, _ in d.rows),
         )
-        return track(equations, features, setting("opening")).with_settings()
+        return track(equations, features).with_settings()
 
     def schedule(self, timeline: Timeline, equations: Equations) -> Schedule:
         readings = timeline.readings

@@ -16,7 +16,7 @@ from identframe.engine.equations import Begin
 from identframe.errors import ModelError
 from identframe.models.declared import resolve
 from identframe.models.experiment import Condition
-from identframe.models.features import Increment
+from identframe.models.features import Increment, Peak
 from identframe.symbolic.canonical import Select, Step
 from identframe.symbolic.text import symbol
 
@@ -34,6 +34,13 @@ Settings = dict[sp.Symbol, float]
 def setting(*label: Any) -> sp.Symbol:
     """A symbol that no user's name can equal, the same for the same label."""
     return sp.Symbol(" ".join(map(str, label)), finite=True)
+
+
+START = setting("start")  # the condition's first time
+RESTING = setting("resting")  # 1 during pre-equilibration
+OPENING = setting("opening")  # 1 on the first leg after that
+SEEKING = setting("seeking")  # 1 on the leg that runs until a period is found
+ODD = setting("odd")  # 1 on every other leg, if a `Peak` must look as each one opens
 
 
 class Choice:
@@ -84,7 +91,7 @@ class Timeline:
         self.readings, self.cyclic = readings, cyclic
         self.rows: list[tuple[tuple[float, ...], Settings]] = []
         self.used: list[tuple[sp.Symbol, sp.Expr]] = []
-        self._doses = _doses(model)
+        self._doses, self._breaks = _doses(model), _breaks(model, condition)
         self._settings: Settings = {}
 
         first = condition.start if model.rates else -math.inf
@@ -122,8 +129,10 @@ class Timeline:
             times = [start, *times]
         stop_at = {}
         for time in times:
-            stop_at[time] = self._add(time, begin, [setting("opening")] * bool(begin))
+            stop_at[time] = self._add(time, begin, [OPENING] * bool(begin))
             begin = Begin.NO
+            if time in self._breaks:  # a last look, with the old settings
+                self._add(time, begin)
             if time in condition.changes:
                 self._origin = time
                 constants = self._enter(constants, condition.changes[time], Begin.PHASE)
@@ -145,12 +154,14 @@ class Timeline:
         """Add a stop at which the settings in `flags` are 1, and give its number."""
         start = self.condition.start
         now = start if resting else time
-        settings = {setting("start"): start, setting("resting"): resting}
+        seeking = self.cyclic and now == math.inf
+        odd = bool(self._breaks) and len(self.rows) % 2
+        settings = {START: start, RESTING: resting, SEEKING: seeking, ODD: odd}
         for name, table in self.model.inputs.items():
             settings |= zip(
                 (setting(name, part) for part in LINE), table.line(now), strict=True
             )
-        head = time, self.cyclic and now == math.inf, begin, self._origin, self._horizon
+        head = time, seeking, begin, self._origin, self._horizon
         self.rows.append((head, self._settings | settings | dict.fromkeys(flags, 1)))
         return len(self.rows) - 1
 
@@ -191,6 +202,13 @@ def _doses(model: "SymbolicModel") -> dict[float, list[list[int]]]:
             stops += [[], []] if i in stops[-1] else []
             stops[-1].append(i)
     return doses
+
+
+def _breaks(model: "SymbolicModel", condition: Condition) -> set[float]:
+    """The times at which the expression of a `Peak` may jump without an event."""
+    peaks = [o.expression for o in model.outputs.values() if isinstance(o, Peak)]
+    tables = [v for k, v in model.inputs.items() if sp.Tuple(*peaks).has(symbol(k))]
+    return set(condition.changes if peaks else ()).union(*(v.times for v in tables))
 
 
 def _snapped(times: np.ndarray, sizes: np.ndarray, marks: set[float]) -> np.ndarray:

@@ -10,8 +10,9 @@ from typing import Any
 import sympy as sp
 
 from identframe.engine.equations import RTOL, TIME, Equations, Goal, Jump, size_of
+from identframe.models.compiling.timeline import ODD, OPENING, SEEKING
 from identframe.models.features import Peak, Period
-from identframe.symbolic.canonical import Select, Step, canonical
+from identframe.symbolic.canonical import Floor, Select, Step, canonical
 
 # A maximum closes a cycle if the states are this near those of the marked one.
 NEAR = 1e-3
@@ -24,17 +25,27 @@ FALLING = 1e-9  # the share of a peak that the signal would lose in as long agai
 FAINTEST = 1e-5  # a swing below this share of the expression's largest has died out
 
 
-def track(equations: Equations, features: Sequence[Any], opening: sp.Symbol) -> Equations:
-    """Make outputs that are a `Peak` or `Period` so. `opening` is 1 as a run opens."""
+def track(model: Equations, features: Sequence[Any]) -> Equations:
+    """Make outputs that are a `Peak` or `Period` so."""
+    equations = model
     for index, feature in enumerate(features):
-        if isinstance(feature, Peak | Period):
-            tracker = _Tracker(equations, index, opening)
-            equations = (
-                tracker.peak()
-                if isinstance(feature, Peak)
-                else tracker.period(feature.maxima)
+        if isinstance(feature, Peak):
+            equations = _Tracker(equations, index).peak()
+        elif isinstance(feature, Period):
+            equations = _Tracker(equations, index).period(
+                feature.maxima, _left_alone(model)
             )
     return equations
+
+
+def _left_alone(model: Equations) -> sp.Expr:
+    """1 once a run is on its last leg, and past every switch such as t > 100."""
+    alone = SEEKING
+    for switch in sp.Tuple(*model.dynamics()).atoms(Step):
+        if switch.has(TIME) and not switch.has(Floor, *model.states):
+            pace = switch.args[0].diff(TIME)
+            alone *= 1 if pace.has(TIME) else 1 - Step(-switch.args[0] * pace)
+    return alone
 
 
 def _larger(a: sp.Expr, b: sp.Expr) -> sp.Expr:
@@ -44,8 +55,8 @@ def _larger(a: sp.Expr, b: sp.Expr) -> sp.Expr:
 class _Tracker:
     """Adds states and jumps to the equations, for the output with this index."""
 
-    def __init__(self, equations: Equations, index: int, opening: sp.Symbol) -> None:
-        self.equations, self.index, self.opening = equations, index, opening
+    def __init__(self, equations: Equations, index: int) -> None:
+        self.equations, self.index = equations, index
         self.signal = signal = equations.outputs[index]
         self.rates = dict(zip(equations.states, equations.rates, strict=True))
         along_flow = sum(signal.diff(x) * f for x, f in self.rates.items())
@@ -55,7 +66,7 @@ class _Tracker:
     def state(self, label: Any, start: Any = 0) -> sp.Symbol:
         """A new state, which only jumps."""
         name = sp.Symbol(f"output {self.index} {label}", extended_real=True)
-        self.starts[name] = Select(self.opening, start, name)
+        self.starts[name] = Select(OPENING, start, name)
         return name
 
     def finish(self, output: sp.Expr, jumps: Sequence[Jump], **more: Any) -> Equations:
@@ -84,14 +95,16 @@ class _Tracker:
             jumps.append(dataclasses.replace(jump, values=values))
         # Not at zero slope, about which rounding wavers for ever once all is at rest.
         falling = -self.slope * canonical(abs(TIME)) - FALLING * canonical(abs(best))
-        summit = Jump(condition=Step(falling), values=((best, so_far),), may_pile_up=True)
-        return self.finish(so_far, [*jumps, summit])
+        for moment in Step(falling), ODD, 1 - ODD:
+            jumps.append(Jump(condition=moment, values=((best, so_far),), may_pile_up=True))
+        return self.finish(so_far, jumps)
 
-    def period(self, maxima: int) -> Equations:
+    def period(self, maxima: int, alone: sp.Expr) -> Equations:
         """Mark a maximum, and wait for one at which the states have come round again.
 
         That one is marked in its turn, as is any that comes `maxima` after the mark. The
-        goal is met once two laps agree, and is hopeless if the laps stop converging.
+        goal is met once two laps agree, and is hopeless if the laps stop converging. All
+        this starts afresh once the run is left `alone`.
         """
         time = self.state("time")  # of the mark
         period = self.state("period")  # the last lap's length
@@ -136,19 +149,16 @@ class _Tracker:
             swing: Select(Step(count), _larger(height, swing), 0),
             verdict: Select(hopeless, -1, Select(marking, closes * repeats, verdict)),
         }
+        turns = {
+            Step(-self.slope): values,
+            1 - Step(-self.slope): {low: self.signal},
+            alone: dict.fromkeys(self.starts, sp.S.Zero),
+        }
         jumps = [
-            Jump(
-                condition=Step(-self.slope),
-                values=tuple(values.items()),
-                may_pile_up=True,
-            ),
-            Jump(
-                condition=1 - Step(-self.slope),
-                values=((low, self.signal),),
-                may_pile_up=True,
-            ),
+            Jump(condition=condition, values=tuple(new.items()), may_pile_up=True)
+            for condition, new in turns.items()
         ]
-        goals = (*self.equations.goals, Goal(verdict, change))
+        goals = (*self.equations.goals, Goal(alone * verdict, change))
         return self.finish(period, [*self.equations.jumps, *jumps], goals=goals)
 
     def _drivers(self) -> list[sp.Symbol]:
