@@ -1,5 +1,6 @@
 """One step of a lane: taking it or not, and sizing the next."""
 
+import functools
 import math
 
 from jax import lax
@@ -8,7 +9,8 @@ from identframe.engine.equations import Failure
 from identframe.engine.program import endings, switches
 from identframe.engine.program.accuracy import ROUNDING, excess_of, peaks_of
 from identframe.engine.program.lanes import NO, choose, when
-from identframe.engine.program.rodas import rodas_step
+from identframe.engine.program.lu import Column
+from identframe.engine.program.rodas import Step
 from identframe.engine.program.state import Leg, State
 from identframe.engine.program.system import System
 from identframe.symbolic.arithmetic import Scalar
@@ -21,57 +23,52 @@ FORCED_SHARE = 0.02
 CORNER, CORNER_ERROR = 2e-13, 1e-7
 
 
-class Attempt:
+def attempt(system: System, step: Step, leg: Leg, state: State) -> State:
     """The body of the integrator's loop. What a model has no use for is not traced."""
+    after, turnover, excess = _try_step(system, step, leg, state)
+    h = after.t - state.t
+    good, next_h = excess <= 1, _next_step(h, state.h, excess)
+    if system.forced:
+        longest = lax.min(next_h, FORCED_SHARE * leg.stop.horizon)
+        next_h = choose((leg.stop.time < math.inf) & (longest > 0), longest, next_h)
 
-    def __init__(self, system: System) -> None:
-        self.system = system
-        self.step = rodas_step(system)
+    # However small its error, it is refused if it overshot a switch or may hide one.
+    waiting = NO
+    if system.mode_count:
+        review = switches.review(system, leg, state, after, h)
+        good &= ~review.hidden & (review.cap == math.inf)
+        next_h = choose(review.hidden, lax.min(next_h, h / 2), next_h)
+        next_h = lax.min(next_h, lax.max(review.longest, MOST_SHRINKAGE * h))
+        waiting = review.waiting | review.crossed
+    if system.equations.steady:
+        after = endings.rest(system, leg, state, after, turnover, waiting)
 
-    def __call__(self, leg: Leg, state: State) -> State:
-        system, stop = self.system, leg.stop
-        # Step towards the stop, and no further.
-        wanted = lax.min(state.h, state.switching.cap) if state.switching else state.h
-        lands = stop.time - state.t <= wanted
-        t = choose(lands, stop.time, state.t + wanted)
-        h = t - state.t
-        (x, error, turnover), tangents = leg.evaluate(lambda *a: self.step(*a, h), state)
-        dx, d_error, _ = tangents or (None,) * 3
-        after = state._replace(t=t, x=x, dx=dx, done=lands)
+    # Take it or not, and then cross any switch that it has just reached.
+    state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
+    if system.mode_count:
+        cross = functools.partial(switches.cross, system, leg)
+        state = when(good & review.crossed, cross, state._replace(cap=review.cap))
+    if system.equations.goals:
+        state = endings.seek(system, leg, state)
+    shortest = lax.max(ROUNDING * abs(state.t), 1e-30 * state.tick)
+    return state.fail(next_h < shortest, Failure.STEP_SIZE)
 
-        # Judge it by its error.
-        peaks = peaks_of(system, state.peaks, x, dx)
-        rtol = leg.tolerance.rtol
-        before = _eased(leg, state, h) if dx and system.has_roots else state
-        excess = excess_of(rtol, before, after, (error, d_error), turnover)
-        good, next_h = excess <= 1, _next_step(h, state.h, excess)
-        if system.forced:
-            longest = lax.min(next_h, FORCED_SHARE * stop.horizon)
-            next_h = choose((stop.time < math.inf) & (longest > 0), longest, next_h)
 
-        # Refuse it too if it went far past a switch, or may have passed one twice.
-        waiting = NO
-        if state.switching:
-            review = switches.review(system, leg, state, after, h)
-            next_h = choose(review.hidden, lax.min(next_h, h / 2), next_h)
-            next_h = lax.min(next_h, lax.max(review.longest, MOST_SHRINKAGE * h))
-            good &= ~review.hidden & (review.cap == math.inf)
-            waiting = review.waiting | review.crossed
-        if system.equations.steady:
-            after = endings.rest(system, leg, state, after, turnover, waiting)
-
-        # Take it or not, and then cross any switch that it has just reached.
-        after = after._replace(peaks=peaks)
-        state = choose(good, after, state)._replace(h=next_h, steps=state.steps + 1)
-        if state.switching and system.mode_count:
-            state = state._replace(switching=state.switching._replace(cap=review.cap))
-            state = when(
-                good & review.crossed, lambda s: switches.cross(system, leg, s), state
-            )
-        if system.equations.goals:
-            state = endings.seek(system, leg, state)
-        shortest = lax.max(ROUNDING * abs(state.t), 1e-30 * state.tick)
-        return state.fail(next_h < shortest, Failure.STEP_SIZE)
+def _try_step(
+    system: System, step: Step, leg: Leg, state: State
+) -> tuple[State, Column, Scalar]:
+    """Step towards the stop: the state there, the turnover, and error over tolerance."""
+    wanted = lax.min(state.h, state.cap) if system.mode_count else state.h
+    lands = leg.stop.time - state.t <= wanted
+    t = choose(lands, leg.stop.time, state.t + wanted)
+    h = t - state.t
+    (x, error, turnover), tangents = leg.evaluate(functools.partial(step, h=h), state)
+    dx, d_error, _ = tangents or (None, None, None)
+    peaks = peaks_of(system, state.peaks, x, dx)
+    after = state._replace(t=t, x=x, dx=dx, peaks=peaks, done=lands)
+    before = _eased(leg, state, h) if dx and system.has_roots else state
+    excess = excess_of(leg.tolerance.rtol, before, after, (error, d_error), turnover)
+    return after, turnover, excess
 
 
 def _eased(leg: Leg, state: State, h: Scalar) -> State:
@@ -83,6 +80,7 @@ def _eased(leg: Leg, state: State, h: Scalar) -> State:
 
 
 def _next_step(h: Scalar, planned: Scalar, excess: Scalar) -> Scalar:
+    """The length to try after a step `h`, which may have been cut short of `planned`."""
     # excess**(3/16), near enough the fifth root, without a call to pow.
     eighth = lax.sqrt(lax.sqrt(lax.sqrt(excess)))
     factor = lax.min(SAFETY / (eighth * lax.sqrt(eighth)), MOST_GROWTH)

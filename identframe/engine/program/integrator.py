@@ -9,45 +9,45 @@ from identframe.engine.batch import Tolerance
 from identframe.engine.equations import Begin, Failure, Stop
 from identframe.engine.program import switches
 from identframe.engine.program.accuracy import peaks_of
-from identframe.engine.program.attempt import Attempt
+from identframe.engine.program.attempt import attempt
 from identframe.engine.program.lanes import Program, choose, largest, push, when
+from identframe.engine.program.rodas import Step, rodas_step
 from identframe.engine.program.state import Leg, State, Vector
 from identframe.engine.program.system import System
+from identframe.symbolic.arithmetic import Scalar
 
 # The first step, as a share of the fastest time scale and of the whole run.
 FIRST_STEP, FIRST_SHARE = 0.05, 7.3e-5
 # An initial value lowers a state's floor at most this far.
 LOWEST_FLOOR = 1e-12
+# A stop's row holds a `Tolerance` and then a `Stop`, which ends in its settings.
+_STOP = len(Tolerance._fields)
+_SETTINGS = _STOP + Stop._fields.index("settings")
 
 
 def integrator(system: System, tangent: bool) -> Program:
-    """The program that solves a system.
+    """The program that solves a system, with tangents or without.
 
-    A lane is (*parameters, *floors), and a stop is a `Tolerance` and a `Stop`. A tangent
-    is the derivative by parameter number `direction`, and its error counts as that of a
-    change by `seed`. The readings are the outputs, and at the end come the `Diagnostics`.
+    A lane is (*parameters, *floors). The readings are the outputs, and at the end come
+    the `Diagnostics`.
     """
-    equations = system.equations
+    equations, step = system.equations, rodas_step(system)
     size, count = len(equations.states), len(equations.parameters)
-    head = len(Tolerance._fields) + len(Stop._fields) - 1  # the numbers before settings
-    attempt = Attempt(system)
 
     def advance(along: Vector, lane: Vector, row: Vector, state: State) -> Any:
-        direction, seed = along or (-1, 0.0)
-        theta, floors = lane[:count], lane[count:]
-        tolerance = Tolerance._make(row[: len(Tolerance._fields)])
-        stop = Stop._make([*row[len(tolerance) : head], row[head:]])
-        seeds = along and [choose(direction == j, seed, 0.0) for j in range(count)]
-        coefficients = push(
-            lambda theta: system.coefficients(theta, stop.settings, tolerance.rtol),
-            [theta],
-            [seeds or None],
-        )
-        leg = Leg(stop, tolerance, *coefficients)
+        """Go to one stop and read the outputs. `along` is empty without tangents."""
+        theta, floors, d_theta = lane[:count], lane[count:], None
+        if along:  # one parameter changes, by the amount that its error is weighed for
+            direction, seed = along
+            d_theta = [choose(direction == j, seed, 0.0) for j in range(count)]
+        leg = _leg(system, row, theta, d_theta)
         if size:
-            state = _note_dip(system, leg, _travel(system, attempt, leg, state, floors))
+            state = when(
+                leg.stop.begin > 0, lambda s: _begin(system, leg, s, floors), state
+            )
+            state = _note_dip(system, leg, _travel(system, step, leg, state))
         else:
-            state = state._replace(t=stop.time)
+            state = state._replace(t=leg.stop.time)
         outputs, tangents = leg.evaluate(system.outputs, state)
         return state, outputs, [each / seed for each in tangents or ()]
 
@@ -56,6 +56,7 @@ def integrator(system: System, tangent: bool) -> Program:
         t=0.0,
         x=zeros,
         h=0.0,
+        cap=math.inf,
         tick=0.0,
         floors=zeros,
         peaks=zeros,
@@ -71,7 +72,7 @@ def integrator(system: System, tangent: bool) -> Program:
         carry=before,
         tangent=tangent,
         lane_size=count + size,
-        stop_size=head + len(equations.settings),
+        stop_size=_SETTINGS + len(equations.settings),
         readings=len(equations.outputs),
         diagnostics=3 + size,
         advance=advance,
@@ -79,18 +80,27 @@ def integrator(system: System, tangent: bool) -> Program:
     )
 
 
-def _travel(
-    system: System, attempt: Attempt, leg: Leg, state: State, floors: Vector
-) -> State:
+def _leg(system: System, row: Vector, theta: Vector, d_theta: Vector | None) -> Leg:
+    """Read a stop's row, and work out the coefficients for the way there."""
+    tolerance = Tolerance._make(row[:_STOP])
+    stop = Stop._make([*row[_STOP:_SETTINGS], row[_SETTINGS:]])
+    coefficients, d_coefficients = push(
+        lambda theta: system.coefficients(theta, stop.settings, tolerance.rtol),
+        [theta],
+        [d_theta],
+    )
+    return Leg(stop, tolerance, coefficients, d_coefficients)
+
+
+def _travel(system: System, step: Step, leg: Leg, state: State) -> State:
     """Go to the stop, or fail."""
     stop = leg.stop
-    state = when(stop.begin > 0, lambda s: _begin(system, leg, s, floors), state)
     if state.switching:
         state = switches.open_leg(system, leg, state)
     budget = state.steps + leg.tolerance.max_steps
     state = lax.while_loop(
         lambda s: ~s.done & (s.failure == 0) & (s.steps < budget),
-        lambda s: attempt(leg, s),
+        lambda s: attempt(system, step, leg, s),
         state._replace(done=state.t >= stop.time, drift=0.0),
     )
     state = state.fail(~state.done & (stop.until_goal > 0), Failure.NO_CYCLE)
@@ -110,7 +120,7 @@ def _note_dip(system: System, leg: Leg, state: State) -> State:
 def _begin(system: System, leg: Leg, state: State, floors: Vector) -> State:
     """Set the clock and the states, and size the tolerances and first step by them."""
     stop, depth = leg.stop, leg.tolerance.depth
-    state = state._replace(t=stop.origin, floors=floors)
+    state = state._replace(t=stop.origin, floors=floors, cap=math.inf)
     x, dx = leg.evaluate(system.starts, state)
     # A small start that grows passes its relative error on to all that follows.
     floors = [
@@ -122,16 +132,19 @@ def _begin(system: System, leg: Leg, state: State, floors: Vector) -> State:
     )
     if state.switching:
         state = switches.arm(system, leg, state, stop.begin == float(Begin.RUN))
-
     rates = system.rates(x, leg.coefficients, state.context())
-    jacobian, _ = system.slopes(x, leg.coefficients, state.context())
+    h, undefined = _first_step(system, leg, state, rates), ~lax.is_finite(sum(x + rates))
+    return state._replace(h=h, tick=h).fail(undefined, Failure.START)
+
+
+def _first_step(system: System, leg: Leg, state: State, rates: Vector) -> Scalar:
+    """A share of the fastest time scale, or of the run; 1 if neither is known."""
+    jacobian, _ = system.slopes(state.x, leg.coefficients, state.context())
     speeds = [abs(entry) for (i, j), entry in jacobian.items() if i == j]
-    speeds += [abs(f / v) for f, v in zip(rates, x, strict=True)]
+    speeds += [abs(rate / x) for rate, x in zip(rates, state.x, strict=True)]
     speed = largest(choose(lax.is_finite(s), s, 0.0) for s in speeds)
     # Forcing can set in at any time, however calm the start.
     share = 1.0 if system.autonomous and not state.switching else FIRST_SHARE
-    longest = choose(stop.horizon > 0, share * stop.horizon, math.inf)
+    longest = choose(leg.stop.horizon > 0, share * leg.stop.horizon, math.inf)
     h = lax.min(FIRST_STEP / speed, longest)
-    h = choose(h < math.inf, h, 1.0)
-    undefined = ~lax.is_finite(sum(x) + sum(rates))
-    return state._replace(h=h, tick=h).fail(undefined, Failure.START)
+    return choose(h < math.inf, h, 1.0)

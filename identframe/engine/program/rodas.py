@@ -47,6 +47,7 @@ C = (
 )
 # fmt: on
 
+Step = Callable[..., tuple[Vector, Column, Column]]
 # XLA would otherwise copy each stage into all later ones, and take minutes over it.
 _apart = jax.jit(lax.optimization_barrier)
 
@@ -64,7 +65,7 @@ def _combine(stage: int, x: Scalar, last: Scalar, ks: Vector, rate: Scalar) -> A
     return point, lax.mul(sum(terms[1:], terms[0]), rate)
 
 
-def rodas_step(system: System) -> Callable[..., tuple[Vector, Column, Column]]:
+def rodas_step(system: System) -> Step:
     """The function (x, coefficients, context, h) -> (the next x, its error, its turnover).
 
     The turnover is the size of the terms that were summed, which bounds the rounding.

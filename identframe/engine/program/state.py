@@ -35,7 +35,6 @@ class Switching(NamedTuple):
     held: Vector  # each jump's condition, when it was last looked at
     fired: Vector  # when each jump last happened
     gaps: Vector  # and how long after the time before
-    cap: Scalar  # the step that should end just past a crossing
     crossed: Scalar  # when a switch was last crossed
     crowd: Scalar  # how many crossings in a row came at almost the same time
 
@@ -47,6 +46,7 @@ class State(NamedTuple):
     x: Vector
     dx: Vector | None  # the tangent of x
     h: Scalar  # the next step
+    cap: Scalar  # a shorter one that should end just past a crossing, or infinity
     tick: Scalar  # the first step: the shortest time that the model cares about
     floors: Vector
     peaks: Vector

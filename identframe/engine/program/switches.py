@@ -49,7 +49,7 @@ def idle(system: System) -> Switching | None:
         return None
     modes, never = [0.0] * system.mode_count, [-math.inf] * jumps
     gaps = [math.inf] * jumps
-    return Switching(modes, [False] * jumps, never, gaps, math.inf, -math.inf, 0.0)
+    return Switching(modes, [False] * jumps, never, gaps, -math.inf, 0.0)
 
 
 def _edges(system: System, leg: Leg, state: State) -> list[Edge]:
