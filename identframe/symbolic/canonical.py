@@ -160,7 +160,7 @@ def exp(argument: sp.Expr) -> sp.Expr:
 
 
 def _rejoined(product: sp.Expr) -> sp.Expr:
-    """Undo that split, where a product was not made from text or was substituted in."""
+    """Undo that split, which sympy has made in a user's own or substituted formula."""
     number, factors = product.as_coeff_mul(rational=False)
     growing, rest = sp.sift(factors, lambda f: isinstance(f, sp.exp), binary=True)
     if not (growing and number.is_Float) or 1e-30 < abs(number) < 1e30:

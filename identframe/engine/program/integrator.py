@@ -51,22 +51,19 @@ def integrator(system: System, tangent: bool) -> Program:
         outputs, tangents = leg.evaluate(system.outputs, state)
         return state, outputs, [each / seed for each in tangents or ()]
 
-    zeros = [0.0] * size
-    before = State(
-        t=0.0,
+    # What a lane carries before its first stop, where `_begin` fills most of it in.
+    zeros, jumps = [0.0] * size, len(equations.jumps)
+    before = State._make([0.0] * len(State._fields))._replace(
         x=zeros,
-        h=0.0,
-        cap=math.inf,
-        tick=0.0,
+        dx=zeros if tangent else None,
         floors=zeros,
         peaks=zeros,
-        drift=0.0,
-        steps=0.0,
-        failure=0.0,
-        dx=zeros if tangent else None,
         dip=1.0,
         done=False,
-        switching=switches.idle(system) if size else None,
+        modes=[0.0] * system.mode_count,
+        held=[False] * jumps,
+        fired=[0.0] * jumps,
+        gaps=[0.0] * jumps,
     )
     return Program(
         carry=before,
@@ -95,8 +92,7 @@ def _leg(system: System, row: Vector, theta: Vector, d_theta: Vector | None) -> 
 def _travel(system: System, step: Step, leg: Leg, state: State) -> State:
     """Go to the stop, or fail."""
     stop = leg.stop
-    if state.switching:
-        state = switches.open_leg(system, leg, state)
+    state = switches.open_leg(system, leg, state)
     budget = state.steps + leg.tolerance.max_steps
     state = lax.while_loop(
         lambda s: ~s.done & (s.failure == 0) & (s.steps < budget),
@@ -120,7 +116,7 @@ def _note_dip(system: System, leg: Leg, state: State) -> State:
 def _begin(system: System, leg: Leg, state: State, floors: Vector) -> State:
     """Set the clock and the states, and size the tolerances and first step by them."""
     stop, depth = leg.stop, leg.tolerance.depth
-    state = state._replace(t=stop.origin, floors=floors, cap=math.inf)
+    state = state._replace(t=stop.origin, floors=floors)
     x, dx = leg.evaluate(system.starts, state)
     # A small start that grows passes its relative error on to all that follows.
     floors = [
@@ -130,8 +126,7 @@ def _begin(system: System, leg: Leg, state: State, floors: Vector) -> State:
     state = state._replace(
         x=x, dx=dx, floors=floors, peaks=peaks_of(system, state.peaks, x, dx)
     )
-    if state.switching:
-        state = switches.arm(system, leg, state, stop.begin == float(Begin.RUN))
+    state = switches.arm(system, leg, state, stop.begin == float(Begin.RUN))
     rates = system.rates(x, leg.coefficients, state.context())
     h, undefined = _first_step(system, leg, state, rates), ~lax.is_finite(sum(x + rates))
     return state._replace(h=h, tick=h).fail(undefined, Failure.START)
@@ -144,7 +139,7 @@ def _first_step(system: System, leg: Leg, state: State, rates: Vector) -> Scalar
     speeds += [abs(rate / x) for rate, x in zip(rates, state.x, strict=True)]
     speed = largest(choose(lax.is_finite(s), s, 0.0) for s in speeds)
     # Forcing can set in at any time, however calm the start.
-    share = 1.0 if system.autonomous and not state.switching else FIRST_SHARE
+    share = 1.0 if system.autonomous and not (state.modes or state.held) else FIRST_SHARE
     longest = choose(leg.stop.horizon > 0, share * leg.stop.horizon, math.inf)
     h = lax.min(FIRST_STEP / speed, longest)
     return choose(h < math.inf, h, 1.0)

@@ -28,17 +28,6 @@ class Leg(NamedTuple):
         )
 
 
-class Switching(NamedTuple):
-    """What a lane remembers of its switches and jumps."""
-
-    modes: Vector
-    held: Vector  # each jump's condition, when it was last looked at
-    fired: Vector  # when each jump last happened
-    gaps: Vector  # and how long after the time before
-    crossed: Scalar  # when a switch was last crossed
-    crowd: Scalar  # how many crossings in a row came at almost the same time
-
-
 class State(NamedTuple):
     """A lane's carry from step to step."""
 
@@ -55,14 +44,18 @@ class State(NamedTuple):
     steps: Scalar
     done: Scalar  # with this leg
     failure: Scalar
-    switching: Switching | None
+    modes: Vector  # each switch's frozen value
+    crossed: Scalar  # when a switch was last crossed
+    crowd: Scalar  # how many crossings in a row came at almost the same time
+    held: Vector  # each jump's condition, when it was last looked at
+    fired: Vector  # when each jump last happened
+    gaps: Vector  # and how long after the time before
 
     def context(self, sizes: Vector | None = None) -> Any:
         """The last argument of the system's functions."""
         if sizes is None:
             sizes = [a + b for a, b in zip(self.peaks, self.floors, strict=True)]
-        modes = self.switching.modes if self.switching else []
-        return self.t, modes, [*sizes, abs(self.t) + self.tick]
+        return self.t, self.modes, [*sizes, abs(self.t) + self.tick]
 
     def fail(self, condition: Scalar, failure: Failure) -> "State":
         """Fail where the condition holds, unless the run has failed already."""

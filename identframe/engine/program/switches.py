@@ -7,7 +7,7 @@ from jax import lax
 
 from identframe.engine.equations import Failure
 from identframe.engine.program.lanes import NO, any_of, choose, push, when
-from identframe.engine.program.state import Leg, State, Switching, Vector
+from identframe.engine.program.state import Leg, State, Vector
 from identframe.engine.program.system import System
 from identframe.symbolic.arithmetic import Scalar, finite_or_zero
 
@@ -40,16 +40,6 @@ class Review(NamedTuple):
     cap: Scalar  # a shorter step to take instead, or infinity
     longest: Scalar  # the longest step that would still follow every margin's curve
     waiting: Scalar  # a switch is due at some later time
-
-
-def idle(system: System) -> Switching | None:
-    """The carry before a run, or None for a model without switches."""
-    jumps = len(system.targets)
-    if not (system.mode_count or jumps):
-        return None
-    modes, never = [0.0] * system.mode_count, [-math.inf] * jumps
-    gaps = [math.inf] * jumps
-    return Switching(modes, [False] * jumps, never, gaps, -math.inf, 0.0)
 
 
 def _edges(system: System, leg: Leg, state: State) -> list[Edge]:
@@ -121,11 +111,9 @@ def cross(system: System, leg: Leg, state: State) -> State:
     if timing:
         state = _follow(system, leg, state, -timing.now)
 
-    assert state.switching
-    close = state.t - state.switching.crossed < CROWD_GAP * (abs(state.t) + state.tick)
-    crowd = choose(close, state.switching.crowd + 1, 0.0)
-    state = state._replace(switching=state.switching._replace(crossed=state.t, crowd=crowd))
-    return state.fail(crowd > CROWD, Failure.CHATTER)
+    close = state.t - state.crossed < CROWD_GAP * (abs(state.t) + state.tick)
+    crowd = choose(close, state.crowd + 1, 0.0)
+    return state._replace(crossed=state.t, crowd=crowd).fail(crowd > CROWD, Failure.CHATTER)
 
 
 def _flip_in_turn(system: System, leg: Leg, state: State) -> tuple[State, _Timing]:
@@ -154,33 +142,27 @@ def _flip_in_turn(system: System, leg: Leg, state: State) -> tuple[State, _Timin
 
 def _refresh(system: System, leg: Leg, state: State, kept: Vector | None = None) -> State:
     """Set the modes to the switches' true values, but for those of the edges `kept`."""
-    assert state.switching
     kept = kept or [0.0] * len(system.timed)
     modes = system.modes(state.x, leg.coefficients, state.context(), kept)
-    return state._replace(switching=state.switching._replace(modes=modes))
+    return state._replace(modes=modes)
 
 
 def arm(system: System, leg: Leg, state: State, first: Scalar) -> State:
     """At the start of a phase. A condition that is true from the first has not turned."""
     state = _refresh(system, leg, state)
-    assert state.switching
     jumps, truths = system.equations.jumps, _truths(system, leg, state)
     held = [False if j.at_start else v for j, v in zip(jumps, truths, strict=True)]
-    switching = idle(system)
-    assert switching
-    held = choose(first, held, state.switching.held)
-    return state._replace(
-        switching=switching._replace(modes=state.switching.modes, held=held)
-    )
+    state = state._replace(fired=[-math.inf] * len(jumps), gaps=[math.inf] * len(jumps))
+    held = choose(first, held, state.held)
+    return state._replace(held=held, cap=math.inf, crossed=-math.inf, crowd=0.0)
 
 
 def open_leg(system: System, leg: Leg, state: State) -> State:
     """New settings may flip switches and set off jumps, at a time that does not move."""
     state = _refresh(system, leg, state)
-    assert state.switching
     if not system.targets:
         return state
-    pairs = zip(_truths(system, leg, state), state.switching.held, strict=True)
+    pairs = zip(_truths(system, leg, state), state.held, strict=True)
     changed = any_of(now ^ before for now, before in pairs)
     return when(changed, lambda s: _cascade(system, leg, s, None)[0], state)
 
@@ -235,24 +217,23 @@ def _cascade(system: System, leg: Leg, state: State, timing: _Timing | None) -> 
     Gives the state and the timing, which is None where no time has a tangent.
     """
     jumps = system.equations.jumps
-    if not jumps:
-        return state if timing else _refresh(system, leg, state), timing
+    if not jumps:  # with a timing, the switches have been flipped already
+        return (state if timing else _refresh(system, leg, state)), timing
 
     def one_jump(queue: _Queue) -> _Queue:
         state, timing = _refresh(system, leg, queue.state), queue.timing
-        assert state.switching
         truths = _truths(system, leg, state)
         values = _new_values(system, leg, state, timing)
         priorities = system.priorities(state.x, leg.coefficients, state.context())
         pending, winner, best = [], -1.0, -math.inf
         for i, jump in enumerate(jumps):
-            turned = truths[i] & ~state.switching.held[i]
+            turned = truths[i] & ~state.held[i]
             pending.append((queue.pending[i] | turned) & (truths[i] | jump.persistent))
             if jump.values_at_trigger:
                 values[i] = choose(turned, values[i], queue.values[i])
             wins = pending[i] & ((winner < 0) | (priorities[i] > best))
             winner, best = choose(wins, (float(i), priorities[i]), (winner, best))
-        state = state._replace(switching=state.switching._replace(held=truths))
+        state = state._replace(held=truths)
         if timing:
             now = sum(choose(winner == i, own, 0.0) for i, own in enumerate(timing.jumps))
             now = choose(winner < 0, timing.now, now)
@@ -281,8 +262,7 @@ def _apply(
         changed = dict(zip(system.targets[jump], new, strict=True))
         return choose(due, [changed.get(i, v) for i, v in enumerate(old)], old)
 
-    assert state.switching
-    fired, gaps = list(state.switching.fired), list(state.switching.gaps)
+    fired, gaps = list(state.fired), list(state.gaps)
     gap, earlier, elapsed = state.t - fired[jump], gaps[jump], state.t - leg.stop.origin
     piling = (gap > 0) & (gap < PILE_RATIO * earlier) & (gap < PILE_GAP * elapsed)
     piling &= earlier < PILE_EARLIER_GAP * elapsed
@@ -290,5 +270,6 @@ def _apply(
     return state._replace(
         x=assign(state.x, values[0]),
         dx=None if state.dx is None else assign(state.dx, values[1]),
-        switching=state.switching._replace(fired=fired, gaps=gaps),
+        fired=fired,
+        gaps=gaps,
     ).fail(due & piling & system.driven[jump], Failure.CHATTER)

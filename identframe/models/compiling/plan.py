@@ -128,7 +128,7 @@ class _Plan:
             )
 
     def _has_come(self, given: sp.Expr, read_after: bool) -> sp.Expr:
-        """The condition of a jump whose time is a formula. None precedes the start."""
+        """Whether a jump's time, a formula, has come. One before the start never does."""
         time = self.prepare(given)
         rounding = SAME_TIME * (2 * Step(time) - 1)
         come = Step(self.clock - time * (1 + rounding))
