@@ -22,6 +22,8 @@ from identframe.numerics.subspaces import project_out, singular_directions
 
 # A sensitivity or singular value counts if it is this many times its measured error.
 CLEAR = 3.0
+# Nothing is resolved below this many times the Jacobian's error.
+ERROR_CUT = 2.0
 # A parameter has an effect if it is that clear at over this share of the probes.
 CLEAR_SHARE = 1 / 8
 # A reading's weight is capped so that its scaled error stays under this, or near the

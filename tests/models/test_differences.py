@@ -107,3 +107,20 @@ def test_slopes_lost_in_their_error_make_the_count_a_lower_bound():
     assert "This is a lower bound" in summary
     for claim in ("unchanged", "No effect", "Only in combination", "caps the count"):
         assert claim not in summary
+
+
+def test_a_conserved_total_is_not_taken_for_noise():
+    def converted(a, b):
+        left = np.exp(-a * b * TIMES)
+        return {"left": left, "total": left / 3 + (1 - left) / 3}
+
+    result = idf.analyze(idf.FunctionModel(converted, {"a": 1, "b": 1}), "sfim")["sfim"]
+    assert "surrogate" not in result
+    assert not result["coarse"]
+
+
+def test_a_reading_on_a_grid_makes_the_count_a_lower_bound():
+    model = idf.FunctionModel(lambda a, b: [a * b, np.floor(20 * a)], {"a": 1.01, "b": 1})
+    summary = idf.reduce(idf.sample(model, n=16, jacobian=True), "sfim").idf.summary()
+    assert "lower bound: 1 reading varies with no slope" in summary
+    assert "caps the count" not in summary

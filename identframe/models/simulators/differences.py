@@ -11,6 +11,7 @@ from identframe.models.parameters import Parameter
 from identframe.models.simulators.roughness import REACH, residual, roughness
 
 EPSILON, TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
+ROUNDING = 1e-13  # of a reading: what a long sum leaves of a constant
 # The noise is what a smooth curve leaves of close runs along a line (Moré and Wild
 # 2011). The line is lengthened until the outputs change along it, however rounded.
 LINE_POINTS, LINE_DEGREE, LINE_LENGTHS = 12, 5, (0.004, 0.04, 0.3)
@@ -178,17 +179,19 @@ class Differences:
                 start = np.asarray(rng.uniform(self.lower, self.upper))
                 continue
             y, x = y[good], 2 * along[good] - 1
-            noise, rise = residual(x, y, LINE_DEGREE), np.ptp(y, axis=0)
+            noise, size = residual(x, y, LINE_DEGREE), np.abs(y).max(0)
+            rise = np.ptp(y, axis=0)
+            moves = rise > ROUNDING * size  # unlike a conserved total
             # For each reading that moves, the step over which it moves by its noise.
-            blur = noise[rise > 0] * length / rise[rise > 0]
+            blur = noise[moves] * length / rise[moves]
             # One whose slope changes within less than a unit needs a shorter step.
-            bend = (residual(x, y, 1) - 2 * noise)[rise > 0] / rise[rise > 0]
+            bend = (residual(x, y, 1) - 2 * noise)[moves] / rise[moves]
             sharpness = PARABOLA * bend / length / np.linalg.norm(shares)
             cubes = 3 * blur / sharpness.clip(1) ** 2
             step = np.cbrt(np.median(cubes)) if len(blur) else LONGEST_STEP
             step = np.clip(step, SHORTEST_STEP, LONGEST_STEP)
             most = float(np.quantile(blur, 0.75)) if len(blur) else math.inf
-            measured = Floor(noise, np.abs(y).max(0), most, float(step))
+            measured = Floor(noise, size, most, float(step))
             lengths.pop(0)
             if not lengths or (len(blur) and np.median(blur) < CLEAR * length):
                 break

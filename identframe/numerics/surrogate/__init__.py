@@ -11,7 +11,7 @@ import xarray as xr
 from identframe.errors import InputError, listing
 from identframe.numerics.arrays import deviation
 from identframe.numerics.ranges import to_unit, unit_slopes
-from identframe.numerics.sensitivity import Scaling
+from identframe.numerics.sensitivity import ROUNDING, Scaling
 from identframe.numerics.surrogate.process import Process, learn_kernel
 
 #: A linear fit and its check need this many runs for each parameter, and one more.
@@ -89,7 +89,7 @@ def _components(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
     """
     logged = _better_logged(x, y)
     values = np.where(logged, np.log(np.abs(np.where(logged, y, 1))), y)
-    moving = np.ptp(y, axis=0) > 16 * np.finfo(float).eps * np.abs(y).max(axis=0)
+    moving = np.ptp(y, axis=0) > ROUNDING * np.abs(y).max(axis=0)
     scale = deviation(values) * moving
     standard = (values - values.mean(axis=0)) / np.where(moving, scale, np.inf)
     _, sizes, rows = np.linalg.svd(standard, full_matrices=False)

@@ -7,6 +7,7 @@ import xarray as xr
 
 from identframe.numerics.ranges import to_unit, unit_slopes
 from identframe.numerics.sensitivity import (
+    ERROR_CUT,
     TINY,
     NullAnalysis,
     Scaling,
@@ -17,8 +18,6 @@ from identframe.numerics.subspaces import is_needed, signed, singular_directions
 
 # A singular value within this factor of the cut is marginal.
 MARGINAL = 3.0
-# Nothing is resolved below this many times the Jacobian's error.
-ERROR_CUT = 2.0
 # A parameter that the null directions move by more than this is never identifiable.
 # The Jacobian's error may excuse more, but at most the second share.
 NULL_SHARE, MOST_EXCUSED = 0.01, 0.1
@@ -139,12 +138,10 @@ def _commonest(counts: np.ndarray) -> int:
 
 
 def _blurred(samples: xr.Dataset, scaling: Scaling) -> int:
-    """How many readings plainly vary, but were set aside for the error of their slopes."""
-    y, aside = samples["y"].values, ~scaling.used
+    """How many readings plainly vary, and yet have no slope that is clear of its error."""
+    y = samples["y"].values
     share = min(VARIES * float(samples.get("accuracy", np.finfo(float).eps)), PLAIN_SHARE)
-    has_slope = samples["jacobian"].values[:, aside].any(axis=(0, 2))
-    varies = np.ptp(y[:, aside], axis=0) > share * np.abs(y).max()
-    return int(np.sum(varies & (has_slope | ("surrogate" in samples))))
+    return int(np.sum(np.ptp(y[:, ~scaling.used], axis=0) > share * np.abs(y).max()))
 
 
 def _verdicts(
@@ -174,7 +171,7 @@ def _verdicts(
     jumps = np.broadcast_to(samples.get("stepwise", False), len(scaling.interest))
     is_idle = ~has_effect
     if error_hides:
-        is_idle &= ~samples["jacobian"].values.any(axis=(0, 1))[scaling.interest]
+        is_idle &= ~samples["jacobian"].values[..., scaling.interest].any(axis=(0, 1))
     rules = {
         "stationary": samples.sizes["sample"] == 1 and not scaling.used.any(),
         "stepwise": ~has_effect & jumps[scaling.interest],

@@ -87,7 +87,8 @@ def _unresolved(result: xr.Dataset) -> Iterator[str]:
         yield "No output changes measurably anywhere in the ranges."
         return
     if blurred and weak + null:
-        yield f"This is a lower bound: error hides the slopes of {blurred} of the readings."
+        some = "1 reading varies" if blurred == 1 else f"{blurred} readings vary"
+        yield f"This is a lower bound: {some} with no slope that can be measured."
     elif ("surrogate" in result or result["coarse"]) and weak + null:
         yield f"This is a lower bound: the runs cannot resolve effects {faint}."
     else:
