@@ -19,7 +19,7 @@ from identframe.numerics.arrays import monomials, standardise
 from identframe.numerics.manifolds import clouds, kernels
 from identframe.numerics.manifolds.charts import best_chart, select
 from identframe.numerics.manifolds.diffusion import BANDWIDTHS, eigenbases
-from identframe.numerics.manifolds.dimension import estimate_dimension
+from identframe.numerics.manifolds.dimension import Estimate, estimate_dimension
 from identframe.numerics.manifolds.harmonics import Harmonics
 from identframe.numerics.manifolds.maps import transform_by_regression
 from identframe.numerics.subspaces import signs, singular_directions
@@ -82,16 +82,25 @@ class JointlySmooth:
         table = np.hstack([views.unit_parameters(samples), scaled])
         points = [_view_points(samples, table, view) for view in self.views]
         rows = clouds.distinct_runs(samples, np.hstack(points))
-        common, correlations = _common([each[rows] for each in points], self.dimension)
+        labels = self._labels()
+        sizes = [
+            _size(samples, each, fills_space=label == "parameters")
+            for each, label in zip(points, labels, strict=True)
+        ]
+        # No view shares more variables than it is known to have.
+        most = min(
+            size.dimension if size.limit == "resolution" else each.shape[1]
+            for each, size in zip(points, sizes, strict=True)
+        )
+        common, correlations = _common([p[rows] for p in points], self.dimension, most)
         # Any rotation is as well shared, so put first what moves the readings most.
         common = common @ singular_directions(y[rows].T @ common)[1]
         common *= signs(standardise(table[rows]).T @ common)
         effective = _extended(common, points[0], rows)
 
-        labels = self._labels()
         own = [
-            _uncommon(samples, each, effective, fills_space=label == "parameters")
-            for each, label in zip(points, labels, strict=True)
+            _uncommon(samples, each, effective, size.dimension)
+            for each, size in zip(points, sizes, strict=True)
         ]
         owners = np.repeat(labels, [each.shape[1] for each in own])
         result = xr.Dataset(
@@ -125,8 +134,10 @@ class JointlySmooth:
         words = {0: "no variable: none found", 1: "1 variable"}
         shared = words.get(count, f"{count} variables")
         own = (f"{n} in {view}" for view, n in self.to_dict(ds)["uncommon"].items())
+        bound = " That is a lower bound." * (ds.sizes["uncommon_component"] > 0)
+        bound *= self.dimension is None
         return (
-            f"The views share {shared} (best correlation {best:.4f}).\n"
+            f"The views share {shared} (best correlation {best:.4f}).{bound}\n"
             f"Uncommon directions: {'; '.join(own)}."
         )
 
@@ -161,8 +172,15 @@ def _view_points(
     return clouds.Cloud.fit(train, clouds.ColumnScaling.centring(train))(columns)
 
 
+def _size(samples: xr.Dataset, points: np.ndarray, fills_space: bool) -> Estimate:
+    """A view's dimension. Its own directions need not follow the parameters."""
+    if fills_space:
+        return Estimate(points.shape[1], "full")
+    return estimate_dimension(points[clouds.distinct_runs(samples, points)])
+
+
 def _common(
-    points: list[np.ndarray], dimension: int | None
+    points: list[np.ndarray], dimension: int | None, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The variables that all views share, at their points, and all correlations.
 
@@ -185,8 +203,7 @@ def _common(
     roughness = np.log(spectra[0][0] / spectra[0])
     directions = directions @ np.linalg.eigh((directions.T * roughness) @ directions)[1]
     functions = first @ directions * np.sqrt(len(first))
-    count = dimension or min(each.shape[1] for each in points)
-    chosen, _ = select(functions, count, first[:, :0], 0 if dimension else NEW)
+    chosen, _ = select(functions, dimension or most, first[:, :0], 0 if dimension else NEW)
     return functions[:, chosen], correlations
 
 
@@ -202,13 +219,11 @@ def _smooth_functions(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _uncommon(
-    samples: xr.Dataset, points: np.ndarray, common: np.ndarray, fills_space: bool
+    samples: xr.Dataset, points: np.ndarray, common: np.ndarray, dimension: int
 ) -> np.ndarray:
     """Coordinates that, with the common variables, describe a view at every run."""
     rows = clouds.distinct_runs(samples, points)
     view, known = points[rows], common[rows]
-    # What a view has of its own need not follow the parameters, so they are not asked.
-    dimension = view.shape[1] if fills_space else estimate_dimension(view).dimension
     if (count := dimension - known.shape[1]) <= 0:
         return points[:, :0]
     bases = eigenbases(view, dimension, bandwidths=BANDWIDTHS[:1])

@@ -213,3 +213,12 @@ def test_two_directions_explain_most_of_the_cell_cycles_period():
     )
     assert result["stable_explained"].sel(leading=2) > 0.8
     assert "small Vde" in result.idf.summary()
+
+
+def test_a_surrogates_error_is_no_direction():
+    rng = np.random.default_rng(0)
+    a, b, c = theta = 2 ** rng.uniform(-1, 1, (3, 200))
+    a[:] = rng.choice([0.5, 2], 200)
+    result = idf.reduce(idf.from_runs(theta.T, a * b / (1 + c)), "active")
+    assert result["dimension"] == 2
+    assert "lower bound" in result.idf.summary()

@@ -98,3 +98,15 @@ def test_derived_quantities_are_the_default_and_nuisances_are_excused():
 def test_bad_formulas_are_named(formulas, message):
     with pytest.raises(idf.InputError, match=message):
         check(maps("product", 256), formulas)
+
+
+def test_a_map_that_blows_up_refutes_nothing():
+    rng = np.random.default_rng(3)
+    rng.uniform(size=480)  # on to a design with a run far from all others
+    theta = [1, 0.2, 4, 1] * 4 ** (rng.normal(size=(120, 4)) / 6)
+    m, c, k, x = theta.T[..., None]
+    times, damping = np.array([0.5, 1, 1.5, 2, 3, 4]), c / m / 2
+    y = x * np.exp(-damping * times) * np.cos(np.sqrt(k / m - damping**2) * times)
+    rounded = np.vectorize(lambda value: float(f"{value:.3g}"))
+    table = idf.from_runs(rounded(theta), rounded(y), list("mckx"))
+    assert check(idf.reduce(table, "dmaps"), ["x", "k/m", "c/m"])["answer"] != "no"

@@ -88,3 +88,13 @@ def test_either_side_gives_the_common_variable():
 def test_an_unknown_name_in_a_view_is_named():
     with pytest.raises(idf.InputError, match="Did you mean 'kcat'"):
         idf.reduce(runs("enzyme", 512), "jsf", views=[["kcatt"], "outputs"])
+
+
+def test_correlated_parameters_share_no_more_than_the_outputs_have():
+    rng = np.random.default_rng(0)
+    theta = 2 ** (0.15 * rng.normal(size=(150, 4)) + 0.3 * rng.normal(size=(150, 1)))
+    rate, most, start, gain = theta.T[..., None]
+    y = gain * most / (1 + (50 * most / start - 1) * np.exp(-rate * [1, 2, 3, 5, 8, 12]))
+    result = idf.reduce(idf.from_runs(theta, y), "jsf")
+    assert result["dimension"] == 3
+    assert "lower bound" in result.idf.summary()

@@ -13,7 +13,7 @@ import xarray as xr
 import identframe as idf
 from identframe.numerics import checks, linear, queries, views
 from identframe.numerics.regions import locate
-from identframe.numerics.sensitivity import Scaling
+from identframe.numerics.sensitivity import ERROR_CUT, Scaling
 from identframe_plugins.active import plots
 from identframe_plugins.active.average import Average
 
@@ -83,8 +83,10 @@ class Active(linear.LinearReducer):
             error, result = float(samples["average_error"]), xr.Dataset()
 
         spectrum, directions = _eigenpairs(average, interest)
-        cut = max(self.resolution**2 * spectrum[0], error**2)
-        count = self.dimension or int((spectrum > cut).sum())
+        cut = max(self.resolution**2 * spectrum[0], (ERROR_CUT * error) ** 2)
+        # A surrogate's own count is of curved directions, which are never more.
+        least = samples.get("resolved_dimension", 0) - np.sum(~interest)
+        count = self.dimension or int(max((spectrum > cut).sum(), least))
         intervals, sines = average.bootstrap(self.bootstrap, self.seed)
         scores = directions[:, :count] ** 2 @ spectrum[:count]
         result = result.assign(
@@ -113,7 +115,8 @@ class Active(linear.LinearReducer):
             result["steep"] = "sample", order.argsort() < steep
             result["stable_spectrum"] = "mode", spectrum
             result["stable_directions"] = ("parameter", "mode"), directions
-        error = np.median(np.linalg.matrix_norm(scaling.errors))
+        # The average is a mean of squares, and so is what the error adds to it.
+        error = np.sqrt(np.mean(np.linalg.matrix_norm(scaling.errors) ** 2))
         return Average.of(scaling, kept), error, result
 
     def inverse(
@@ -140,6 +143,8 @@ class Active(linear.LinearReducer):
             f"{self.scaling_in_words}:",
             *leading,
         ]
+        if "surrogate" in result and count < total and not self.dimension:
+            lines.append("The count is a lower bound: it is what the runs can resolve.")
         if (sine := float(result["subspace_error"][len(leading) - 1, 1])) > UNSETTLED:
             angle = np.degrees(np.arcsin(min(sine, 1)))
             lines.append(f"They are not settled: resampling turns them by {angle:.0f}°.")

@@ -21,6 +21,8 @@ LOOSE = 0.3
 #: The formulas miss something if the parameters cut what they leave to this share, or
 #: cut an error over `LOOSE` to the second share with no help from the formulas.
 MENDED, BEATEN = 0.7, 0.2
+#: No run's error counts for more than this, which a mere guess could make.
+BLOWN_UP = 3.0
 #: A determinant under this share of the typical one has no sign to speak of.
 UNSIGNED = 0.05
 #: A share of runs that is more than a slip of the fit, and one that leaves no doubt.
@@ -123,7 +125,7 @@ class Evidence:
         )
         guessed = Harmonics.fit(self.unit[self.train], learned)(self.unit[self.test])
         mended, direct = np.split(np.abs(guessed - true).mean(axis=0), 2)
-        before = np.abs(true[:, : poor.sum()]).mean(axis=0)
+        before = np.abs(true[:, : poor.sum()]).clip(max=BLOWN_UP).mean(axis=0)
         if (mended < MENDED * before).any() and not suffice:
             return "the runs depend on the parameters in a way that the formulas miss"
         if ((direct < BEATEN * before) & (self.coordinate_errors[poor] > LOOSE)).any():
