@@ -50,6 +50,8 @@ def test_a_part_whose_formulas_are_no_products_is_searched():
         lambda: idf.load("two_compartment"),
         lambda: idf.load("siwr_fast"),
         lambda: idf.AlgebraicModel({"y": "a*b"}, {"a": WIDE, "b": WIDE}),
+        lambda: idf.AlgebraicModel({"y": "7*a**2/b**2"}, {"a": 1, "b": 1}),
+        lambda: idf.AlgebraicModel(["a*t/(k + t)"], {"a": (0.1, 10), "k": 2}, [1, 2, 8]),
         lambda: idf.AlgebraicModel({"y": "a + b"}, {"a": (0.2, 5), "b": (0.2, 5)}),
     ],
 )

@@ -13,9 +13,8 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics import views
-from identframe.numerics.arrays import quantiles
 from identframe.numerics.formulas import angles, leaks, unit_rows
-from identframe.numerics.sensitivity import Scaling
+from identframe.numerics.sensitivity import TINY, Scaling
 from identframe.numerics.subspaces import singular_directions
 
 # Products of powers hold where they are within this angle of the determined directions,
@@ -25,8 +24,6 @@ ANGLE, CROWDED = 0.05, 1 / 3
 # The outputs are flat where their sensitivity is under this share of its 95th
 # percentile. Flat runs are on one plateau if they differ by under this share of the span.
 FLAT, PLATEAU = 0.03, 0.1
-# A range or a reading spans decades if its ends differ by this factor.
-DECADES = 100.0
 # Limits stand for the runs of one dimension only if they cover this share of them.
 COVERED = 0.3
 # A direction comes and goes if its strength in two parts differs by this factor.
@@ -56,7 +53,8 @@ class Part(NamedTuple):
 def find_parts(samples: xr.Dataset, sides: tuple[str, str], fewest: float) -> list[Part]:
     """Groups of at least `fewest` runs, largest first. Only limits have formulas yet."""
     laws = _laws(samples, fewest)
-    if len(laws) > 1 and sum(law.members.mean() for law in laws) >= COVERED:
+    covered, count = sum(law.members.sum() for law in laws), samples.sizes["sample"]
+    if covered > (COVERED * count if len(laws) > 1 else count - fewest):
         return sorted(laws, key=lambda part: -part.members.sum())
     scaling = Scaling(samples, *sides)
     names = samples["parameter"].values[scaling.interest].tolist()
@@ -122,19 +120,17 @@ def _is_flat(samples: xr.Dataset, sides: tuple[str, str]) -> np.ndarray:
     """At which runs the outputs hardly change, beside the others."""
     scaling = Scaling(samples, *sides, level=False)
     squares = np.square(scaling()).sum(axis=2)
-    wide = (samples["scale"] == "log") & (samples["upper"] > DECADES * samples["lower"])
-    if wide.any() and sides[1] == "sensitivity":
-        # A reading that spans decades is not flat just for being small, so long as the
-        # solver still holds it to a relative accuracy.
-        y = samples["y"].values[:, scaling.used]
-        y = y * np.sign(y[0])
-        low, high = quantiles(y, [0.1, 0.9])
-        least = 1e-6 * y.max(axis=0) * (float(samples.get("accuracy", 1)) > 1e-14)
-        logged = (high > DECADES * low) & (y.min(axis=0) > least)
-        relative = squares[:, logged] / np.square(y[:, logged] / high[logged])
-        squares[:, logged] = relative / relative.mean(axis=0)
-    steepness = np.sqrt(squares.sum(axis=1))
-    return steepness <= FLAT * np.quantile(steepness, 0.95)
+    # A reading is not flat just for being small, so long as it keeps its sign and the
+    # solver still holds it to a relative accuracy.
+    y = samples["y"].values[:, scaling.used]
+    y = y * np.sign(y[0])
+    least = 1e-6 if float(samples.get("accuracy", 1)) > 1e-14 else 1e-100
+    logged = (y.min(axis=0) > least * y.max(axis=0)) & (sides[1] == "sensitivity")
+    relative, y = squares.copy(), y[:, logged]
+    relative[:, logged] /= np.square(y / y.max(axis=0))
+    relative[:, logged] /= relative[:, logged].mean(axis=0).clip(TINY)
+    steepness = np.sqrt([squares.sum(axis=1), relative.sum(axis=1)]).T
+    return (steepness <= FLAT * np.quantile(steepness, 0.95, axis=0)).all(axis=1)
 
 
 def _without_flicker(dimensions: np.ndarray, values: np.ndarray) -> np.ndarray:
