@@ -85,6 +85,12 @@ def test_the_laws_of_one_reading_meet_where_they_are_equal(reading, expected):
     assert {law: row["where"] for law, row in found.items()} == expected
 
 
+def test_a_sharp_border_is_not_rounded_away():
+    outputs = {"y": "a", "z": "Max(c, 1.4)"}
+    found = regimes(idf.AlgebraicModel(outputs, {"a": 1, "c": (0.01, 100)}))
+    assert found["a"]["where"] == "where c < 1.4"
+
+
 def test_too_few_runs_are_refused():
     with pytest.raises(idf.InputError, match="at least 64 runs"):
         interpreted(idf.load("pellet"), "regimes", n=16)

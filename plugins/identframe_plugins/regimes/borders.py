@@ -98,7 +98,9 @@ def _best_product(
     inside = signs[best] * (values[:, best] - level) > 0
     if not powers[best, ~positive].any():
         # A border is given only as finely as the runs place it.
-        level = float(f"{np.exp(level):.{1 if spread[best] > 1 else 3}g}")
+        *rounded, finest = (float(f"{np.exp(level):.{digits}g}") for digits in (1, 2, 3))
+        slack = abs(edge[best] - facing[best]) / 2
+        level = next((r for r in rounded if abs(np.log(r) - level) <= slack), finest)
     return _Border(tuple(powers[best]), level, signs[best] > 0, inside)
 
 
