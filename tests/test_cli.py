@@ -48,6 +48,13 @@ def test_a_saved_result_is_not_replaced_by_its_own_analysis(run, tmp_path):
     assert saved.read_bytes() == before
 
 
+def test_an_output_is_chosen_by_its_name(run, tmp_path):
+    model = 'idf.AlgebraicModel({"u": "a*b", "v": "a"}, {"a": 1, "b": 2})'
+    (tmp_path / "pair.py").write_text(f"import identframe as idf\nmodel = {model}")
+    assert run("analyze", "pair.py", "--outputs", "u").stdout.startswith("1 of 2")
+    assert "only a result" not in run("analyze", "pair.py", "--outputs", "w").stderr
+
+
 def test_json_is_all_that_stdout_holds(run):
     facts = json.loads(run("analyze", "decay.py", "--json", "--samples", "64").stdout)
     assert facts["parameters"] == {"a": "combined", "b": "combined"}

@@ -112,7 +112,8 @@ class SymbolicModel(Declared, _Dynamics):
         self._set(constants=still, _shorthands=moving)
         shorthands = {symbol(name): value for name, value in moving.items()}
         written = {name: resolve(name, shorthands) for name in shorthands}
-        return Scope(names, written, [*_named_outputs(self.outputs), *self.derived])
+        outputs = [k for k, v in self.named_outputs(self.outputs).items() if k != v]
+        return Scope(names, written, [*outputs, *self.derived])
 
     def _read_equations(self, scope: Scope) -> None:
         def output(name: str, given: Any) -> Any:
@@ -120,7 +121,7 @@ class SymbolicModel(Declared, _Dynamics):
             is_feature = isinstance(given, Feature)
             return given.parsed(scope, what) if is_feature else scope.read(given, what)
 
-        outputs = {k: output(k, v) for k, v in _named_outputs(self.outputs).items()}
+        outputs = {k: output(k, v) for k, v in self.named_outputs(self.outputs).items()}
         targets = [*self.constants, *self.rates]
         fixed = [*self.parameters, *self.constants]
         conditions = {
@@ -141,9 +142,25 @@ class SymbolicModel(Declared, _Dynamics):
             },
         )
 
+    @staticmethod
+    def named_outputs(given: Any) -> dict[str, Any]:
+        """Any form of `outputs=` as a mapping by name."""
+        if isinstance(given, str | sp.Basic | Feature):
+            given = [given]
+        if isinstance(given, list | tuple):
+            # A feature goes by its expression, unless another output reads that too.
+            plain = [str(getattr(item, "expression", item)) for item in given]
+            counts, pairs = Counter(plain), zip(plain, given, strict=True)
+            given = {k if counts[k] == 1 else str(v): v for k, v in pairs}
+        if not given:
+            raise ModelError(
+                "A model needs outputs: what is measured, as outputs={'y': 'x'}."
+            )
+        return by_name(given, "outputs")
+
     def replace(self, **fields: Any) -> Model:
         if self.data is not None and "data" not in fields:
-            outputs = _named_outputs(fields.get("outputs", self.outputs))
+            outputs = self.named_outputs(fields.get("outputs", self.outputs))
             if outputs.keys() - self.outputs or fields.get("times") is not None:
                 raise ModelError(
                     "A model with data reads only what the data hold. For other times or "
@@ -242,16 +259,3 @@ class AlgebraicModel(SymbolicModel):
         super()._read_equations(scope)
         if any(isinstance(output, Peak | Period) for output in self.outputs.values()):
             raise ModelError("Peak and Period need an ODEModel.")
-
-
-def _named_outputs(given: Any) -> dict[str, Any]:
-    if isinstance(given, str | sp.Basic | Feature):
-        given = [given]
-    if isinstance(given, list | tuple):
-        # A feature goes by its expression, unless another output reads that too.
-        plain = [str(getattr(item, "expression", item)) for item in given]
-        counts, pairs = Counter(plain), zip(plain, given, strict=True)
-        given = {k if counts[k] == 1 else str(v): v for k, v in pairs}
-    if not given:
-        raise ModelError("A model needs outputs: what is measured, as outputs={'y': 'x'}.")
-    return by_name(given, "outputs")

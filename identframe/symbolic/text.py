@@ -247,6 +247,8 @@ class _Reader:
             raise ModelError(f"{self.what} calls {name!r}, which is no function. {hint}")
         if (name == "Piecewise") != any(isinstance(a, tuple) for a in arguments):
             raise ValueError("pairs belong in Piecewise((value, condition), ...)")
+        if name in ("sqrt", "cbrt") and len(arguments) != 1:  # sympy would ignore a second
+            raise ValueError(f"{name} takes one argument; write other roots as x^(1/n)")
         if name in ("And", "Or", "Not", "Xor"):
             arguments = [_as_truth(argument) for argument in arguments]
         elif name != "Piecewise":

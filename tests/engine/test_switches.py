@@ -296,3 +296,10 @@ def test_a_steep_sigmoid_with_decimals_does_not_overflow(power, sign):
     rate = f"a/(1 + exp({power.format(sign)}))"
     model = one_state(rate, {"a": 1}, [150], constants={"z": "(t - 100)/0.1"})
     check(model, 75 + 25 * sign, [75 + 25 * sign])
+
+
+@pytest.mark.parametrize("when", ["x == 1", "x == 1 or x == 3", "t == 1 and x > 0"])
+def test_an_event_that_waits_for_an_equality_is_refused(when):
+    event = idf.Event(when=when, set={"x": 0})
+    with pytest.raises(idf.ModelError, match="passes in no time"):
+        idf.ODEModel({"x": "k"}, {}, ["x"], {"k": 2}, [3], events=[event])

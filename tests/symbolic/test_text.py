@@ -36,6 +36,7 @@ def test_text_means_what_a_modeller_means(text, expected):
 @pytest.mark.parametrize(
     "text",
     [
+        "sqrt(a, 2)",
         "__import__('os').system('true')",
         "a.real",
         "a[0]",

@@ -143,8 +143,9 @@ class _Plan:
         """The condition of an event that has `when`."""
         when, time = event.when, symbol("t")
         moving = [symbol(k) for k, rate in self.model.rates.items() if rate != 0]
+        tests = {when, *(arg for each in when.atoms(sp.And, sp.Or) for arg in each.args)}
         for equality in when.atoms(sp.Eq):
-            if equality.has(time, *moving) and equality in sp.And.make_args(when):
+            if equality.has(time, *moving) and equality in tests:
                 raise ModelError(
                     f"An event waits for {equality.lhs} == {equality.rhs}, which a "
                     "moving value passes in no time. Use > or <, or at= for a time."

@@ -10,7 +10,6 @@ import sympy as sp
 
 import identframe as idf
 from identframe.errors import check_known, listing, suggest
-from identframe.models.symbolic import _named_outputs
 from identframe_plugins.sbml.mathml import TIME
 from identframe_plugins.sbml.network import Network
 from identframe_plugins.sbml.statements import Statements, words
@@ -85,7 +84,8 @@ def _outputs(network: Network, given: Any) -> dict[str, Any]:
             return dataclasses.replace(output, expression=read(name, output.expression))
         return network.meaning(network.stated.parse(output, f"The output {name!r}"))
 
-    return {name: read(name, output) for name, output in _named_outputs(given).items()}
+    named = idf.ODEModel.named_outputs(given)
+    return {name: read(name, output) for name, output in named.items()}
 
 
 def _default_parameters(network: Network, held: Collection[Any]) -> list[str]:

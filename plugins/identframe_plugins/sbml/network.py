@@ -106,6 +106,8 @@ class Network:
             constants={s: value for s, value in given.items() if s not in self._ids},
         )
         if not self.states:
+            if fields.pop("events", None):
+                raise idf.ModelError("Nothing in this model moves, so it takes no events.")
             for name in ("rtol", "atol", "max_steps"):
                 fields.pop(name, None)
             return idf.AlgebraicModel(**fields)
