@@ -6,9 +6,9 @@ import numpy as np
 import sympy as sp
 
 import identframe as idf
-from identframe.errors import check_known, suggest
-from identframe.numerics.coordinates import in_parameters
+from identframe.errors import check_known
 from identframe.numerics.descent import Local, Objective, Optimum
+from identframe.numerics.quantities import Quantities
 from identframe_plugins.fitting.objective import Misfit
 
 # A formula is pulled to its target by a spring that a step's lag would stretch to a
@@ -119,11 +119,14 @@ def wanted(
     texts = [*_listed(formulas), *_listed(names)]
     if not texts:
         raise idf.InputError("parameters is empty. Name at least one to profile.")
-    found = {text: _formula(model, text) for text in texts}
+    known = [*model.parameters, *model.derived]
+    unknown = "{!r} is neither a parameter nor a derived quantity, so it has no profile."
+    check_known(filter(str.isidentifier, texts), known, unknown)
+    found = Quantities(model, texts)
     # A parameter goes by its own name, even if a formula has it between backticks.
     return {
         value.name if value.is_Symbol and text not in model.derived else text: value
-        for text, value in found.items()
+        for text, value in zip(found.names, found.expressions, strict=True)
     }
 
 
@@ -157,15 +160,3 @@ def held(quantity: Quantity, best: Optimum, subset: bool | Sequence[str]) -> np.
 
 def _listed(texts: Sequence[str] | str) -> list[str]:
     return [texts] if isinstance(texts, str) else list(map(str, texts))
-
-
-def _formula(model: idf.Model, text: str) -> sp.Expr:
-    known = [*model.parameters, *model.derived]
-    if text.isidentifier() and text not in known:
-        raise idf.InputError(
-            f"{text!r} is neither a parameter nor a derived quantity, so it has no "
-            f"profile. {suggest(text, known)}"
-        )
-    if text in model.parameters:
-        return idf.symbol(text)
-    return model.derived[text] if text in known else in_parameters(model, text)
