@@ -247,3 +247,10 @@ def test_sfim_knows_the_optimum_of_a_cost_for_a_stationary_point(name):
     assert "stationary point" in at.idf.summary()
     around = idf.reduce(idf.sample(model.cost(), "sobol", n=16, jacobian=True))
     assert around["dimension"] == 1
+
+
+def test_a_peak_that_no_start_reaches_is_not_passed_off_as_fitted():
+    times = np.linspace(450, 600, 30)
+    readings = pd.DataFrame({"time": times, "y": 1 + np.exp(-((times - 520) ** 2) / 300)})
+    model = idf.AlgebraicModel({"y": "c + exp(-(t - m)**2/300)"}, {"c": 1, "m": 1})
+    assert "all alike" in idf.fit(model.with_data(readings)).idf.summary()

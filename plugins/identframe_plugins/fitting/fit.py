@@ -205,6 +205,11 @@ def quality(result: xr.Dataset, undetermined: Collection[str] = ()) -> Iterator[
             f"The fit is poor: it misses the data by {float(result['scatter']):.3g} times "
             "their noise. Trust no estimate until the model or the noise is mended."
         )
+    if result["flat"]:
+        yield (
+            "The fitted outputs are all alike. If the data show a trend or a peak, no "
+            "start came near it: give values that do."
+        )
     if names := marked("noise_unknown"):
         yield (
             f"The fit passes through every reading behind {names}, which therefore cannot "

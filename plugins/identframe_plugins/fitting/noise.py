@@ -9,6 +9,8 @@ from identframe_plugins.fitting.objective import Misfit
 # A fit is poor if its residuals are over the noise by this share, and by this many of
 # the standard errors of their own size.
 POOR, CHANCE = 0.5, 3.5
+# A fit is flat if its outputs span under this share of what the data span.
+FLAT = 0.01
 # A direction uses up a reading if the data hold it to within this, in coordinates.
 LOOSEST = 10.0
 
@@ -36,6 +38,7 @@ def checks(misfit: Misfit, x: np.ndarray) -> dict[str, Any]:
     return {
         "scatter": scatter,
         "poor": likelihood.stated and scatter > 1 + max(POOR, chance),
+        "flat": np.ptp(score.y[0]) < FLAT * np.ptp(likelihood.values),
         "noise_readings": ("parameter", readings),
         "spare_readings": ("parameter", spare),
         "noise_unknown": ("parameter", spare < 0.5),
