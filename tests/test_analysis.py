@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -170,3 +171,25 @@ def test_a_change_point_is_not_said_to_have_no_effect():
     assert late.idf.to_dict()["parameters"] == verdicts
     assert (verdicts["tau"], verdicts["idle"]) == ("stepwise", "no effect")
     assert "Only in jumps: tau." in result.idf.summary()
+
+
+def test_no_formula_is_complete_while_a_reading_has_no_slope():
+    def simulator(a, b):
+        return [a * b, np.sum(np.linspace(0, 3, 50) < a)]
+
+    result = idf.analyze(idf.FunctionModel(simulator, {"a": 1, "b": 1}))
+    assert not result.idf.to_dict()["complete"]
+    assert "No formula can be confirmed" in result.idf.summary()
+
+
+def test_far_below_saturation_the_ratio_gets_a_standard_error():
+    rates, parameters = {"S": "-Vm*S/(Km + S)"}, {"Vm": 30, "Km": 100}
+    model = idf.ODEModel(rates, {"S": 3}, ["S"], parameters, [1, 2, 4, 8], noise="5%")
+    assert "Vm/Km = 0.3 ±" in idf.analyze(model).idf.summary()
+
+
+def test_replicates_do_not_hide_that_the_readings_cap_the_count():
+    model = idf.AlgebraicModel({"y": "a + b*t + c*t**2"}, {"a": 1, "b": 1, "c": 1})
+    readings = pd.DataFrame({"time": [1, 1, 2, 2], "y": [3, 3.1, 7, 7.1]})
+    result = idf.analyze(model.with_data(readings, noise=0.1), "sfim", n=32)
+    assert "only 2 informative readings" in result.idf.summary()

@@ -32,7 +32,7 @@ def _why(found: int, result: xr.Dataset, sfim: xr.Dataset) -> str:
         return "it counts straight directions, and a curved combination takes several"
     if (sfim["verdict"] == "stepwise").any():
         return "it also counts the jumps"
-    if sfim["nuisance"].any():
+    if np.nan_to_num(sfim["jacobian"].values[..., sfim["nuisance"].values]).any():
         return "it also counts what the nuisance parameters do"
     if (sfim["local_dimension"] >= found).any():
         return "so does sfim, in part of the ranges"

@@ -113,7 +113,8 @@ class Precision:
             return [self.formulas] if isinstance(self.formulas, str) else self.formulas
         if "formula" not in reduction and "dimension" in reduction:
             reduction = idf.interpret(reduction, "formulas", model=model)
-        return reduction["formula"].values.tolist() if "formula" in reduction else []
+        found = (name for name in ("formula", "rough_formula") if name in reduction)
+        return [text for name in found for text in reduction[name].values.tolist()]
 
     def table(self, result: xr.Dataset) -> pd.DataFrame:
         """One row for each quantity."""

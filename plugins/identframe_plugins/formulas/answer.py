@@ -40,8 +40,8 @@ class Answer(NamedTuple):
 @np.errstate(all="ignore")
 def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     """Identities if they are complete; else approximations; and beside them a rough set."""
-    if not evidence.dimension:
-        return Answer([], True, [], [])
+    if evidence.is_blurred or not evidence.dimension:
+        return Answer([], not evidence.is_blurred, [], [])
     target = evidence.practical_target()
     # Where fast steps leave a clear gap, an approximation is the likely answer. The
     # identities behind it can be long, and get a thorough search only if it fails.
@@ -96,8 +96,8 @@ def _identities(
     if evidence.rank < len(found):
         target = evidence.exact_target(evidence.searched)
         # Where weak directions fade into null ones, little can be told of either.
-        is_blurred = target.tolerance >= LOOSEST and evidence.rank > evidence.dimension
-        effort = "quick" if is_blurred and effort == "thorough" else effort
+        is_faded = target.tolerance >= LOOSEST and evidence.rank > evidence.dimension
+        effort = "quick" if is_faded and effort == "thorough" else effort
         found = search(target, [], hints, clock, effort).determined
         found = polish(found, target.points, hints)
         unseen = evidence.exact_target(evidence.tested)

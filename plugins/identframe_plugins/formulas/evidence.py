@@ -54,6 +54,13 @@ class Sensitivities:
         return float(rms(scores.missed_share(self.jacobian, gradients)))
 
 
+def is_blurred(reduction: xr.Dataset) -> bool:
+    """Whether readings without a slope may hold directions that the count lacks."""
+    if not reduction.get("blurred", 0) or "stepwise" in reduction["verdict"].values:
+        return False  # of known jumps, the summary says that formulas leave them out
+    return bool(reduction["dimension"] < reduction.sizes["mode"])
+
+
 class Evidence:
     """What an sfim reduction says, split into points to search on and to test on.
 
@@ -67,6 +74,7 @@ class Evidence:
         self.resolution = float(reduction["resolution"])
         #: A surrogate's gradients show no direction to be exactly null.
         self.is_surrogate = "surrogate" in reduction
+        self.is_blurred = is_blurred(reduction)
         self.samples = _enough_runs(reduction, model)
         # Whatever scaling gave the count, no unit may decide a formula.
         self.scaling = Scaling(self.samples)
@@ -180,7 +188,7 @@ class Evidence:
         A surrogate errs towards simple functions, so agreement with it proves nothing
         unless its error is small too.
         """
-        return not self.is_surrogate or self.tilt < COMPLETE_ANGLE
+        return not self.is_blurred and (not self.is_surrogate or self.tilt < COMPLETE_ANGLE)
 
 
 def _enough_runs(reduction: xr.Dataset, model: idf.Model | None) -> xr.Dataset:

@@ -8,6 +8,7 @@ from identframe.errors import listing
 from identframe.numerics.formulas import COMPLETE_ANGLE
 from identframe.numerics.views import percent
 
+from .evidence import is_blurred
 from .writing import SHORT_LIST
 
 #: Angles and changes below this are the solver's error.
@@ -61,7 +62,9 @@ def _shortfall(result: xr.Dataset) -> Iterator[str]:
 
 
 def too_noisy(result: xr.Dataset) -> str:
-    """A sentence if a surrogate's gradients are too poor to test formulas on."""
+    """A sentence if the gradients are too poor to test formulas on."""
+    if is_blurred(result):
+        return "No formula can be confirmed: it would hold for only some of the readings."
     if "surrogate" not in result or result["gradient_error"] < COMPLETE_ANGLE:
         return ""
     error = percent(min(float(result["gradient_error"]), 1))

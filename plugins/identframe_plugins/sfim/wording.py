@@ -82,7 +82,10 @@ def _unresolved(result: xr.Dataset) -> Iterator[str]:
     """The directions that do not matter, and why."""
     determined, weak, null = counts(result).values()
     faint = f"under {percent(result['resolution'])} of the strongest"
-    readings, blurred = int(result["used"].sum()), int(result["blurred"])
+    # Replicates of a reading tell no further direction.
+    labels = result.reset_coords()[["output", "condition", "time"]].to_dataframe()
+    repeated = labels.duplicated() & labels["time"].notna()
+    readings, blurred = int(result["used"][~repeated.values].sum()), int(result["blurred"])
     if not readings + blurred:
         yield "No output changes measurably anywhere in the ranges."
         return
