@@ -174,3 +174,9 @@ def test_every_number_comes_back_exactly(tmp_path_factory, values, style):
     frame = pd.DataFrame({"time": np.arange(len(values)) + 0.5, "y": values})
     frame.to_csv(path, sep=style[0], decimal=style[1], index=False)
     assert idf.read_table(path)["y"].tolist() == values
+
+
+def test_short_years_are_not_put_a_century_apart(read):
+    rows = "".join(f"31/12/{year:02},1\n" for year in range(100))
+    with pytest.raises(idf.InputError, match="no century"):
+        tables.dates(read(f"date,y\n{rows}")["date"], dayfirst=True)

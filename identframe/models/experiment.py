@@ -87,6 +87,7 @@ class Event:
         Whether a `when` that is true from the start counts as having turned true.
     priority
         Of events that are due together the highest goes first, then the first listed.
+        A time given as a number is due before an equal one given as an expression.
     persistent
         Whether it still happens if an event before it makes `when` false again.
     values_at_trigger

@@ -33,6 +33,10 @@ def dates(column: pd.Series, dayfirst: bool | None = None) -> pd.Series:
     for position in stamps.index[stamps.isna()]:
         if not is_blank(column.iloc[position]):
             refuse(column, position, "is not a date. Write it like 2024-01-31.")
+    # Years of two digits are put within fifty of today, which can part two neighbours.
+    has_century = all(re.search(r"\d{4}", text) for text in texts if text)
+    if not has_century and stamps.dt.year.max() - stamps.dt.year.min() > 50:
+        refuse(column, stamps.argmax(), "has no century. Write all four digits.")
     return stamps
 
 
