@@ -110,3 +110,11 @@ def test_a_map_that_blows_up_refutes_nothing():
     rounded = np.vectorize(lambda value: float(f"{value:.3g}"))
     table = idf.from_runs(rounded(theta), rounded(y), list("mckx"))
     assert check(idf.reduce(table, "dmaps"), ["x", "k/m", "c/m"])["answer"] != "no"
+
+
+def test_saturated_outputs_do_not_refute_the_right_formulas():
+    a, b, c, d = theta = 2 ** np.random.default_rng(0).uniform(-1, 1, (4, 500))
+    y = [np.tanh(3 * (a * b - 1)), c / (1 + np.exp(8 - 8 * a * b)), d + 0.1 * c]
+    reduction = idf.reduce(idf.from_runs(theta.T, np.transpose(y), list("abcd")), "dmaps")
+    assert check(reduction, ["a*b", "c", "d"])["answer"] != "no"
+    assert check(reduction, ["a + b", "c", "d"])["answer"] == "no"

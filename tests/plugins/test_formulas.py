@@ -393,3 +393,18 @@ def test_a_saved_result_still_transforms(tmp_path):
     values = result.idf.transform(theta=[[1, 2, 3, 4], [5, 6, 7, 8]])
     assert values.values.tolist() == [[3, 7, 8], [11, 15, 48]]
     assert result.idf.table()["nominal"].tolist() == [2, 2, 1]
+
+
+def test_runs_that_move_one_parameter_at_a_time_confirm_no_formula():
+    theta = np.ones((120, 2))
+    theta[:60, 0] = theta[60:, 1] = np.geomspace(0.5, 2, 60)
+    y = np.exp(-np.outer(theta.prod(axis=1), [0.3, 1, 2]))
+    table = idf.from_runs(theta, y, ["a", "b"])
+    result = idf.interpret(idf.reduce(table, "sfim"), "formulas")
+    assert not result.sizes["term"] + result.sizes["rough_term"]
+    assert "no run moves a and b together" in result.idf.summary()
+    checked = idf.interpret(idf.reduce(table, "sfim"), "check", formulas="a + b")
+    assert checked["formula_verdict"] == "unconfirmed"
+    tested = idf.interpret(idf.reduce(table, "dmaps"), "candidates", formulas="a + b")
+    assert tested["answer"] == "cannot tell"
+    assert not tested["complete"]

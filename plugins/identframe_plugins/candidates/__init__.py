@@ -17,6 +17,7 @@ from identframe.numerics import figures, views
 from identframe.numerics import formulas as scores
 from identframe.numerics.manifolds.clouds import ColumnScaling
 from identframe.numerics.ranges import unit_slopes
+from identframe.numerics.sensitivity import never_together
 from identframe_plugins.candidates.evidence import TIGHT, Evidence
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Candidates:
             angle = np.nan
             answer, reason = evidence.verdict(suffice=False)
             suffice = answer == "yes" or coordinate_error < TIGHT
+            if suffice and (untried := never_together(reduction)):
+                answer, reason, suffice = "cannot tell", untried, False
         else:
             angle, dimension = float(checked["angle"]), int(checked["dimension"])
             suffice = angle < scores.COMPLETE_ANGLE

@@ -80,8 +80,9 @@ class Evidence:
 
         paired = spaced(len(test), PAIRS)
         self.twins = np.full(self.predicted.shape, np.nan)
-        self.twins[paired] = self._twins(formulas, test[paired])
+        self.twins[paired], parted = self._twins(formulas, test[paired])
         self.twin_share = np.isfinite(self.twins[paired, 0]).mean()
+        self.parted_share = parted.mean()
 
     def verdict(self, suffice: bool) -> tuple[str, str]:
         """The answer, "yes", "no" or "cannot tell", and the reason.
@@ -92,9 +93,12 @@ class Evidence:
         if forward > TIGHT and (omission := self._omission(suffice)):
             return "no", omission
         # A rough map makes up a few twins of its own.
-        twinned = self.twin_share > (SOME if forward < TIGHT else MANY)
-        if forward < LOOSE and backward > TIGHT and twinned:
+        most = SOME if forward < TIGHT else MANY
+        if forward < LOOSE and backward > TIGHT and self.twin_share > most:
             share = views.percent(self.twin_share)
+            # Saturated outputs may still change, by less than the maps can see.
+            if self.parted_share <= most and self.inputs.shape <= self.coordinates.shape:
+                return "cannot tell", f"at {share} of the runs the outputs barely change"
             return (
                 "no",
                 f"{share} of the runs have a twin: other values, the same outputs",
@@ -132,11 +136,12 @@ class Evidence:
             return "one value of the formulas goes with different coordinates"
         return ""
 
-    def _twins(self, formulas: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _twins(self, formulas: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """The close-pairs test: for each run, other formula values that act the same.
 
         A pair that is close in the coordinates but not in the formulas is only a suspect.
         It is a pair of twins if Newton's method closes the gap and the outputs agree too.
+        Also returns which twins are parted by other coordinates, and so on no plateau.
         """
         from scipy.spatial import KDTree
 
@@ -154,4 +159,6 @@ class Evidence:
         real &= np.abs(self.forward(found) - aim).max(axis=1) < ALIKE
         real &= change < max(ALIKE / 10, 3 * fit_error)
         real &= ~beyond(found, self.inputs[self.train])
-        return np.where(real[:, None], twins, np.nan)
+        between = self.forward((found + self.inputs[rows]) / 2)
+        parted = np.abs(between - aim).max(axis=1) > self.coordinate_errors.max()
+        return np.where(real[:, None], twins, np.nan), real & parted

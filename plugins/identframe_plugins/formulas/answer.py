@@ -40,8 +40,8 @@ class Answer(NamedTuple):
 @np.errstate(all="ignore")
 def find_answer(evidence: Evidence, hints: Hints, clock: Clock) -> Answer:
     """Identities if they are complete; else approximations; and beside them a rough set."""
-    if evidence.is_blurred or not evidence.dimension:
-        return Answer([], not evidence.is_blurred, [], [])
+    if evidence.obstacle or not evidence.dimension:
+        return Answer([], not evidence.obstacle, [], [])
     target = evidence.practical_target()
     # Where fast steps leave a clear gap, an approximation is the likely answer. The
     # identities behind it can be long, and get a thorough search only if it fails.

@@ -10,7 +10,7 @@ import xarray as xr
 import identframe as idf
 from identframe.numerics import formulas as scores
 from identframe.numerics.formulas import COMPLETE_ANGLE, Points
-from identframe.numerics.sensitivity import Scaling, null_analysis
+from identframe.numerics.sensitivity import Scaling, never_together, null_analysis
 from identframe.numerics.subspaces import is_needed, singular_directions
 
 from .hints import within
@@ -54,11 +54,14 @@ class Sensitivities:
         return float(rms(scores.missed_share(self.jacobian, gradients)))
 
 
-def is_blurred(reduction: xr.Dataset) -> bool:
-    """Whether readings without a slope may hold directions that the count lacks."""
-    if not reduction.get("blurred", 0) or "stepwise" in reduction["verdict"].values:
-        return False  # of known jumps, the summary says that formulas leave them out
-    return bool(reduction["dimension"] < reduction.sizes["mode"])
+def obstacle(reduction: xr.Dataset) -> str:
+    """Why no formula could be confirmed, however well it fitted the gradients."""
+    if "mode" in reduction.sizes and reduction["dimension"] >= reduction.sizes["mode"]:
+        return ""
+    # Of known jumps, the summary says that formulas leave them out.
+    if reduction.get("blurred", 0) and "stepwise" not in reduction["verdict"].values:
+        return "it would hold for only some of the readings"
+    return never_together(reduction) if "surrogate" in reduction else ""
 
 
 class Evidence:
@@ -74,7 +77,7 @@ class Evidence:
         self.resolution = float(reduction["resolution"])
         #: A surrogate's gradients show no direction to be exactly null.
         self.is_surrogate = "surrogate" in reduction
-        self.is_blurred = is_blurred(reduction)
+        self.obstacle = obstacle(reduction)
         self.samples = _enough_runs(reduction, model)
         # Whatever scaling gave the count, no unit may decide a formula.
         self.scaling = Scaling(self.samples)
@@ -160,13 +163,16 @@ class Evidence:
         It is "identifiable" (locally) if the determined directions fix it, "weak" if it
         takes the weak ones too, and "not identifiable" if it can change while the
         outputs do not. One that holds a nuisance parameter is a "nuisance", and one
-        that is not a real number throughout the ranges is "undefined".
+        that is not a real number throughout the ranges is "undefined". Where no
+        formula could be confirmed, one in several parameters is "unconfirmed".
         """
         tested, points = self.tested, self.tested.points
         if not within([formula], points):
             return "nuisance"
         if not points.defined(formula):
             return "undefined"
+        if self.obstacle and len(formula.free_symbols) > 1:
+            return "unconfirmed"
         gradient = scores.unit_rows(points.gradients([formula]))
         beyond_rank, beyond_dimension = (
             np.median(scores.leaks(gradient, tested.basis(count)))
@@ -188,7 +194,7 @@ class Evidence:
         A surrogate errs towards simple functions, so agreement with it proves nothing
         unless its error is small too.
         """
-        return not self.is_blurred and (not self.is_surrogate or self.tilt < COMPLETE_ANGLE)
+        return not self.obstacle and (not self.is_surrogate or self.tilt < COMPLETE_ANGLE)
 
 
 def _enough_runs(reduction: xr.Dataset, model: idf.Model | None) -> xr.Dataset:

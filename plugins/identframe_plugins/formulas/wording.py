@@ -8,7 +8,7 @@ from identframe.errors import listing
 from identframe.numerics.formulas import COMPLETE_ANGLE
 from identframe.numerics.views import percent
 
-from .evidence import is_blurred
+from .evidence import obstacle
 from .writing import SHORT_LIST
 
 #: Angles and changes below this are the solver's error.
@@ -63,8 +63,8 @@ def _shortfall(result: xr.Dataset) -> Iterator[str]:
 
 def too_noisy(result: xr.Dataset) -> str:
     """A sentence if the gradients are too poor to test formulas on."""
-    if is_blurred(result):
-        return "No formula can be confirmed: it would hold for only some of the readings."
+    if why := obstacle(result):
+        return f"No formula can be confirmed: {why}."
     if "surrogate" not in result or result["gradient_error"] < COMPLETE_ANGLE:
         return ""
     error = percent(min(float(result["gradient_error"]), 1))
