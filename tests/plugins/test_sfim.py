@@ -241,3 +241,11 @@ def test_units_order_and_names_never_change_a_verdict(order, powers):
 def test_transform_gives_the_effective_coordinates():
     result = sfim(idf.load("two_compartment"))
     assert_allclose(result.idf.transform(theta=result["theta"]), result["effective"])
+
+
+def test_noise_may_hide_a_tie_to_a_faint_parameter():
+    rng = np.random.default_rng(0)
+    a, b, c = theta = 2 ** rng.uniform(-1, 1, (3, 150))
+    y = np.array([a * b**0.02, c, a * c * b**0.02]) * rng.normal(1, 0.05, (3, 150))
+    result = idf.reduce(idf.from_runs(theta.T, y.T, ["a", "b", "c"]), "sfim")
+    assert "Identifiable (locally), unless tied to b: a, c." in result.idf.summary()

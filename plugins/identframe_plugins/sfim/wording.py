@@ -57,8 +57,12 @@ def _parameters(result: xr.Dataset) -> Iterator[str]:
     # A large error may hide the very effect that would set a parameter apart.
     coarse = bool(result["coarse"])
     faint = combined & (~in_null & apart | coarse)
+    # So may it hide that one of these makes up for a parameter that seems to stand alone.
+    rest, proviso = names[combined | (verdicts == "weak")], ""
+    if coarse and len(rest) and result["determined"] < result.sizes["mode"]:
+        proviso = f", unless tied to {' or '.join(rest) if len(rest) < 4 else 'the rest'}"
     groups = {
-        "Identifiable (locally)": verdicts == "identifiable",
+        f"Identifiable (locally){proviso}": verdicts == "identifiable",
         "Only in combination": combined & ~faint,
         "Not resolved alone": faint,
         "Effect not resolved" if coarse else "Weak effect": verdicts == "weak",
