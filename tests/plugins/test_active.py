@@ -222,3 +222,11 @@ def test_a_surrogates_error_is_no_direction():
     result = idf.reduce(idf.from_runs(theta.T, a * b / (1 + c)), "active")
     assert result["dimension"] == 2
     assert "lower bound" in result.idf.summary()
+
+
+def test_two_levels_add_no_direction():
+    grid = np.stack(np.meshgrid(*[[0.5, 2.0]] * 5), axis=-1).reshape(-1, 5)
+    theta = np.tile(grid, (3, 1))
+    powers = [[4, -1, -1, 1, 0], [-2, 0.5, 0.5, 0, -0.5], [2, 0, 0, 1, 0]]
+    y = np.exp(np.log(theta) @ np.transpose(powers))
+    assert idf.reduce(idf.from_runs(theta, y), "active")["dimension"] == 3

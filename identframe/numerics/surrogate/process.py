@@ -66,6 +66,9 @@ def learn_kernel(x: np.ndarray, y: np.ndarray) -> Kernel:
     start = np.repeat([0.0, 0.0, -3.0, -5.0], sizes)
     start[: count**2] = np.eye(count).ravel() / np.sqrt(count)
     limits = np.array([(-30, 30), (-3, 3), (-25, 5), np.log(NUGGETS)])
+    limits = np.repeat(limits, sizes, axis=0)
+    # Two levels fit every bend alike, yet a bend would tilt the slopes at both.
+    limits[cuts[0] + np.flatnonzero([len(np.unique(each)) <= 2 for each in x.T])] = 0
     # The likelihood is far more sharply curved in the first two than in the logarithms.
     units = np.repeat([50.0, 20.0, 1.0, 1.0], sizes)
 
@@ -83,7 +86,7 @@ def learn_kernel(x: np.ndarray, y: np.ndarray) -> Kernel:
         start * units,
         jac=True,
         method="L-BFGS-B",
-        bounds=np.repeat(limits, sizes, axis=0) * units[:, None],
+        bounds=limits * units[:, None],
         options={"maxfun": STEPS, "maxcor": 30, "ftol": 1e-5},
     )
     return unpack(best.x)[0]
