@@ -98,3 +98,11 @@ def test_correlated_parameters_share_no_more_than_the_outputs_have():
     result = idf.reduce(idf.from_runs(theta, y), "jsf")
     assert result["dimension"] == 3
     assert "lower bound" in result.idf.summary()
+
+
+def test_a_harmonic_on_a_grid_is_no_new_variable():
+    theta = np.stack(np.meshgrid(*[[0.5, 1, 2]] * 5), axis=-1).reshape(-1, 5)
+    rate, amount, km, ki, _ = theta.T
+    y = [rate * amount * s / (km * (1 + i / ki) + s) for s in (0.3, 1, 5) for i in (0, 2)]
+    y = np.where(rate * amount > 2, np.nan, y)
+    assert idf.reduce(idf.from_runs(theta, y.T), "jsf")["dimension"] == 3

@@ -102,7 +102,8 @@ def select(
     new = residuals.copy()
     while len(chosen) < count and new.max(initial=0) > least:
         chosen.append(int(np.argmax(new >= max(new.max() / 2, least))))
-        new = _residuals(np.hstack([known, vectors[:, chosen]]), vectors)
+        # What fewer coordinates predict is not new, though a fit on more may be poorer.
+        new = new.clip(max=_residuals(np.hstack([known, vectors[:, chosen]]), vectors))
         later = max(chosen) + 1
         residuals[later:] = new[later:]
         new[chosen] = 0
