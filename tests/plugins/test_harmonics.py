@@ -79,3 +79,15 @@ def test_a_query_outside_is_flagged(msp):
 def test_bad_queries_are_named(msp, query, message):
     with pytest.raises(idf.InputError, match=message):
         msp.idf.predict(**query)
+
+
+def test_a_wild_prediction_is_marked():
+    theta = np.random.default_rng(8).uniform([-2, -2, 0.5], [2, 2, 2], (1200, 3))
+    a, b, c = theta.T
+    y = np.transpose(
+        [c * np.exp(-np.exp(a + b * x) * t) for x in (1, 0.8) for t in (0.1, 1, 5)]
+    )
+    reduction = idf.reduce(idf.from_runs(theta[:200], y[:200]), "dmaps")
+    with pytest.warns(idf.IdentframeWarning, match="a guess"):
+        predicted = idf.interpret(reduction, "harmonics").idf.predict(y=y[200:])
+    assert abs(predicted[~predicted["outside"]]).max() < 2 * y.max()

@@ -118,7 +118,13 @@ class Maps(ABC):
         fitted = unpack(self.regressor, ds[f"map_from_{source}"])
         points, part = spaces[source](rows), _columns(spaces, source)[to]
         values = spaces[to].undo(fitted(points)[:, part])
-        outside = queries.beyond(points, spaces[source](known[views.split(ds)[0]]))
+        train = views.split(ds)[0]
+        outside = queries.beyond(points, spaces[source](known[train]))
+        # In a gap between runs a map can swing wildly, and logarithms magnify that.
+        seen = _values(ds, to).values[train]
+        excess = np.abs(values - values.clip(seen.min(axis=0), seen.max(axis=0)))
+        room = np.ptp(seen, axis=0) + clouds.FAINT * np.abs(seen[0])
+        outside |= (excess > room).any(axis=1)
         if isinstance(asked, xr.DataArray) and "outside" in asked.coords:
             outside |= asked["outside"].values
         result = queries.answer(values, dim, outside, asked, ds)
@@ -150,7 +156,7 @@ class Maps(ABC):
 
     def summary(self, ds: xr.Dataset) -> str:
         """Each map's worst error, and each formula's."""
-        lines = [f"Errors on {views.split(ds)[1].sum()} held-out runs:"]
+        lines = [f"Typical errors on {views.split(ds)[1].sum()} held-out runs:"]
         for route, worst in self.to_dict(ds)["errors"].items():
             words = route.replace("effective", "coordinates")
             lines.append(f"  {words}: at most {views.percent(worst)} of the spread")
