@@ -334,6 +334,15 @@ def test_a_valley_that_leaves_for_infinity_ends_there(output, sd):
     assert pieces(result, "a") == [near(None, 1, "open", "threshold", rel=1e-3)]
 
 
+def test_an_amplitude_is_open_if_its_rate_can_mute_it():
+    times = np.linspace(0.5, 10, 8)
+    values = 10 * np.exp(-0.5 * times) + 0.35 * np.exp(-0.02 * times)
+    guesses = {"a": 5, "k": 1, "b": 2, "m": 0.2}
+    model = idf.AlgebraicModel({"y": "a*exp(-k*t) + b*exp(-m*t)"}, guesses, noise=0.2)
+    result = idf.profile(model.with_data(pd.DataFrame({"time": times, "y": values})))
+    assert [pieces(result, name)[-1][1] for name in "ab"] == [None, None]
+
+
 @pytest.mark.parametrize("count", [5, 50])
 def test_the_coverage_under_an_estimated_noise_is_that_of_students_t(count):
     times = np.arange(count)

@@ -17,7 +17,7 @@ from identframe_plugins.fitting.quantities import Quantity
 THRESHOLD, OPEN, OTHER_BOUND, FAILED = "threshold", "open", "other bound", "failed"
 
 # The tolerance and iterations of a point's fit. A rival need only be clearly better.
-EXACTLY, ROUGHLY = (LOOSE, 200), (AGREEMENT / 10, 40)
+EXACTLY, ROUGHLY, BRIEFLY = (LOOSE, 200), (AGREEMENT / 10, 40), (AGREEMENT / 10, 10)
 MOST_STEPS, MOST_RIVALS = 200, 2
 # More failed steps than it takes to find an edge mean that a walk creeps along one.
 MOST_FAILURES = 16
@@ -40,6 +40,8 @@ STUCK = 0.1
 DISTINCT = 0.1
 # Directions with less curvature than this do not follow the profile of their own accord.
 SLACK = 1e-2
+# If a profile is this wide, a parameter with this error is tried at this many values.
+WIDE, VAGUE, RUNGS = 1.0, 0.5, 5
 
 
 class BetterOptimum(Exception):
@@ -139,7 +141,34 @@ class Walker:
                 lower = yield from self._walk(seed, -1)
                 upper = yield from self._walk(seed, 1)
                 pieces = _joined([*pieces, (lower, upper)])
-        return pieces
+        inside = [p for p in self.points() if p.z < self.z_limit + CROSSING]
+        if (way := inside[-1].position - inside[0].position) > WIDE:
+            for place, (low, high) in enumerate(pieces):
+                lower = yield from self._beyond(low, -1, inside[-1].optimum, way)
+                upper = yield from self._beyond(high, 1, inside[0].optimum, way)
+                pieces[place] = lower, upper
+        return _joined(pieces)
+
+    def _beyond(self, end: End, sign: int, opposite: Optimum, way: float) -> Search[End]:
+        """An end, or a further one in a valley where the quantity counts for little.
+
+        At the opposite end of a wide profile, other parameters may be doing its work.
+        One that is loose there may be able to mute it at any size, as a rate does an
+        amplitude.
+        """
+        path = min(self.paths, key=lambda path: abs(path[-1].position - end.position))
+        if end.reason in (OPEN, FAILED) or path[-1].z < self.z_limit - CROSSING:
+            return end
+        curvatures, axes = np.linalg.eigh(opposite.hessian)
+        loose = (axes**2 @ (1 / (np.abs(curvatures) + SLACK)) > VAGUE**2) & ~self.held
+        rungs = np.linspace(*self.coordinates.widened(2 * BEYOND_RANGE), RUNGS)
+        starts = [
+            np.where(one, rung, opposite.x)
+            for one in np.diag(loose)[loose]
+            for rung in rungs
+        ]
+        rival = yield from self._rival(path, path[-1], starts, way, BRIEFLY)
+        return (yield from self._walk(rival, sign)) if rival else end
 
     def _walk(self, seed: Point, sign: int) -> Search[End]:
         """One end of the piece that holds the seed."""
@@ -173,11 +202,11 @@ class Walker:
                 step /= 3 if outside else 2
                 continue
             if abs(point.z - self.z_limit) < CROSSING or (jumped and outside):
-                rival = yield from self._rival(point, way)
+                rival = yield from self._rival(
+                    path, point, self._starts(point), way, ROUGHLY
+                )
                 if not rival:
                     return self._end(path, point, way)
-                # What lies higher behind it was in the worse valley.
-                path[1:] = [each for each in path[1:] if each.z < rival.z]
                 point, step = rival, sign * first
             path.append(point)
             step = self._next_step(point, step, sign)
@@ -238,10 +267,10 @@ class Walker:
             and self.coordinates.unbounded[binding | self.quantity.own].all()
         )
 
-    def _rival(self, crossing: Point, way: float) -> Search[Point | None]:
-        """A fit that is still inside at a crossing, if one can be found.
+    def _starts(self, crossing: Point) -> list[np.ndarray]:
+        """Where to look for a rival to a crossing.
 
-        The starts are the most distant optima, and the crossing itself with parameters
+        They are the most distant optima, and the crossing itself with parameters
         that have run off, and so lost their gradient, put back in their ranges.
         """
         starts = [self.best.x]
@@ -253,12 +282,25 @@ class Walker:
         home = x.clip(*self.coordinates.ranges)
         strayed = self._strayed(x) & ~self.held
         starts[:1] = [np.where(strayed, home, x)] if strayed.any() else []
+        return starts
+
+    def _rival(
+        self,
+        path: list[Point],
+        crossing: Point,
+        starts: list[np.ndarray],
+        way: float,
+        effort: tuple[float, int],
+    ) -> Search[Point | None]:
+        """A fit that is still inside where a path crosses, if a start leads to one."""
         for start in starts:
-            rival = yield from self._fit(start, crossing.position, EDGE * way, ROUGHLY)
+            rival = yield from self._fit(start, crossing.position, EDGE * way, effort)
             if rival and abs(lag := crossing.position - rival.position) < EDGE * way:
                 # A formula's fit lags a little, and must not win by that.
                 rise = rival.rise + max(0, lag * crossing.slope)
                 if rise < self.z_limit**2 / 2 - AGREEMENT:
+                    # What lies higher behind it was in the worse valley.
+                    path[1:] = [each for each in path[1:] if each.z < rival.z]
                     return rival
         return None
 
