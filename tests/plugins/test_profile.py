@@ -343,6 +343,22 @@ def test_an_amplitude_is_open_if_its_rate_can_mute_it():
     assert [pieces(result, name)[-1][1] for name in "ab"] == [None, None]
 
 
+def test_an_end_under_laplace_noise_is_not_left_on_a_kink():
+    times, width = np.linspace(1, 10, 8), 2.14
+    values = np.array([22.4, 35.4, 45.4, 64.3, 82.1, 96.5, 113.9, 120.7])
+    model = idf.AlgebraicModel(
+        {"y": "K*exp(-b*exp(-c*t))"}, {"K": 805, "b": 0.9, "c": 0.014}
+    )
+    data = pd.DataFrame({"time": times, "y": values})
+    result = idf.profile(model.with_data(data, noise=idf.Noise(width, "laplace")), starts=6)
+    # For each c, the best K passes through one of the readings.
+    end = pieces(result, "b")[0][1]
+    shapes = np.exp(-end * np.exp(-np.linspace(0.1, 0.4, 30_000)[:, None] * times))
+    misses = np.abs(values - (values / shapes)[:, :, None] * shapes[:, None]).sum(2)
+    least = np.abs(values - result["y"].values[0]).sum()
+    assert 2 * (misses.min() - least) / width == pytest.approx(Z**2, abs=0.02)
+
+
 @pytest.mark.parametrize("count", [5, 50])
 def test_the_coverage_under_an_estimated_noise_is_that_of_students_t(count):
     times = np.arange(count)

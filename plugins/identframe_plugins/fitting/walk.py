@@ -282,6 +282,9 @@ class Walker:
         home = x.clip(*self.coordinates.ranges)
         strayed = self._strayed(x) & ~self.held
         starts[:1] = [np.where(strayed, home, x)] if strayed.any() else []
+        if len(self.quantity.misfit.likelihood.kinked):
+            # A fit can stall on a kink, so it is approached afresh from both sides.
+            starts += [self.best.x, 2 * x - self.best.x]
         return starts
 
     def _rival(
