@@ -32,7 +32,7 @@ SECTIONS = {
     "threads": "engine:threads",
     "workers": "cluster:workers",
 }
-#: These read the wall clock or time a single cold start, so nothing runs beside them.
+#: These read the wall clock or time cold starts, so nothing runs beside them.
 ALONE = {"threads", "workers", "starting"}
 THREADS = ["IDENTFRAME_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
 

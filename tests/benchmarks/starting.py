@@ -10,6 +10,8 @@ from tests.benchmarks.measuring import best, cpu, elsewhere, timed
 from tests.benchmarks.tables import Ratio, Table, Target, duration
 
 SMALL_TO_LARGE = ["Perelson", "Boehm", "Bachmann"]
+#: A single cold start varies by a quarter, so each tool gets the best of this many.
+TRIES = 3
 
 
 def first_result(path):
@@ -46,18 +48,26 @@ def stages(path):
     return spent | {"Tracing": tracing, "LLVM": sum(llvm), "Solving": solving}
 
 
+def _two_runs(path):
+    """`first_result` with an empty cache, and again with what that left in it."""
+    with tempfile.TemporaryDirectory() as cache:
+        return [
+            elsewhere("starting:first_result", path, IDENTFRAME_CACHE=cache)
+            for _ in range(2)
+        ]
+
+
 def starting(options):
     from tests.benchmarks.problems import PROBLEMS  # its imports are not the user's
 
     rows, profile, readying = [], [], []
     for name in options.only or SMALL_TO_LARGE:
         path = PROBLEMS[name]
-        theirs, their_value = options.peers.ask("amici:first_result", name, path)
-        with tempfile.TemporaryDirectory() as cache:
-            cold, second = (
-                elsewhere("starting:first_result", path, IDENTFRAME_CACHE=cache)
-                for _ in range(2)
-            )
+        theirs, their_value = min(
+            options.peers.ask("amici:first_result", name, path) for _ in range(TRIES)
+        )
+        tries = [_two_runs(path) for _ in range(TRIES)]
+        cold, second = min(tries, key=lambda runs: runs[0]["seconds"])
         spent = elsewhere("starting:stages", path, IDENTFRAME_CACHE="off")
         profile.append({"Problem": name} | {k: duration(v) for k, v in spent.items()})
         readying.append(second["readying"])
