@@ -26,6 +26,8 @@ CLEAR = 3.0
 ERROR_CUT = 2.0
 # A parameter has an effect if it is that clear at over this share of the probes.
 CLEAR_SHARE = 1 / 8
+# A parameter that the null directions move by more than this is never identifiable.
+NULL_SHARE = 0.01
 # A reading's weight is capped so that its scaled error stays under this, or near the
 # typical reading's if that is more.
 MOST_ERROR = 1e-5
@@ -174,6 +176,11 @@ class NullAnalysis(NamedTuple):
     margin: float  # the least of those singular values over the cut, at the best probes
     null_bases: np.ndarray  # (probe of that rank, P, P − rank), orthonormal
     effect: np.ndarray  # (P,) whether a parameter has any effect at all
+
+    @property
+    def shares(self) -> np.ndarray:
+        """How far the null directions move each parameter, from 0 to 1."""
+        return np.median(np.linalg.norm(self.null_bases, axis=2), axis=0)
 
 
 def null_analysis(samples: xr.Dataset, scaling: Scaling | None = None) -> NullAnalysis:

@@ -8,7 +8,7 @@ import xarray as xr
 
 import identframe as idf
 from identframe.numerics.quantities import sfim_of
-from identframe.numerics.sensitivity import Scaling, null_analysis
+from identframe.numerics.sensitivity import NULL_SHARE, Scaling, null_analysis
 from identframe.numerics.subspaces import is_needed, singular_directions
 from identframe_plugins.design.proposals import Proposal, model_for
 
@@ -16,8 +16,6 @@ from identframe_plugins.design.proposals import Proposal, model_for
 EFFORT = {"time": 0, "output": 1, "condition": 2}
 # A plan is chosen among this many of the best proposals, and has at most so many steps.
 SHORTLIST, MOST_STEPS = 12, 4
-# As in sfim, a parameter that the null directions move by more is not identifiable.
-NULL_SHARE = 0.01
 
 
 class Gain(NamedTuple):
@@ -116,6 +114,5 @@ class Comparison:
         values, directions = singular_directions(scaling())
         cut = self.resolution * values[:, :1]
         needed = is_needed(directions, values, cut).mean(axis=0) > 0.5
-        moved = np.linalg.norm(null_analysis(samples, scaling).null_bases, axis=2)
-        is_alone = needed & (np.median(moved, axis=0) <= NULL_SHARE)
+        is_alone = needed & (null_analysis(samples, scaling).shares <= NULL_SHARE)
         return values, (values > cut).sum(axis=1), is_alone

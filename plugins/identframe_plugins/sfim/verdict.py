@@ -8,6 +8,7 @@ import xarray as xr
 from identframe.numerics.ranges import to_unit, unit_slopes
 from identframe.numerics.sensitivity import (
     ERROR_CUT,
+    NULL_SHARE,
     TINY,
     NullAnalysis,
     Scaling,
@@ -18,9 +19,8 @@ from identframe.numerics.subspaces import is_needed, signed, singular_directions
 
 # A singular value within this factor of the cut is marginal.
 MARGINAL = 3.0
-# A parameter that the null directions move by more than this is never identifiable.
-# The Jacobian's error may excuse more, but at most the second share.
-NULL_SHARE, MOST_EXCUSED = 0.01, 0.1
+# The Jacobian's error may excuse more than `NULL_SHARE`, but at most this.
+MOST_EXCUSED = 0.1
 # A parameter that matters at a tenth of the samples is not weak.
 INFLUENCE_QUANTILE = 0.9
 # However large the error, a parameter with more influence is not weak.
@@ -78,7 +78,7 @@ def judge(samples: xr.Dataset, scaling: Scaling, resolution: float) -> xr.Datase
 
     # A parameter is identifiable if the count needs it, and no null direction moves it.
     influence = np.quantile(spectra.influence[typical], INFLUENCE_QUANTILE, axis=0)
-    in_null = (_null_shares(null) > excused) & (rank == null.rank)
+    in_null = (null.shares > excused) & (rank == null.rank)
     needed = spectra.needed[typical].mean(axis=0) > 0.5
     needed |= is_coarse and rank == dimension
     # With no direction left, influence is a share of mere error.
@@ -183,11 +183,6 @@ def _verdicts(
     return np.select(list(rules.values()), list(rules), "combined")
 
 
-def _null_shares(null: NullAnalysis) -> np.ndarray:
-    """How far the null directions move each parameter, from 0 to 1."""
-    return np.median(np.linalg.norm(null.null_bases, axis=2), axis=0)
-
-
 def _effects_of_error(scaling: Scaling, null: NullAnalysis) -> tuple[float, np.ndarray]:
     """What the error could fake: a relative singular value, and each null share."""
     left, values, right = np.linalg.svd(scaling(scaling.probes), full_matrices=False)
@@ -201,7 +196,7 @@ def _effects_of_error(scaling: Scaling, null: NullAnalysis) -> tuple[float, np.n
     kept = slice(null.rank)
     values = values.clip(np.finfo(float).eps * values.max())
     inverse = (right[:, kept] / values[:, kept, None]).mT @ left.mT[:, kept]
-    pushes = errors[..., scaling.interest] @ _null_shares(null)
+    pushes = errors[..., scaling.interest] @ null.shares
     turns = np.median(np.linalg.norm(inverse * pushes[:, None], axis=2), axis=0)
     return ERROR_CUT * relative, (ERROR_CUT * turns).clip(NULL_SHARE, MOST_EXCUSED)
 
