@@ -111,7 +111,8 @@ class DiffusionMaps:
             linear = self._survey(samples, on, "linear")
             survey = linear if linear.estimate.resolved else survey
         if on == "outputs":
-            survey = _checked_for_winding(survey, samples)
+            sure = winding.checked(survey.estimates, survey.rows, survey.points, samples)
+            survey = replace(survey, estimates=sure)
         estimate = survey.estimate
         if views.split(samples)[0].sum() < 2:  # one run would pass for constant outputs
             estimate = replace(estimate, limit="samples")
@@ -249,17 +250,6 @@ class DiffusionMaps:
         if kind == "residuals":
             return report.residuals(ds)
         return figures.coordinates(ds, **options)
-
-
-def _checked_for_winding(survey: Survey, samples: xr.Dataset) -> Survey:
-    unit = views.unit_parameters(samples)
-    estimates = [
-        winding.checked(estimate, samples)
-        if winding.is_bent(survey.points[rows], unit[rows])
-        else estimate
-        for rows, estimate in zip(survey.rows, survey.estimates, strict=True)
-    ]
-    return replace(survey, estimates=estimates)
 
 
 @idf.hookimpl

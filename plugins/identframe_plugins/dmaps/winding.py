@@ -5,6 +5,7 @@ pass for a further dimension or for noise. The slopes of the readings by the par
 are not fooled, since different turns have different parameters.
 """
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from identframe.numerics.arrays import count_terms, monomials, spaced, standardi
 from identframe.numerics.manifolds.dimension import Estimate
 from identframe.numerics.sensitivity import null_analysis
 from identframe.numerics.surrogate import with_gradients
+from identframe.numerics.views import unit_parameters
 
 #: A cloud is bent if a quadratic in the parameters leaves this share of its spread.
 #: On oscillators, pulses and epidemics, those that were miscounted left over 0.2.
@@ -23,23 +25,36 @@ BENT = 0.15
 MOST_RUNS = 1000
 
 
-def is_bent(points: np.ndarray, parameters: np.ndarray) -> bool:
+def checked(
+    estimates: list[Estimate],
+    pieces: list[np.ndarray],
+    points: np.ndarray,
+    samples: xr.Dataset,
+) -> list[Estimate]:
+    """Each piece's estimate, or the slopes' count where that contradicts it.
+
+    A piece is the rows of its runs, among the `points` and the samples alike.
+    """
+    unit = unit_parameters(samples)
+    slopes = functools.cache(lambda: _directions_with_a_slope(samples))
+
+    def one(estimate: Estimate, rows: np.ndarray) -> Estimate:
+        found, blames_noise = estimate.dimension, estimate.limit in ("noise", "none")
+        if (found > 1 or blames_noise) and _is_bent(points[rows], unit[rows]):
+            shown = slopes()
+            if max(shown, 1) < found or (blames_noise and shown > found):
+                return replace(estimate, dimension=max(shown, 1), limit="samples")
+        return estimate
+
+    return list(map(one, estimates, pieces))
+
+
+def _is_bent(points: np.ndarray, parameters: np.ndarray) -> bool:
     """Whether the points are far from any simple function of their parameters."""
     degree = 2 if 2 * count_terms(parameters.shape[1], 2) <= len(points) else 1
     basis = np.linalg.qr(monomials(standardise(parameters), degree)).Q
     left = points - basis @ (basis.T @ points)
     return bool(left.var(axis=0).sum() > BENT**2 * points.var(axis=0).sum())
-
-
-def checked(estimate: Estimate, samples: xr.Dataset) -> Estimate:
-    """The estimate, unless the slopes contradict it. Then only their count holds."""
-    found, blames_noise = estimate.dimension, estimate.limit in ("noise", "none")
-    if found <= 1 and not blames_noise:
-        return estimate
-    shown = _directions_with_a_slope(samples)
-    if max(shown, 1) < found or (blames_noise and shown > found):
-        return replace(estimate, dimension=max(shown, 1), limit="samples")
-    return estimate
 
 
 def _directions_with_a_slope(samples: xr.Dataset) -> int:
