@@ -3,8 +3,9 @@
 fit, multistart, objective, signs, noise
     The sampler `fit`, its descents from many starts, what they minimise, offsets that
     must change their sign, and whether the noise bears the fit out.
-profile, quantities, walk
-    The sampler `profile`, what can be profiled, and how one profile is traced.
+profile, quantities, point, walk
+    The sampler `profile`, what can be profiled, one point of a profile, and how the
+    whole is traced.
 intervals, plots
     The results as words, tables and figures.
 """

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from identframe.numerics.descent import Optimum, Search, Task
-from identframe.numerics.trust import restricted
 from identframe_plugins.fitting.multistart import AGREEMENT, BEYOND_RANGE, LOOSE
+from identframe_plugins.fitting.point import SLACK, Point, point_at
 from identframe_plugins.fitting.quantities import Quantity
 
 THRESHOLD, OPEN, OTHER_BOUND, FAILED = "threshold", "open", "other bound", "failed"
@@ -38,8 +38,6 @@ FAR = np.log(1e3)
 STUCK = 0.1
 # Coordinates that differ by more than this belong to different optima.
 DISTINCT = 0.1
-# Directions with less curvature than this do not follow the profile of their own accord.
-SLACK = 1e-2
 # If a profile is this wide, a parameter with this error is tried at this many values.
 WIDE, VAGUE, RUNGS = 1.0, 0.5, 5
 
@@ -57,30 +55,6 @@ class End(NamedTuple):
 
 
 Piece = tuple[End, End]
-
-
-class Point(NamedTuple):
-    """An optimum for one value of a quantity.
-
-    Attributes
-    ----------
-    position, rise, slope, z
-        Where it lies along the profile, its misfit over the best fit's, the slope of
-        that, and the square root of the rise in χ².
-    tangent, error
-        How the coordinates move along the profile, and the standard error there.
-    pressure
-        What each parameter's bound costs per unit of its coordinate; zero off it.
-    """
-
-    optimum: Optimum
-    position: float
-    rise: float
-    slope: float
-    z: float
-    tangent: np.ndarray
-    error: float
-    pressure: np.ndarray
 
 
 class Walker:
@@ -319,34 +293,7 @@ class Walker:
         return self._point(optimum) if optimum.value < np.inf else None
 
     def _point(self, optimum: Optimum) -> Point:
-        """An optimum's place on the profile, and how the profile goes on from there."""
-        x, value, gradient, hessian, *_ = optimum
-        position, normal = self.quantity.position(x)
-        if not np.isfinite(normal).all():
-            position, normal = np.nan, np.zeros(len(x))
-        own, (lower, upper) = self.quantity.own, self.coordinates.box
-        outward = ((x >= upper) * 1 - (x <= lower)) * ~self.held
-
-        # What the pull along the profile does not explain of the gradient, bounds do.
-        along = normal * ((outward == 0) & ~self.held | own)
-        pull = gradient @ along / (along @ along) if along.any() else 0.0
-        pressed = outward * (gradient - pull * normal) < 0
-
-        free = ~self.held & ~pressed | own
-        curvatures, axes = np.linalg.eigh(restricted(hessian, free))
-        inverse = restricted(axes / (np.abs(curvatures) + SLACK) @ axes.T, free)
-        variance = normal @ inverse @ normal or np.inf
-        tangent = inverse @ normal / variance
-
-        # A fit leaves some gradient across a steep valley, which is neither slope nor
-        # pressure. It cancels along the tangent, and after one more Newton step.
-        slope = gradient @ tangent
-        rest = gradient - slope * normal
-        rest -= hessian @ inverse @ rest
-        pressure = rest * (pressed & (outward * rest < 0))
-        rise = value - self.best.value
-        z, error = (2 * max(rise, 0)) ** 0.5, abs(variance) ** 0.5
-        return Point(optimum, position, rise, slope, z, tangent, error, pressure)
+        return point_at(optimum, self.quantity, self.held, self.best)
 
 
 def _surprising(one: Point, other: Point) -> bool:
